@@ -1,0 +1,48 @@
+"""The hooks that a plugin may implement. Mark each with `@hookimpl`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pluggy
+
+if TYPE_CHECKING:
+    from orchestrator.evaluation import Evaluation
+    from orchestrator.schema import Config
+
+hookspec = pluggy.HookspecMarker("orchestrator")
+hookimpl = pluggy.HookimplMarker("orchestrator")
+
+
+@dataclass(frozen=True)
+class Verb:
+    """A command. `main` gets the words after the verb and returns the exit code."""
+
+    name: str
+    summary: str
+    main: Callable[[Sequence[str]], int]
+
+
+@hookspec
+def orchestrator_config_dir() -> Path:
+    """The folder with this plugin's `env/`, `simulator/`, `backend/`, `algo/` and `preset/`."""
+    raise NotImplementedError
+
+
+@hookspec
+def orchestrator_check(config: Config) -> None:
+    """Raise `UserError` to refuse a config before any run is created."""
+
+
+@hookspec
+def orchestrator_verbs() -> Sequence[Verb]:
+    """Extra commands."""
+    raise NotImplementedError
+
+
+@hookspec
+def orchestrator_evaluated(config: Config, evaluation: Evaluation, plots: Path) -> None:
+    """A set of any task was scored. Name files for `plots` after `evaluation.label`."""

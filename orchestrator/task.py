@@ -1,0 +1,113 @@
+"""The Task role: an env, its held-out cases, and what counts as doing well on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field
+
+from orchestrator.errors import UserError
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+
+Split = Literal["train", "validation", "test"]
+Case = Mapping[str, float]
+"""What fixes one episode: a seed, a target spec, a ring's length."""
+
+MAX_ENVS = 16_384
+MAX_CASES = 1_000_000
+# Training seeds stay below the first of these, so no held-out episode is ever trained on.
+FIRST_SEED: dict[Split, int] = {"train": 0, "validation": 2_000_000_000, "test": 2_100_000_000}
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One finished episode. `info` is the env's info at its last step."""
+
+    case: Case
+    raw_return: float
+    length: int
+    terminated: bool
+    info: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one case went. Metrics are averaged over a set; details only fill the case's row."""
+
+    metrics: Mapping[str, float]
+    details: Mapping[str, float] = field(default_factory=dict)
+
+
+Baseline = Sequence[Outcome] | Callable[[Any], Any]
+"""An outcome per case, or a function from a batch of raw observations to a batch of actions."""
+
+
+@dataclass
+class Wrappers:
+    """`env.wrappers.*`. They apply in the order of these fields, however they were written."""
+
+    max_episode_steps: Annotated[int, Field(ge=1)] | None = None
+    custom: list[dict[str, Any]] = field(default_factory=list)
+    render_observation: bool = False
+    sticky_actions: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    max_and_skip: Annotated[int, Field(ge=1, le=1000)] = 1
+    resize: tuple[Annotated[int, Field(ge=1, le=1024)], Annotated[int, Field(ge=1, le=1024)]] | None = None
+    grayscale: bool = False
+    dtype: Literal["float16", "float32", "float64", "uint8", "int32", "int64"] | None = None
+    discrete_rewards: bool = False
+    clip_reward: Annotated[float, Field(gt=0)] | tuple[float, float] | None = None
+    normalize_reward: bool = False
+    frame_stack: Annotated[int, Field(ge=1, le=256)] = 1
+    normalize_observation: bool = False
+
+
+@dataclass
+class Task:
+    """Base of every `env` config. A subclass's fields are its `env.*` keys.
+
+    Only `make_env` must be written. A task holds settings alone and is sent to worker processes by
+    pickle. Its module is imported to check a config, so it imports heavy libraries late.
+    """
+
+    num_envs: Annotated[int, Field(ge=1, le=MAX_ENVS)] = 8
+    workers: Annotated[int, Field(ge=0, le=256)] = 0
+    wrappers: Wrappers = field(default_factory=Wrappers)
+    out_of_bounds: Literal["warn", "clip", "stop"] = "warn"
+    log_info: list[str] = field(default_factory=list)
+    objective: str = "return"
+    """The metric, averaged over sets, whose highest validation value picks the best checkpoint."""
+    validation_cases: Annotated[int, Field(ge=1, le=MAX_CASES)] = 20
+    test_cases: Annotated[int, Field(ge=1, le=MAX_CASES)] = 100
+    simulator: Any = field(default=None, init=False, repr=False)
+    """The object that the `simulator` config group made, if any."""
+
+    def make_env(self, copies: int) -> gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]:
+        """One `gymnasium.Env`, which the core batches, or a native batch of `copies` envs.
+
+        A native batch resets on the step after an episode's end, and its `reset` honours the
+        options `reset_mask` and `cases` (a `Case` or None per copy). A plain env gets its case's
+        `seed` as the seed, and the case as `options["case"]` if it holds more than that.
+        `self.wrappers.max_episode_steps`, when set, replaces the env's own time limit.
+        """
+        raise NotImplementedError
+
+    def cases(self, split: Split, count: int) -> dict[str, list[Case]]:
+        """The first `count` cases of each named set. Splits are disjoint and the same each time."""
+        return {"default": [{"seed": FIRST_SEED[split] + index} for index in range(count)]}
+
+    def read_cases(self, path: Path) -> list[Case]:
+        """The cases in a user's file, for `evaluate cases=FILE`."""
+        raise UserError(f"cases={path}: this env has no case files. Use count=N instead.")
+
+    def score(self, episode: Episode) -> Outcome:
+        """The task's own metrics. The core adds `return`."""
+        return Outcome({})
+
+    def baselines(self, set_name: str, cases: Sequence[Case]) -> Mapping[str, Baseline]:
+        """What the policy is shown beside, by name (lower case with underscores)."""
+        return {}
