@@ -3,8 +3,54 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from orchestrator.backend import GROUP, Backend, Job, Spaces, Trainer
+from orchestrator.config.schema import Config
 from orchestrator.errors import UserError
 from orchestrator.hooks import Verb, hookimpl
+from orchestrator.schedules import value_at
 from orchestrator.task import Case, Episode, Outcome, Task
 
-__all__ = ["Case", "Episode", "Outcome", "Task", "UserError", "Verb", "hookimpl"]
+if TYPE_CHECKING:
+    from orchestrator.evaluation import Evaluation
+    from orchestrator.policy.network import Layer, Network
+    from orchestrator.policy.policy import Decision, Policy
+    from orchestrator.runs.loading import load_policy
+
+# These need NumPy or Gymnasium, which `--help` should not wait for.
+_LATE = {
+    "Decision": "policy.policy",
+    "Evaluation": "evaluation",
+    "Layer": "policy.network",
+    "Network": "policy.network",
+    "Policy": "policy.policy",
+    "load_policy": "runs.loading",
+}
+__all__ = [
+    "GROUP",
+    "Backend",
+    "Case",
+    "Config",
+    "Decision",
+    "Episode",
+    "Evaluation",
+    "Job",
+    "Layer",
+    "Network",
+    "Outcome",
+    "Policy",
+    "Spaces",
+    "Task",
+    "Trainer",
+    "UserError",
+    "Verb",
+    "hookimpl",
+    "load_policy",
+    "value_at",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LATE:
+            raise AttributeError(f"module 'orchestrator' has no attribute '{name}'")
+        return getattr(import_module(f"orchestrator.{_LATE[name]}"), name)

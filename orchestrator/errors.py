@@ -12,15 +12,20 @@ class UserError(Exception):
     """
 
 
-def unknown(kind: str, value: str, known: Iterable[str]) -> UserError:
+def closest(value: str, known: Iterable[str]) -> str | None:
+    folded = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(value.lower(), folded, n=1, cutoff=0.55)
+    return folded[close[0]] if close else None
+
+
+def unknown(kind: str, value: str, known: Iterable[str], guess: bool = True) -> UserError:
     """The error for a name that does not exist, with the closest one that does."""
     names = sorted(known)
-    folded = {name.lower(): name for name in names}
-    close = difflib.get_close_matches(value.lower(), folded, n=1, cutoff=0.5)
+    match = closest(value, names) if guess else None
     message = f"Unknown {kind} '{value}'."
-    if close:
-        message += f" Did you mean '{folded[close[0]]}'?"
-    if names and (len(names) <= 12 or not close):
+    if match:
+        message += f" Did you mean '{match}'?"
+    if names and (len(names) <= 12 or not match):
         message += f" Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
     return UserError(message)
 
@@ -32,3 +37,7 @@ def require(module: str, extra: str, purpose: str) -> None:
             f"{purpose} needs the '{extra}' extra. In the project's folder, run: "
             f"pip install '.[{extra}]'"
         )
+
+
+class RunError(Exception):
+    """A failure whose cause is known. The command prints the message and exits with 1."""

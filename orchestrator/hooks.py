@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
+    from orchestrator.config.schema import Config
     from orchestrator.evaluation import Evaluation
-    from orchestrator.schema import Config
 
 hookspec = pluggy.HookspecMarker("orchestrator")
 hookimpl = pluggy.HookimplMarker("orchestrator")

@@ -14,6 +14,7 @@ from orchestrator.errors import UserError
 if TYPE_CHECKING:
     import gymnasium as gym
 
+Pixels = Annotated[int, Field(ge=1, le=1024)]
 Split = Literal["train", "validation", "test"]
 Case = Mapping[str, float]
 """What fixes one episode: a seed, a target spec, a ring's length."""
@@ -56,7 +57,7 @@ class Wrappers:
     render_observation: bool = False
     sticky_actions: Annotated[float, Field(ge=0, lt=1)] = 0.0
     max_and_skip: Annotated[int, Field(ge=1, le=1000)] = 1
-    resize: tuple[Annotated[int, Field(ge=1, le=1024)], Annotated[int, Field(ge=1, le=1024)]] | None = None
+    resize: tuple[Pixels, Pixels] | None = None
     grayscale: bool = False
     dtype: Literal["float16", "float32", "float64", "uint8", "int32", "int64"] | None = None
     discrete_rewards: bool = False
@@ -64,6 +65,13 @@ class Wrappers:
     normalize_reward: bool = False
     frame_stack: Annotated[int, Field(ge=1, le=256)] = 1
     normalize_observation: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.clip_reward, tuple) and self.clip_reward[0] >= self.clip_reward[1]:
+            raise UserError(
+                f"env.wrappers.clip_reward={list(self.clip_reward)}: write [low,high] with low "
+                "below high, or one number for both sides."
+            )
 
 
 @dataclass
@@ -75,6 +83,8 @@ class Task:
     """
 
     num_envs: Annotated[int, Field(ge=1, le=MAX_ENVS)] = 8
+    evaluation_envs: Annotated[int, Field(ge=1, le=MAX_ENVS)] | None = None
+    """Copies for validation and test. By default `num_envs`, and at least 16."""
     workers: Annotated[int, Field(ge=0, le=256)] = 0
     wrappers: Wrappers = field(default_factory=Wrappers)
     out_of_bounds: Literal["warn", "clip", "stop"] = "warn"
@@ -85,6 +95,12 @@ class Task:
     test_cases: Annotated[int, Field(ge=1, le=MAX_CASES)] = 100
     simulator: Any = field(default=None, init=False, repr=False)
     """The object that the `simulator` config group made, if any."""
+    filmed: bool = field(default=False, init=False, repr=False)
+
+    @property
+    def renders(self) -> bool:
+        """Whether `make_env` should give an env whose `render_mode` is "rgb_array"."""
+        return self.filmed or self.wrappers.render_observation
 
     def make_env(self, copies: int) -> gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]:
         """One `gymnasium.Env`, which the core batches, or a native batch of `copies` envs.

@@ -1,0 +1,146 @@
+"""Any task's env as one batch: next-step autoreset, and `reset_mask` and `cases` as options."""
+
+import copy
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import EzPickle
+from gymnasium.vector import SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+
+from orchestrator.envs.bounds import Bounds
+from orchestrator.envs.wrappers import Env, Step, needs_single_envs, wrap
+from orchestrator.errors import RunError
+from orchestrator.policy.layout import Array
+from orchestrator.task import Case, Task
+
+log = logging.getLogger(__name__)
+Batch = VectorEnv[Any, Any, Any]
+BatchStep = tuple[Any, Array, Array, Array, dict[str, Any]]
+
+
+def make_batch(task: Task, copies: int) -> Batch:
+    """The task's env with its single-env wrappers, in this process or in `task.workers` others."""
+    if task.workers:
+        from orchestrator.envs.workers import WorkerBatch
+
+        return WorkerBatch(task, copies)
+    return local_batch(task, copies)
+
+
+def local_batch(task: Task, copies: int) -> Batch:
+    one_by_one = needs_single_envs(task.wrappers)
+    first = task.make_env(1 if one_by_one else copies)
+    if isinstance(first, VectorEnv) and not one_by_one:
+        return first
+    envs = [first, *(task.make_env(1) for _ in range(copies - 1))]
+    return Copies([wrap(as_single(env), task.wrappers) for env in envs])
+
+
+def as_single(env: Env | Batch) -> Env:
+    return _Unbatched(env) if isinstance(env, VectorEnv) else env
+
+
+def info_row(info: dict[str, Any], index: int) -> dict[str, Any]:
+    """One copy's share of a batch's info."""
+    return {
+        key: info_row(values, index) if isinstance(values, dict) else values[index]
+        for key, values in info.items()
+        if not (key.startswith("_") and key[1:] in info)
+        and (f"_{key}" not in info or info[f"_{key}"][index])
+    }
+
+
+class Copies(SyncVectorEnv):
+    """Gymnasium's batch of plain envs, with a case for each copy at a reset."""
+
+    def __init__(self, envs: Sequence[Env]) -> None:
+        makers: list[Callable[[], Env]] = [(lambda env=env: env) for env in envs]  # type: ignore[misc]
+        super().__init__(makers)
+        self.env_fns = []
+        self.time_limit = envs[0].spec.max_episode_steps if envs[0].spec else None
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        options = options or {}
+        mask = options.get("reset_mask", np.ones(self.num_envs, bool))
+        cases = options.get("cases")
+        info: dict[str, Any] = {}
+        for index in np.flatnonzero(mask).tolist():
+            case: Case = (cases and cases[index]) or {}
+            own_seed = None if seed is None else seed + index
+            own_seed = int(case["seed"]) if "seed" in case else own_seed
+            own_options = {"case": case} if set(case) - {"seed"} else None
+            self._env_obs[index], row = self.envs[index].reset(seed=own_seed, options=own_options)
+            info = self._add_info(info, row, index)
+        self._autoreset_envs[mask] = False
+        space = self.single_observation_space
+        return concatenate(space, self._env_obs, create_empty_array(space, self.num_envs)), info
+
+    def _add_info(self, infos: dict[str, Any], row: dict[str, Any], index: int) -> dict[str, Any]:
+        # Gymnasium types a column by its first value, so after one copy's 0 another's 0.5 is cut.
+        floats = {k: float(v) if type(v) is int and abs(v) < 2**53 else v for k, v in row.items()}
+        return super()._add_info(infos, floats, index)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if isinstance(env := self.envs[0].unwrapped, EzPickle):
+            raise TypeError(f"{type(env).__name__} pickles its arguments and not its state")
+        return self.__dict__
+
+
+class _Unbatched(gym.Env[Any, Any]):
+    """A native batch of one as a plain env, so that Gymnasium's wrappers apply."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self.observation_space = batch.single_observation_space
+        self.action_space = batch.single_action_space
+        self.render_mode, self.metadata = batch.render_mode, dict(batch.metadata)
+
+    def _only(self, observations: Any) -> Any:
+        return copy.deepcopy(next(iterate(self._batch.observation_space, observations)))
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        super().reset(seed=seed)
+        cases = {"cases": [options["case"]]} if options else None
+        observations, info = self._batch.reset(seed=seed, options=cases)
+        return self._only(observations), info_row(info, 0)
+
+    def step(self, action: Any) -> Step:
+        observations, rewards, ended, cut, info = self._batch.step(np.asarray(action)[None])
+        row = info_row(info, 0)
+        return self._only(observations), float(rewards[0]), bool(ended[0]), bool(cut[0]), row
+
+    def render(self) -> Any:
+        return (self._batch.render() or [None])[0]
+
+    def close(self) -> None:
+        self._batch.close()
+
+
+class BoundsGuard:
+    """Applies `env.out_of_bounds` to each batch of observations."""
+
+    def __init__(self, task: Task, space: gym.Space[Any], quiet: bool = False) -> None:
+        self._bounds, self._rule, self._warned = Bounds(space), task.out_of_bounds, quiet
+
+    def __call__(self, observations: Any) -> Any:
+        fault = self._bounds.fault(observations)
+        if fault is None:
+            return observations
+        if not self._bounds.is_finite(observations):
+            raise RunError(f"The env's {fault}. Nothing can be learnt from it: fix the env.")
+        if self._rule == "stop":
+            raise RunError(f"The env's {fault}, and env.out_of_bounds=stop.")
+        if not self._warned:
+            self._warned = True
+            log.warning(
+                "The env's %s. %s",
+                fault,
+                "Such values are clipped."
+                if self._rule == "clip"
+                else "Widen its space, or set env.out_of_bounds=clip or stop. This is said once.",
+            )
+        return self._bounds.clip(observations) if self._rule == "clip" else observations

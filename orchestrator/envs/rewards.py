@@ -1,0 +1,38 @@
+"""From the env's rewards to the ones that are learnt from."""
+
+import numpy as np
+
+from orchestrator.algorithms import Algorithm
+from orchestrator.policy.layout import Array
+from orchestrator.policy.preprocessing import CLIP, Moments
+from orchestrator.task import Wrappers
+
+
+class RewardShaper:
+    """Sign, clip, divide by the deviation of the discounted return, scale: those that are set."""
+
+    def __init__(self, wrappers: Wrappers, algo: Algorithm, copies: int) -> None:
+        self._wrappers, self._gamma, self._scale = wrappers, algo.gamma, algo.reward_scale
+        self.returns = np.zeros(copies)
+        self.moments = Moments.empty(()) if wrappers.normalize_reward else None
+
+    def bounded(self, rewards: Array) -> Array:
+        if self._wrappers.discrete_rewards:
+            rewards = np.sign(rewards)
+        if (limit := self._wrappers.clip_reward) is not None:
+            low, high = limit if isinstance(limit, tuple) else (-limit, limit)
+            rewards = np.clip(rewards, low, high)
+        return rewards
+
+    def observe(self, rewards: Array, episode_starts: Array) -> Moments:
+        """Follow the returns over one step. The result is for the caller to merge."""
+        self.returns = self.returns * self._gamma + self.bounded(rewards)
+        self.returns[episode_starts] = 0
+        running = self.returns[~episode_starts]
+        return Moments.of(running) if len(running) else Moments.empty(())
+
+    def __call__(self, rewards: Array) -> Array:
+        rewards = self.bounded(rewards)
+        if self.moments is not None:
+            rewards = np.clip(rewards / self.moments.deviation, -CLIP, CLIP)
+        return np.asarray(rewards * self._scale, np.float32)

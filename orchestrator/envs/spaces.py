@@ -1,0 +1,107 @@
+"""Gymnasium spaces as layouts, and as the spaces that a backend is given."""
+
+import math
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from orchestrator.backend import Spaces
+from orchestrator.errors import UserError
+from orchestrator.policy.layout import Layout
+from orchestrator.policy.preprocessing import Preprocessing
+
+SMALLEST_IMAGE = 36
+"""Pixels a side that the convolutions need. Anything smaller is read as a vector."""
+MAX_INPUTS = 1_000_000
+
+
+def _discrete(space: gym.Space[Any]) -> Layout | None:
+    counts: Any
+    starts: Any
+    if isinstance(space, spaces.Discrete):
+        counts, starts = space.n, space.start
+    elif isinstance(space, spaces.MultiDiscrete):
+        counts, starts = space.nvec, space.start
+    elif isinstance(space, spaces.MultiBinary):
+        counts, starts = np.full(space.shape, 2), np.zeros(space.shape, int)
+    else:
+        return None
+    return {
+        "kind": "discrete",
+        "shape": list(space.shape or ()),
+        "dtype": str(space.dtype),
+        "counts": np.ravel(counts).tolist(),
+        "starts": np.ravel(starts).tolist(),
+    }
+
+
+def _image(space: spaces.Box) -> Layout | None:
+    shape = space.shape
+    channels_first = len(shape) == 3 and shape[0] < shape[2]
+    sides = shape[1:] if channels_first else shape[:2]
+    if len(shape) not in (2, 3) or min(sides) < SMALLEST_IMAGE:
+        return None
+    high = float(space.high.max())
+    return {
+        "kind": "image",
+        "shape": list(shape),
+        "dtype": str(space.dtype),
+        "channels_first": channels_first,
+        "scale": high if 0 < high <= 65_535 else 1.0,
+    }
+
+
+def observation_layout(space: gym.Space[Any], nested: bool = False) -> Layout:
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        image = _image(space) if isinstance(space, spaces.Box) and not nested else None
+        return image or {"kind": "box", "shape": list(space.shape), "dtype": str(space.dtype)}
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        keys = list(space.spaces if isinstance(space, spaces.Dict) else range(len(space)))
+        return {
+            "kind": "dict" if isinstance(space, spaces.Dict) else "tuple",
+            "keys": keys,
+            "parts": [observation_layout(space[key], nested=True) for key in keys],  # type: ignore[index]
+        }
+    if layout := _discrete(space):
+        return layout
+    raise UserError(
+        f"The observation space {space} is not supported. Use Box, Discrete, MultiDiscrete, "
+        "MultiBinary, or a Tuple or Dict of them."
+    )
+
+
+def action_layout(space: gym.Space[Any]) -> Layout:
+    if layout := _discrete(space):
+        return layout
+    if isinstance(space, spaces.Box) and space.is_bounded() and space.dtype.kind == "f":
+        return {
+            "kind": "box",
+            "shape": list(space.shape),
+            "dtype": str(space.dtype),
+            "low": space.low.ravel().tolist(),
+            "high": space.high.ravel().tolist(),
+        }
+    raise UserError(
+        f"The action space {space} is not supported. Use Discrete, MultiDiscrete, MultiBinary, "
+        "or a Box of floats with finite bounds."
+    )
+
+
+def backend_spaces(preprocessing: Preprocessing, actions: Layout) -> Spaces:
+    shape = preprocessing.shape
+    if math.prod(shape) > MAX_INPUTS:
+        raise UserError(
+            f"An observation has {math.prod(shape):,} values once it is encoded and stacked; the "
+            f"limit is {MAX_INPUTS:,}. Use env.wrappers.resize or fewer stacked frames."
+        )
+    if preprocessing.gives_bytes:
+        observation = spaces.Box(0, 255, shape, np.uint8)
+    else:
+        observation = spaces.Box(-np.inf, np.inf, shape, np.float32)
+    if actions["kind"] == "box":
+        return Spaces(observation, spaces.Box(-1, 1, (len(actions["low"]),), np.float32))
+    counts = actions["counts"]
+    discrete = spaces.MultiDiscrete(counts) if actions["shape"] else spaces.Discrete(counts[0])
+    return Spaces(observation, discrete)

@@ -1,0 +1,164 @@
+"""A batch spread over `env.workers` processes, several copies to each.
+
+Gymnasium's `AsyncVectorEnv` spends a process on every copy and cannot hold a native batch.
+"""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import traceback
+from collections.abc import Sequence
+from itertools import pairwise
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from orchestrator.envs.batch import BatchStep, info_row, local_batch
+from orchestrator.errors import UserError
+from orchestrator.task import Task
+
+
+class WorkerBatch(VectorEnv[Any, Any, Any]):
+    def __init__(self, task: Task, copies: int) -> None:
+        edges = np.linspace(0, copies, min(task.workers, copies) + 1).astype(int).tolist()
+        self._shares = [slice(start, end) for start, end in pairwise(edges)]
+        self._start()
+        facts = self._ask("make", [(task, share.stop - share.start) for share in self._shares])[0]
+        self.single_observation_space, self.single_action_space, self.time_limit = facts[:3]
+        self.render_mode, self.metadata = facts[3], {**facts[4]}
+        self.metadata["autoreset_mode"] = AutoresetMode.NEXT_STEP
+        self.num_envs = copies
+        self.observation_space = batch_space(self.single_observation_space, copies)
+        self.action_space = batch_space(self.single_action_space, copies)
+
+    def _start(self) -> None:
+        self._workers: list[tuple[subprocess.Popen[bytes], Connection]] = []
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
+        for _ in self._shares:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                command = [sys.executable, "-m", __name__, str(theirs.fileno())]
+                # In its own session a worker outlives Ctrl-C, which still has to save its state.
+                process = subprocess.Popen(
+                    command, pass_fds=[theirs.fileno()], env=environment, start_new_session=True
+                )
+            self._workers.append((process, Connection(ours.detach())))
+
+    def _ask(self, request: str, arguments: Sequence[Any] | None = None) -> list[Any]:
+        try:
+            for index, (_, pipe) in enumerate(self._workers):
+                pipe.send_bytes(cloudpickle.dumps((request, arguments and arguments[index])))
+            replies = [cloudpickle.loads(pipe.recv_bytes()) for _, pipe in self._workers]
+        except (EOFError, OSError) as error:
+            raise RuntimeError("An env worker process died.") from error
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
+        return replies
+
+    def _join_info(self, infos: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        joined: dict[str, Any] = {}
+        for share, info in zip(self._shares, infos, strict=True):
+            for index in range(share.stop - share.start if info else 0):
+                joined = self._add_info(joined, info_row(info, index), share.start + index)
+        return joined
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        arguments = [
+            {
+                "seed": None if seed is None else seed + share.start,
+                "options": {key: values[share] for key, values in (options or {}).items()},
+            }
+            for share in self._shares
+        ]
+        observations, infos = zip(*self._ask("reset", arguments), strict=True)
+        return _join(observations), self._join_info(infos)
+
+    def step(self, actions: Any) -> BatchStep:
+        replies = self._ask("step", [actions[share] for share in self._shares])
+        observations, rewards, ended, cut, infos = zip(*replies, strict=True)
+        return _join(observations), _join(rewards), _join(ended), _join(cut), self._join_info(infos)
+
+    def render(self) -> Any:
+        return tuple(frame for frames in self._ask("render") for frame in frames)
+
+    def close_extras(self, **kwargs: Any) -> None:
+        for _, pipe in self._workers:
+            pipe.close()
+        for process, _ in self._workers:
+            try:
+                process.wait(5)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_workers": self._ask("save")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state.copy()
+        self._start()
+        self._ask("restore", state["_workers"])
+
+
+def _join(batches: Sequence[Any]) -> Any:
+    first = batches[0]
+    if isinstance(first, dict):
+        return {key: _join([batch[key] for batch in batches]) for key in first}
+    if isinstance(first, tuple):
+        return tuple(_join(parts) for parts in zip(*batches, strict=True))
+    return np.concatenate(batches)
+
+
+class _Worker:
+    """The requests that a worker answers."""
+
+    def make(self, order: tuple[Task, int]) -> Any:
+        self.env = env = local_batch(*order)
+        spaces = env.single_observation_space, env.single_action_space
+        return *spaces, getattr(env, "time_limit", None), env.render_mode, env.metadata
+
+    def reset(self, arguments: dict[str, Any]) -> Any:
+        return self.env.reset(**arguments)
+
+    def step(self, actions: Any) -> Any:
+        return self.env.step(actions)
+
+    def render(self, _: None) -> Any:
+        return self.env.render()
+
+    def save(self, _: None) -> Any:
+        return cloudpickle.dumps((self.env, np.random.get_state()))
+
+    def restore(self, saved: bytes) -> None:
+        self.env, random_state = cloudpickle.loads(saved)
+        np.random.set_state(random_state)
+
+
+def _serve(pipe: Connection) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler sends it to every process
+    worker = _Worker()
+    with contextlib.suppress(EOFError, OSError):  # the parent closed the pipe, or died
+        while True:
+            message = pipe.recv_bytes()
+            try:
+                request, argument = cloudpickle.loads(message)
+                reply = cloudpickle.dumps(getattr(worker, request)(argument))
+            except UserError as error:
+                reply = cloudpickle.dumps(error)
+            except Exception:
+                reply = cloudpickle.dumps(RuntimeError(traceback.format_exc()))
+            pipe.send_bytes(reply)
+    if hasattr(worker, "env"):
+        worker.env.close()
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,142 @@
+"""The wrappers that act on a single env. Frame stacks and normalisers belong to the policy."""
+
+import functools
+from typing import Any, SupportsFloat, cast
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import wrappers
+
+from orchestrator.config.typed import TARGET, locate
+from orchestrator.errors import UserError, require
+from orchestrator.policy.layout import Array
+from orchestrator.task import Wrappers
+
+Env = gym.Env[Any, Any]
+Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+_RAW_REWARD = "orchestrator_raw_reward"
+
+
+def needs_single_envs(settings: Wrappers) -> bool:
+    return bool(
+        settings.custom
+        or settings.render_observation
+        or settings.sticky_actions
+        or settings.max_and_skip > 1
+        or settings.resize
+        or settings.grayscale
+        or settings.dtype
+    )
+
+
+def wrap(env: Env, settings: Wrappers) -> Env:
+    if settings.max_episode_steps:
+        env = wrappers.TimeLimit(env, settings.max_episode_steps)
+    tally = _Tally(env)
+    if settings.custom:
+        env = functools.reduce(_custom, settings.custom, cast(Env, tally))
+    if settings.render_observation:
+        if env.render_mode != "rgb_array":
+            raise UserError(
+                "env.wrappers.render_observation needs an env that renders as 'rgb_array', and "
+                f"this one's render_mode is {env.render_mode!r}."
+            )
+        env = wrappers.AddRenderObservation(env)
+    if settings.sticky_actions:
+        env = wrappers.StickyAction(env, settings.sticky_actions)
+    if settings.max_and_skip > 1:
+        _needs_box(env, "max_and_skip")
+        env = _MaxAndSkip(env, settings.max_and_skip)
+    if settings.resize:
+        _needs_image(env, "resize", colour=False)
+        require("cv2", "images", "env.wrappers.resize")
+        env = wrappers.ResizeObservation(env, settings.resize)
+    if settings.grayscale:
+        _needs_image(env, "grayscale", colour=True)
+        env = wrappers.GrayscaleObservation(env)
+    if settings.dtype:
+        _needs_box(env, "dtype")
+        try:
+            env = wrappers.DtypeObservation(env, np.dtype(settings.dtype).type)
+        except ValueError as error:
+            raise UserError(
+                f"env.wrappers.dtype={settings.dtype} cannot hold {env.observation_space}. "
+                "Choose a wider type."
+            ) from error
+    return _ReportRawReward(env, tally) if settings.custom else env
+
+
+def raw_rewards(rewards: Array, info: dict[str, Any]) -> Array:
+    """A batch's rewards as they were before the user's own wrappers."""
+    return np.asarray(info.get(_RAW_REWARD, rewards), np.float64)
+
+
+def _custom(env: Env, settings: dict[str, Any]) -> Env:
+    if TARGET not in settings:
+        raise UserError(
+            f"env.wrappers.custom has {settings}, with no {TARGET}. Write "
+            f"env.wrappers.custom='[{{{TARGET}:my_module.MyWrapper,scale:2}}]'."
+        )
+    arguments = {key: value for key, value in settings.items() if key != TARGET}
+    try:
+        wrapped: Env = locate(settings[TARGET])(env, **arguments)
+    except TypeError as error:
+        raise UserError(f"env.wrappers.custom: {settings[TARGET]} failed: {error}") from error
+    return wrapped
+
+
+def _needs_box(env: Env, key: str) -> None:
+    if not isinstance(env.observation_space, gym.spaces.Box):
+        raise UserError(
+            f"env.wrappers.{key} needs a Box observation, and this env has {env.observation_space}."
+        )
+
+
+def _needs_image(env: Env, key: str, colour: bool) -> None:
+    space = env.observation_space
+    shape = space.shape or ()
+    fits = shape[2:] == (3,) if colour else len(shape) in (2, 3)
+    if not (fits and isinstance(space, gym.spaces.Box) and space.dtype == np.uint8):
+        raise UserError(
+            f"env.wrappers.{key} needs {'an RGB' if colour else 'an'} image of uint8, and this env "
+            f"has {space}. To learn from its picture, add env.wrappers.render_observation=true."
+        )
+
+
+class _MaxAndSkip(gym.Wrapper[Any, Any, Any, Any]):
+    """Gymnasium's gives frames of the step before when an episode ends inside a skip."""
+
+    def __init__(self, env: Env, skip: int) -> None:
+        super().__init__(env)
+        self._skip = skip
+
+    def step(self, action: Any) -> Step:
+        frames, total = [], 0.0
+        for _ in range(self._skip):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            frames.append(np.array(observation))
+            total += float(reward)
+            if terminated or truncated:
+                break
+        return np.max(frames[-2:], axis=0), total, terminated, truncated, info
+
+
+class _Tally(gym.Wrapper[Any, Any, Any, Any]):
+    unreported = 0.0
+
+    def step(self, action: Any) -> Step:
+        result = self.env.step(action)
+        self.unreported += float(result[1])
+        return result
+
+
+class _ReportRawReward(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: Env, tally: _Tally) -> None:
+        super().__init__(env)
+        self._tally = tally
+
+    def step(self, action: Any) -> Step:
+        self._tally.unreported = 0.0
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        info = {**info, _RAW_REWARD: self._tally.unreported}
+        return observation, reward, terminated, truncated, info

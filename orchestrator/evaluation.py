@@ -1,0 +1,159 @@
+"""Scores a policy or a baseline on held-out cases, the same way for every backend."""
+
+import csv
+import functools
+import hashlib
+import io
+import json
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from orchestrator.envs.batch import info_row, make_batch
+from orchestrator.episodes import ENDLESS, Decide, play, time_limit
+from orchestrator.files import write_atomically
+from orchestrator.policy.policy import Decision, Policy
+from orchestrator.task import Case, Episode, Outcome, Task
+
+log = logging.getLogger(__name__)
+Z95 = 1.959964
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One set of cases and how each went."""
+
+    label: str
+    """A name for its files, such as `test_frontier`."""
+    cases: Sequence[Case]
+    outcomes: Sequence[Outcome]
+
+    @property
+    def rows(self) -> list[dict[str, float]]:
+        """A row per case: its values, the task's details, then the metrics."""
+        pairs = zip(self.cases, self.outcomes, strict=True)
+        return [{**case, **outcome.details, **outcome.metrics} for case, outcome in pairs]
+
+    def values(self, metric: str) -> list[float]:
+        return [float(x.metrics[metric]) for x in self.outcomes if metric in x.metrics]
+
+    @functools.cached_property
+    def means(self) -> dict[str, float]:
+        names = dict.fromkeys(name for outcome in self.outcomes for name in outcome.metrics)
+        return {name: float(np.mean(self.values(name))) for name in names}
+
+    def is_rate(self, metric: str) -> bool:
+        return metric.startswith("success") and set(self.values(metric)) <= {0, 1}
+
+    def interval(self, metric: str) -> tuple[float, float]:
+        """95 % for the mean over cases: Wilson's for a success rate, else Student's."""
+        values, mean = self.values(metric), self.means[metric]
+        count = len(values)
+        if self.is_rate(metric):
+            pull = Z95**2 / count
+            half = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
+            centre = (mean + pull / 2) / (1 + pull)
+            return max(0.0, centre - half), min(1.0, centre + half)
+        if count < 2:
+            return math.nan, math.nan
+        from scipy.special import stdtrit
+
+        half = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(count)
+        return mean - half, mean + half
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two evaluations on the same cases."""
+        text = json.dumps([{k: f"{v:.9g}" for k, v in sorted(c.items())} for c in self.cases])
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """A CSV file in which a spreadsheet takes no text for a formula."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+        is_whole = value is not None and float(value).is_integer() and abs(value) < 1e15
+        return int(value) if is_whole else value
+
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(cell, columns))
+    writer.writerows([cell(row.get(key)) for key in columns] for row in rows)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, text.getvalue())
+
+
+def evaluate(task: Task, policy: Policy, cases: Sequence[Case], label: str) -> Evaluation:
+    """Score the policy's most likely actions."""
+
+    def decide(observations: Any, state: Any, starts: Any, _: Any) -> Decision:
+        return policy.act(observations, state, starts)
+
+    return Evaluation(label, cases, _outcomes(task, decide, cases))
+
+
+def evaluate_baselines(task: Task, set_name: str, cases: Sequence[Case]) -> dict[str, Evaluation]:
+    scored = {}
+    for name, baseline in task.baselines(set_name, cases).items():
+        outcomes = outcomes_of_rule(task, baseline, cases) if callable(baseline) else baseline
+        scored[name] = Evaluation(name, cases, outcomes)
+    return scored
+
+
+def outcomes_of_rule(
+    task: Task, rule: Callable[[Any], Any], cases: Sequence[Case]
+) -> list[Outcome]:
+    def decide(observations: Any, _: Any, starts: Any, __: Any) -> Decision:
+        unknown = np.full(len(starts), np.nan)
+        return Decision(np.asarray(rule(observations)), unknown, unknown, None)
+
+    return _outcomes(task, decide, cases)
+
+
+def _outcomes(task: Task, decide: Decide, cases: Sequence[Case]) -> list[Outcome]:
+    copies = min(len(cases), task.evaluation_envs or max(task.num_envs, 16))
+    outcomes: dict[int, Outcome] = {}
+    returns, lengths = np.zeros(copies), np.zeros(copies, int)
+    with closing(make_batch(task, copies)) as env:
+        limit = time_limit(task, env)
+        for step in play(task, env, decide, cases, limit or ENDLESS):
+            returns[step.episode_starts] = lengths[step.episode_starts] = 0
+            returns += step.raw_rewards
+            lengths += 1
+            for copy in np.flatnonzero((step.terminated | step.truncated) & (step.cases >= 0)):
+                number, ended = step.cases[copy], bool(step.terminated[copy])
+                if limit is None and lengths[copy] == ENDLESS:
+                    _say_endless()
+                info = info_row(step.info, int(copy))
+                episode = Episode(
+                    cases[number], float(returns[copy]), int(lengths[copy]), ended, info
+                )
+                outcomes[number] = _scored(task, episode)
+    return [outcomes[number] for number in range(len(cases))]
+
+
+def _scored(task: Task, episode: Episode) -> Outcome:
+    outcome = task.score(episode)
+    logged = {
+        key: float(np.mean(episode.info[key])) for key in task.log_info if key in episode.info
+    }
+    metrics = {**outcome.metrics, **logged, "return": episode.raw_return}
+    return Outcome({name: float(value) for name, value in metrics.items()}, outcome.details)
+
+
+@functools.cache
+def _say_endless() -> None:
+    log.warning(
+        "An evaluation episode did not end and was cut after %s steps. "
+        "env.wrappers.max_episode_steps sets another limit.",
+        f"{ENDLESS:,}",
+    )

@@ -1,0 +1,43 @@
+"""Messages go to the screen, and during a run to its `log.txt` too."""
+
+import contextlib
+import logging
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# Built-in plugins log under this name too.
+_LOGGER = logging.getLogger("orchestrator")
+
+
+class _Screen(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if getattr(record, "on_screen", True):
+            prefix = "warning: " if record.levelno >= logging.WARNING else ""
+            # Looked up each time: a progress bar stands in for it while it is shown.
+            with contextlib.suppress(OSError):
+                print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
+class _File(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is reported once, by the checkpoint that it stops."""
+
+
+def log_to_screen() -> None:
+    _LOGGER.handlers = [_Screen()]
+    _LOGGER.setLevel(logging.INFO)
+    _LOGGER.propagate = False
+
+
+@contextlib.contextmanager
+def log_to_file(path: Path) -> Iterator[None]:
+    handler = _File(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    _LOGGER.addHandler(handler)
+    try:
+        yield
+    finally:
+        _LOGGER.removeHandler(handler)
+        with contextlib.suppress(OSError):
+            handler.close()

@@ -1,0 +1,23 @@
+"""Exploration noise on actions, the same process on every backend."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.algorithms import ContinuousControl
+
+
+class ActionNoise:
+    """An Ornstein-Uhlenbeck process per env copy. Normal noise is the one that keeps nothing."""
+
+    def __init__(self, algo: ContinuousControl, copies: int, size: int, seed: int) -> None:
+        self._kept = 1 - algo.noise_theta if algo.action_noise == "ou" else 0.0
+        self._sigma = algo.noise_sigma
+        self._rng = np.random.default_rng(seed)
+        self._value = np.zeros((copies, size))
+
+    def draw(self, episode_starts: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """The next noise of each copy. A new episode starts from none."""
+        self._value[episode_starts] = 0
+        fresh = self._rng.normal(0, self._sigma, self._value.shape)
+        self._value = self._kept * self._value + fresh
+        return self._value.astype(np.float32)

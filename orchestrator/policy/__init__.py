@@ -1,0 +1,1 @@
+"""Policies that run on NumPy alone, whichever library trained them."""

@@ -1,0 +1,94 @@
+"""How an env's observations and actions map to the arrays that a network handles.
+
+A layout is JSON, so a saved policy needs no Gymnasium. `envs/spaces.py` makes it from a space.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Layout = Mapping[str, Any]
+"""`kind` is one of:
+box (shape), image (shape, channels_first, scale, dtype), discrete (shape, counts, starts),
+tuple or dict (keys, parts). An action's box also has low, high and dtype."""
+
+
+def parts(
+    layout: Layout, batch: Any, name: str = "observation"
+) -> Iterator[tuple[str, Layout, Any]]:
+    """Each array of a nested observation, with its name and layout. `batch` may be None."""
+    if "parts" not in layout:
+        yield name, layout, batch
+        return
+    for key, part in zip(layout["keys"], layout["parts"], strict=True):
+        yield from parts(part, None if batch is None else batch[key], f"{name}.{key}")
+
+
+def encoded_shape(layout: Layout) -> tuple[int, ...]:
+    if layout["kind"] == "image":
+        shape = tuple(layout["shape"])
+        if len(shape) == 2:
+            return (1, *shape)
+        return shape if layout["channels_first"] else (shape[2], *shape[:2])
+    sizes = (
+        sum(part["counts"]) if part["kind"] == "discrete" else math.prod(part["shape"])
+        for _, part, _ in parts(layout, None)
+    )
+    return (sum(sizes),)
+
+
+def encode(layout: Layout, batch: Any) -> Array:
+    """Images with channels first; all else as one float32 row, with discrete values one-hot."""
+    if layout["kind"] == "image":
+        images = np.asarray(batch)
+        if images.ndim == 3:
+            images = images[:, None]
+        elif not layout["channels_first"]:
+            images = images.transpose(0, 3, 1, 2)
+        if layout["dtype"] == "uint8":
+            return images.astype(np.uint8, order="C")
+        return images.astype(np.float32, order="C") / np.float32(layout["scale"])
+    columns = [_columns(part, np.asarray(values)) for _, part, values in parts(layout, batch)]
+    return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
+
+
+def _columns(layout: Layout, values: Array) -> Array:
+    rows = values.reshape(len(values), -1)
+    if layout["kind"] != "discrete":
+        return rows.astype(np.float32)
+    sources, matches = one_hot_plan(layout)
+    return np.equal(rows[:, sources], matches).astype(np.float32)
+
+
+def one_hot_plan(layout: Layout) -> tuple[Array, Array]:
+    """For each one-hot column, the index of the value it reads and the value that lights it."""
+    counts = layout["counts"]
+    matches = [
+        np.arange(count) + start for count, start in zip(counts, layout["starts"], strict=True)
+    ]
+    return np.repeat(np.arange(len(counts)), counts), np.concatenate(matches)
+
+
+class ActionDecoder:
+    """From a network's actions (from 0, or from -1 to 1) to the env's own."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._shape, self._dtype = tuple(layout["shape"]), np.dtype(layout["dtype"])
+        self.is_box = layout["kind"] == "box"
+        if self.is_box:
+            self.low, self.high = np.array(layout["low"]), np.array(layout["high"])
+        else:
+            self.starts = np.array(layout["starts"])
+
+    def __call__(self, actions: Array) -> Array:
+        rows = np.asarray(actions).reshape(len(actions), -1)
+        if self.is_box:
+            scaled = self.low + (rows + 1.0) * (self.high - self.low) / 2
+            rows = np.minimum(np.maximum(scaled, self.low), self.high)
+        else:
+            rows = rows + self.starts
+        return rows.astype(self._dtype, copy=False).reshape(len(rows), *self._shape)

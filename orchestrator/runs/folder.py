@@ -1,0 +1,190 @@
+"""A run's folder, which is the record. MLflow holds a copy. A sweep's folder has the same form."""
+
+import contextlib
+import itertools
+import json
+import logging
+import os
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+
+from orchestrator.errors import UserError, unknown
+from orchestrator.files import read_json, write_atomically, write_json
+
+log = logging.getLogger(__name__)
+FORMAT = 1
+Kind = Literal["runs", "sweeps"]
+Status = Literal["created", "running", "finished", "pruned", "stopped", "killed", "failed"]
+DONE = ("finished", "pruned")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    output_dir: Path
+    """Where its MLflow store is."""
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    def result(self) -> dict[str, Any]:
+        return read_json(self.folder / "result.json", FORMAT)
+
+    def update(self, **changes: Any) -> None:
+        result = self.result() | changes
+        result["run_id"] = self.tracking().get("run_id") or result["run_id"]
+        write_json(self.folder / "result.json", result, FORMAT)
+
+    def tracking(self) -> dict[str, Any]:
+        """What MLflow has been sent. Losing it costs only the time to send it again."""
+        with contextlib.suppress(UserError):
+            return read_json(self.folder / "tracking.json", FORMAT)
+        return {}
+
+    def set_tracking(self, state: dict[str, Any]) -> None:
+        write_json(self.folder / "tracking.json", state, FORMAT)
+
+    @contextlib.contextmanager
+    def lock(self, patience: float = 2.0) -> Iterator[None]:
+        """Held for as long as the run is worked on. The system frees it when its process dies."""
+        lock = FileLock(self.folder / ".lock")
+        try:
+            lock.acquire(timeout=patience)
+        except Timeout:
+            raise UserError(
+                f"'{self.name}' is running in another process. Wait for it, or stop it first."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def look(self) -> dict[str, Any]:
+        """The result, once a run that lost its process is marked as killed."""
+        result = self.result()
+        if result["status"] == "running":
+            with contextlib.suppress(UserError, OSError), self.lock(patience=0):
+                result = self.result()
+                if result["status"] == "running":
+                    result["status"] = "killed"
+                    self.update(status="killed")
+        return result
+
+
+def check_name(key: str, name: str) -> None:
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", name) or name == "latest":
+        raise UserError(
+            f"{key}={name}: a name is up to 100 letters, digits and ._+- that starts with a letter "
+            "or a digit, and is not 'latest'."
+        )
+
+
+def dated(stem: str) -> str:
+    return f"{slug(stem)}-{time.strftime('%m%d-%H%M%S')}"
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^\w.+]+", "-", text).strip("-.")[:60]
+
+
+def create(
+    output_dir: Path, kind: Kind, name: str, files: Mapping[str, str], exact: bool, **facts: Any
+) -> Run:
+    """A folder that appears whole or not at all. Unless `exact`, a taken name gets a number."""
+    result = {
+        "format": FORMAT,
+        "run_id": None,
+        "status": "created",
+        "steps": 0,
+        "seconds": 0.0,
+        "test": {},
+        "uid": uuid.uuid4().hex,
+        "started": time.time(),
+        "experiment": os.environ.get("MLFLOW_EXPERIMENT_NAME", "orchestrator"),
+    } | facts
+    draft = output_dir.absolute() / kind / f".new-{uuid.uuid4().hex}"
+    try:
+        draft.mkdir(parents=True)
+        for file, text in {**files, "result.json": json.dumps(result, indent=2)}.items():
+            write_atomically(draft / file, text)
+        for number in itertools.count(1):
+            folder = draft.with_name(name if number == 1 else f"{name}-{number}")
+            try:
+                draft.rename(folder)
+                break
+            except OSError:
+                if not folder.exists():
+                    raise
+                if exact:
+                    raise taken(folder) from None
+    except OSError as error:
+        raise UserError(
+            f"output_dir={output_dir}: cannot write there ({error.strerror}). Choose another."
+        ) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return Run(folder, output_dir.absolute())
+
+
+def taken(folder: Path) -> UserError:
+    key = folder.parent.name.removesuffix("s")
+    return UserError(
+        f"{folder} exists. Choose another name, or go on with: resume {key}={folder.name}"
+    )
+
+
+def survey(output_dir: Path, kind: Kind = "runs") -> list[tuple[Run, dict[str, Any]]]:
+    """Every run with its result, oldest first."""
+    found = []
+    for path in (output_dir.absolute() / kind).glob("[!.]*/result.json"):
+        run = Run(path.parent, output_dir.absolute())
+        try:
+            found.append((run, run.look()))
+        except UserError as error:
+            log.warning("%s It is left out.", error)
+    return sorted(found, key=lambda pair: pair[1]["started"])
+
+
+def find(reference: str, output_dir: Path, kind: Kind = "runs") -> Run:
+    """The run that `latest`, a name, a folder or the start of an MLflow id stands for."""
+    key, output_dir = kind.removesuffix("s"), output_dir.absolute()
+    for folder in (output_dir / kind / reference, Path(reference).expanduser()):
+        if reference != "latest" and (folder / "result.json").is_file():
+            folder = folder.resolve()
+            run = Run(folder, folder.parents[1] if folder.parent.name == kind else output_dir)
+            run.look()
+            return run
+    runs = survey(output_dir, kind)
+    if not runs:
+        raise UserError(
+            f"{key}={reference}: there are no {kind} in {output_dir}. Set output_dir=FOLDER if "
+            "they are elsewhere."
+        )
+    if reference == "latest":
+        return runs[-1][0]
+    matches = [
+        run
+        for run, result in runs
+        if reference == result.get("title")
+        or (
+            reference
+            and (result["run_id"] or run.tracking().get("run_id", "")).startswith(reference)
+        )
+    ]
+    if len(matches) > 1:
+        names = ", ".join(run.name for run in matches[:5])
+        raise UserError(
+            f"{key}={reference} fits {len(matches)} {kind} ({names}). Name one of them."
+        )
+    if not matches:
+        raise unknown(key, reference, ["latest", *(run.name for run, _ in runs)])
+    return matches[0]

@@ -1,0 +1,61 @@
+"""Scores a stored checkpoint beside the baselines, and keeps and shows the outcome."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator import plugins
+from orchestrator.config.schema import Config
+from orchestrator.evaluation import Evaluation, evaluate, evaluate_baselines, write_rows
+from orchestrator.policy.policy import Policy
+from orchestrator.task import Case
+from orchestrator.terminal import number, print_table
+
+
+@dataclass(frozen=True)
+class Score:
+    policy: Evaluation
+    baselines: Mapping[str, Evaluation]
+
+
+def score_set(
+    config: Config, policy: Policy, set_name: str, cases: Sequence[Case], label: str
+) -> Score:
+    evaluation = evaluate(config.env, policy, cases, label)
+    return Score(evaluation, evaluate_baselines(config.env, set_name, cases))
+
+
+def keep(config: Config, score: Score, run_folder: Path) -> None:
+    """Write the per-case table, and let plugins draw."""
+    write_rows(run_folder / "evaluations" / f"{score.policy.label}.csv", score.policy.rows)
+    (plots := run_folder / "plots").mkdir(exist_ok=True)
+    hook = plugins.manager().hook
+    hook.orchestrator_evaluated(config=config, evaluation=score.policy, plots=plots)
+
+
+def print_scores(scores: Mapping[str, Score], objective: str) -> None:
+    metrics = dict.fromkeys(name for score in scores.values() for name in score.policy.means)
+    # Where a task has a measure of its own, the return is only what training climbed.
+    others = [name for name in metrics if name not in (objective, "return")][:4]
+    rows = []
+    for set_name, score in scores.items():
+        for name, evaluation in {"policy": score.policy, **score.baselines}.items():
+            row = [set_name, f"{len(evaluation.cases):,}", name.replace("_", " ")]
+            row += [_figure(evaluation, objective), _interval(evaluation, objective)]
+            rows.append(row + [_figure(evaluation, metric) for metric in others])
+    print_table(["set", "cases", "", objective, "95 % interval", *others], rows)
+
+
+def _figure(evaluation: Evaluation, metric: str, value: float | None = None) -> str:
+    if metric not in evaluation.means:
+        return "-"
+    value = evaluation.means[metric] if value is None else value
+    return f"{100 * value:.1f} %" if evaluation.is_rate(metric) else number(value)
+
+
+def _interval(evaluation: Evaluation, metric: str) -> str:
+    if metric not in evaluation.means or math.isnan(evaluation.interval(metric)[0]):
+        return "-"
+    low, high = (_figure(evaluation, metric, end) for end in evaluation.interval(metric))
+    return f"{low.removesuffix(' %')} to {high}"

@@ -1,0 +1,36 @@
+"""Tables and numbers for the terminal. Nothing in them is read as markup."""
+
+import math
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+DEFAULT_OUTPUT_DIR = Path("outputs")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Plain columns that are never wrapped or cut, so that a log can be searched."""
+    lines = [list(header), *map(list, rows)]
+    widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def number(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def command(words: str, output_dir: Path) -> str:
+    """A command to suggest, as it works from the user's shell."""
+    program = "python"
+    python = Path(sys.executable)
+    if python.is_relative_to(Path.cwd()):  # a virtualenv that `make` made and did not activate
+        program = shlex.quote(str(python.relative_to(Path.cwd())))
+    line = f"{program} -m orchestrator {words}"
+    if output_dir.absolute() == DEFAULT_OUTPUT_DIR.absolute():
+        return line
+    return f"{line} {shlex.quote(f'output_dir={output_dir}')}"

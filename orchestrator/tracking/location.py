@@ -1,0 +1,68 @@
+"""Which MLflow store is meant, and the switches that keep MLflow from contacting any other."""
+
+import os
+import re
+import socket
+import urllib.request
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from orchestrator.errors import UserError
+
+QUIET = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "DO_NOT_TRACK": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",  # a price list that it would download
+}
+LOCAL = "local"
+
+
+def configured_uri() -> str | None:
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or None
+    if uri and uri.startswith("sqlite:///"):
+        return sqlite_uri(Path(uri.removeprefix("sqlite:///")))
+    return uri
+
+
+def sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{path.absolute()}"
+
+
+def tracking_uri(output_dir: Path) -> str:
+    return configured_uri() or sqlite_uri(output_dir / "mlflow.db")
+
+
+def database_file(uri: str) -> Path | None:
+    return Path(uri.removeprefix("sqlite:///")) if uri.startswith("sqlite:///") else None
+
+
+def store_name() -> str:
+    """What a run remembers of its store. The local one moves with the output folder."""
+    return without_passwords(configured_uri() or LOCAL)
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def check_store() -> None:
+    """Refuse a store that cannot work, before a run is made for it."""
+    uri = configured_uri()
+    if uri is None:
+        return
+    shown = f"MLFLOW_TRACKING_URI={without_passwords(uri)}"
+    address = urlsplit(uri)
+    if address.scheme in ("", "file") and uri != "databricks":
+        raise UserError(
+            f"{shown}: MLflow no longer writes to a plain folder. Use sqlite:///FILE.db or a "
+            "server's address, or unset it."
+        )
+    if address.scheme in ("http", "https") and address.scheme not in urllib.request.getproxies():
+        try:
+            port = address.port or socket.getservbyname(address.scheme)
+            socket.create_connection((address.hostname, port), timeout=5).close()
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"{shown}: no server answers there ({error}). Start it, or unset the variable to "
+                "track in the output folder."
+            ) from error

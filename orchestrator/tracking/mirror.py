@@ -1,0 +1,62 @@
+"""The process that keeps MLflow up to date with one run, until its standard input closes.
+
+That happens too when the run's process is killed, so MLflow learns of it at once.
+"""
+
+import contextlib
+import os
+import select
+import signal
+import sys
+import time
+from pathlib import Path
+
+from orchestrator.runs.folder import Run
+from orchestrator.tracking.location import database_file, tracking_uri, without_passwords
+
+INTERVAL_SECONDS = 2.0
+PATIENCE_SECONDS = 120.0
+
+
+def _say(run: Run, message: str) -> None:
+    with contextlib.suppress(OSError), (run.folder / "log.txt").open("a") as file:
+        file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}\n")
+
+
+def mirror(run: Run) -> int:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler sends it to every process
+    from orchestrator.tracking.store import Store
+
+    # A server may come back. A file that cannot be written, as on a full disk, will not.
+    patience = 5.0 if database_file(tracking_uri(run.output_dir)) else PATIENCE_SECONDS
+    store, failing, deadline = None, False, None
+    while run.folder.exists():
+        try:
+            store = store or Store(run.output_dir)
+            store.push(run)
+        except Exception as error:
+            if not failing:
+                reason = without_passwords(str(error)).partition("\n")[0][:300]
+                _say(run, f"MLflow cannot be reached, and is tried again: {reason}")
+            failing = True
+            if deadline and time.monotonic() > deadline:
+                break
+        else:
+            if failing:
+                failing = False
+                _say(run, "MLflow is back and has caught up.")
+                continue
+            if deadline:
+                return 0
+        if deadline:
+            time.sleep(INTERVAL_SECONDS)
+        elif select.select([sys.stdin], [], [], INTERVAL_SECONDS)[0]:
+            if not sys.stdin.buffer.read():  # no goodbye: the process died, and may hold its lock
+                time.sleep(0.2)
+            deadline = time.monotonic() + patience
+    return 1
+
+
+if __name__ == "__main__":
+    # Unloading MLflow takes half a second, which the run would wait for.
+    os._exit(mirror(Run(Path(sys.argv[1]), Path(sys.argv[2]))))

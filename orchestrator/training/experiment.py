@@ -1,0 +1,121 @@
+"""A run from start to end: create it, train, test the best checkpoint, and record how it ended."""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from orchestrator.config.schema import Config
+from orchestrator.config.stored import as_tree, as_yaml
+from orchestrator.errors import RunError, UserError
+from orchestrator.files import write_atomically
+from orchestrator.logs import log_to_file
+from orchestrator.policy.storage import read_policy
+from orchestrator.runs import folder
+from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.folder import Run
+from orchestrator.runs.provenance import provenance
+from orchestrator.scoring import Score, keep, score_set
+from orchestrator.signals import stop_requests
+from orchestrator.tracking.tracker import tracked
+from orchestrator.training.loop import DISK_ERRORS, Floors, Loop
+from orchestrator.training.progress import Progress
+from orchestrator.training.recorder import Recorder, by_set
+
+log = logging.getLogger(__name__)
+
+
+def create_run(config: Config, output_dir: Path, name: str | None, **facts: Any) -> Run:
+    stem = "-".join(config.choices.get(group, "") for group in ("env", "algo", "backend"))
+    files = {"config.yaml": as_yaml(as_tree(config))}
+    facts |= {"objective": config.env.objective, "provenance": provenance()}
+    return folder.create(output_dir, "runs", name or folder.dated(stem), files, bool(name), **facts)
+
+
+def conduct(run: Run, config: Config, floors: Floors = ()) -> dict[str, Score]:
+    """Take the run as far as it goes, from wherever it is. Returns its test scores."""
+    with contextlib.ExitStack() as stack:
+        stop = stack.enter_context(stop_requests())
+        stack.enter_context(run.lock())
+        stack.enter_context(log_to_file(run.folder / "log.txt"))
+        try:
+            Checkpoints(run.folder).to_resume()  # refuses before anything is changed
+            write_atomically(run.folder / "config.yaml", as_yaml(as_tree(config)))
+            run.update(status="running", error=None, test={})
+            stack.enter_context(tracked(run))
+            return _train_and_test(run, config, stop, floors)
+        except BaseException as error:
+            is_disk_full = isinstance(error, OSError) and error.errno in DISK_ERRORS
+            _record_failure(run, error)
+            if is_disk_full:
+                raise RunError(
+                    f"The disk is full ({error}). Earlier checkpoints are intact. Free some "
+                    f"space, then go on with: resume run={run.name}"
+                ) from error
+            raise
+
+
+def _record_failure(run: Run, error: BaseException) -> None:
+    is_known = isinstance(error, UserError | RunError)
+    log.error("%s", error, exc_info=not is_known, extra={"on_screen": False})
+    with contextlib.suppress(OSError):
+        if run.result()["status"] != "running":
+            return
+        if isinstance(error, KeyboardInterrupt):
+            run.update(status="stopped")
+        else:
+            run.update(
+                status="failed", error=f"{'' if is_known else type(error).__name__} {error}".strip()
+            )
+
+
+def _train_and_test(
+    run: Run, config: Config, stop: Callable[[], bool], floors: Floors
+) -> dict[str, Score]:
+    with (
+        contextlib.closing(Progress(config.train.steps, config.env.objective)) as progress,
+        contextlib.closing(Recorder(run, config, progress)) as recorder,
+    ):
+        try:
+            status = Loop(run, config, recorder, stop, floors).run()
+        finally:
+            from orchestrator.training.curve import draw_learning_curve
+
+            progress.close()
+            with contextlib.suppress(OSError):  # not to hide why training ended
+                draw_learning_curve(run.folder, config.env.objective)
+        steps = next((checkpoint.step for checkpoint in Checkpoints(run.folder).all()), 0)
+        scores, tested = (
+            _test(run, config) if status == "finished" and config.train.test else ({}, None)
+        )
+        test = {name: score.policy.means for name, score in scores.items()}
+        baselines = {
+            name: {rival: evaluation.means for rival, evaluation in score.baselines.items()}
+            for name, score in scores.items()
+        }
+        recorder.log(steps, by_set("test", test))
+        for name, rivals in baselines.items():
+            recorder.log(steps, by_set(f"baseline/{name}", rivals))
+        cases = {name: score.policy.fingerprint for name, score in scores.items()}
+        run.update(
+            status=status,
+            steps=steps,
+            seconds=recorder.seconds,
+            best=recorder.best,
+            test=test,
+            tested_step=tested,
+            baselines=baselines,
+            cases=cases,
+        )
+        return scores
+
+
+def _test(run: Run, config: Config) -> tuple[dict[str, Score], int]:
+    best = Checkpoints(run.folder).choose("best")
+    policy, scores = read_policy(best.folder), {}
+    log.info("Testing the best checkpoint, of step %s.", f"{best.step:,}")
+    for name, cases in config.env.cases("test", config.env.test_cases).items():
+        scores[name] = score_set(config, policy, name, cases, f"test_{folder.slug(name)}")
+        keep(config, scores[name], run.folder)
+    return scores, best.step

@@ -1,0 +1,142 @@
+"""The loop: step the trainer, log, validate, checkpoint, and decide when to stop."""
+
+import errno
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from statistics import fmean
+
+from orchestrator.config.schema import Config
+from orchestrator.config.stored import as_tree, as_yaml
+from orchestrator.errors import RunError, UserError
+from orchestrator.evaluation import evaluate
+from orchestrator.policy.policy import Policy
+from orchestrator.policy.storage import save_policy
+from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.folder import Run, Status
+from orchestrator.training.learner import Learner, random_state, set_random_state
+from orchestrator.training.recorder import Recorder
+
+log = logging.getLogger(__name__)
+CURVE_POINTS = 200
+Floors = Sequence[tuple[float, float]]
+"""For pruning: the least best validation score from each share of the run onwards."""
+DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class Loop:
+    def __init__(
+        self, run: Run, config: Config, recorder: Recorder, stop: Callable[[], bool], floors: Floors
+    ) -> None:
+        self._run, self._config, self._recorder = run, config, recorder
+        self._stop_requested, self._floors = stop, floors
+        self._checkpoints = Checkpoints(run.folder)
+        self._cases = config.env.cases("validation", config.env.validation_cases)
+        self._deadline = time.monotonic() + (config.train.time_limit or math.inf)
+
+    def run(self) -> Status:
+        """Train to the end, going back to the last checkpoint after a crash if that is allowed."""
+        crashed_at: list[int] = []
+        while True:
+            start = self._checkpoints.to_resume()
+            if start:
+                log.info("Going on from step %s.", f"{start.step:,}")
+            self._recorder.start(start)
+            # An exact replay of a crash that has come twice would bring it a third time.
+            repeats = len(crashed_at) > 1 and crashed_at[-1] == crashed_at[-2]
+            with closing(Learner(self._config, start, fresh_episodes=repeats)) as learner:
+                try:
+                    return self._train(learner)
+                except (UserError, RunError):
+                    raise
+                except Exception as error:
+                    self._check_weights(learner)
+                    crashed_at.append(learner.env.steps)
+                    is_disk_full = isinstance(error, OSError) and error.errno in DISK_ERRORS
+                    if is_disk_full or len(crashed_at) > self._config.train.max_failures:
+                        raise
+                    log.warning(
+                        "Training crashed (%s: %s). That is failure %s of the %s allowed.",
+                        *(type(error).__name__, error),
+                        *(len(crashed_at), self._config.train.max_failures),
+                    )
+
+    def _train(self, learner: Learner) -> Status:
+        env, train = learner.env, self._config.train
+        checkpoint_every = train.checkpoint_every or math.ceil(train.steps / 10)
+        log_every = math.ceil(train.steps / CURVE_POINTS)
+        verdict = self._verdict(env.steps)
+        while verdict is None:
+            before = env.steps
+            losses = learner.trainer.step()
+            _check_losses(losses, env.steps)
+            is_last = env.steps >= train.steps or time.monotonic() > self._deadline
+            if is_last or env.steps // log_every > before // log_every:
+                self._recorder.training(env.steps, env.report(), losses)
+            if is_last or env.steps // checkpoint_every > before // checkpoint_every:
+                self._checkpoint(learner, validate=True)
+                verdict = "finished" if is_last else self._verdict(env.steps)
+            elif self._stop_requested():
+                self._checkpoint(learner, validate=False)
+                verdict = "stopped"
+        return verdict
+
+    def _verdict(self, steps: int) -> Status | None:
+        """Why to stop at this checkpoint, if at all."""
+        train, best = self._config.train, self._recorder.best
+        if steps >= train.steps:
+            return "finished"
+        if best and train.target_score is not None and best["score"] >= train.target_score:
+            log.info("The validation score has reached train.target_score.")
+            return "finished"
+        floors = [floor for share, floor in self._floors if share <= steps / train.steps]
+        if best and floors and best["score"] < floors[-1]:
+            return "pruned"
+        return "stopped" if self._stop_requested() else None
+
+    def _checkpoint(self, learner: Learner, validate: bool) -> None:
+        policy, steps = self._check_weights(learner), learner.env.steps
+        facts = self._validate(policy) if validate else {}
+        # Points go to the disk first: a resume would not come by this step again.
+        self._recorder.validation(steps, facts)
+
+        def fill(folder: Path) -> None:
+            (folder / "config.yaml").write_text(as_yaml(as_tree(self._config)), "utf-8")
+            save_policy(policy, folder)
+            learner.save(folder)
+
+        self._checkpoints.write(steps, fill, {"seconds": self._recorder.seconds, **facts})
+        self._checkpoints.thin_out(self._config.train.keep_last)
+        self._run.update(steps=steps, seconds=self._recorder.seconds, best=self._recorder.best)
+
+    def _validate(self, policy: Policy) -> dict[str, object]:
+        task, state = self._config.env, random_state()
+        sets = {name: evaluate(task, policy, c, name).means for name, c in self._cases.items()}
+        set_random_state(state)  # an env may draw from it, and training must not notice
+        return {
+            "score": fmean(metrics[task.objective] for metrics in sets.values()),
+            "return": fmean(metrics["return"] for metrics in sets.values()),
+            "validation": sets,
+        }
+
+    def _check_weights(self, learner: Learner) -> Policy:
+        policy = learner.policy()
+        if not policy.network.is_finite():
+            raise _diverged("A weight of the network is NaN or infinite", learner.env.steps)
+        return policy
+
+
+def _check_losses(losses: Mapping[str, float], steps: int) -> None:
+    for name, value in losses.items():
+        if not math.isfinite(value):
+            raise _diverged(f"loss/{name} is {'NaN' if math.isnan(value) else value}", steps)
+
+
+def _diverged(what: str, steps: int) -> RunError:
+    return RunError(
+        f"{what} at step {steps:,}, so training stops. Earlier checkpoints are kept. Try a lower "
+        "algo.learning_rate, or normalise observations and rewards under env.wrappers."
+    )

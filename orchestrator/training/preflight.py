@@ -1,0 +1,109 @@
+"""Everything that can be refused before a run is created."""
+
+import copy
+import logging
+import math
+from pathlib import Path
+
+from orchestrator import plugins
+from orchestrator.algorithms import OffPolicy
+from orchestrator.backend import Backend, Spaces
+from orchestrator.config.compose import component
+from orchestrator.config.schema import Config
+from orchestrator.config.typed import TARGET, locate
+from orchestrator.errors import UserError, require, unknown
+
+log = logging.getLogger(__name__)
+
+
+def support() -> dict[str, type[Backend]]:
+    """Each installed backend's class, by its name."""
+    names = plugins.catalogue()["backend"]
+    return {name: locate(component("backend", name)[TARGET]) for name in names}
+
+
+def preflight(config: Config, output_dir: Path | None = None) -> None:
+    """`output_dir` is where a new run's `train.init_from` is looked for."""
+    if config.algo.name not in config.backend.algorithms:
+        raise _impossible(config, None)
+    if config.train.tensorboard:
+        require("tensorboardX", "tensorboard", "train.tensorboard")
+    plugins.manager().hook.orchestrator_check(config=config)
+    spaces = _try_env(config)
+    kind = type(spaces.action).__name__
+    if kind not in config.backend.algorithms[config.algo.name]:
+        raise _impossible(config, kind)
+    _check_memory(config, spaces)
+    config.backend.check(config, spaces)
+    if config.train.init_from and output_dir:
+        from orchestrator.training.warm_start import settle_source
+
+        settle_source(config, spaces, output_dir)
+
+
+def _impossible(config: Config, kind: str | None) -> UserError:
+    algo, backend = config.algo.name, config.choices.get("backend", "this backend")
+    if kind is None:
+        others = [f"backend={name}" for name, cls in support().items() if algo in cls.algorithms]
+        fixes = [f"algo={name}" for name in config.backend.algorithms]
+        return UserError(
+            f"backend={backend} has no algo={algo}. Use {' or '.join(others) or 'another backend'}"
+            f", or keep the backend with {', '.join(fixes)}."
+        )
+    pairs = [
+        f"backend={name} with algo={'|'.join(fitting)}"
+        for name, cls in support().items()
+        if (fitting := [a for a, kinds in cls.algorithms.items() if kind in kinds])
+    ]
+    takes = " or ".join(config.backend.algorithms[algo])
+    return UserError(
+        f"algo={algo} takes {takes} actions, and this env's are {kind}. These work: "
+        f"{'; '.join(pairs)}."
+    )
+
+
+def _try_env(config: Config) -> Spaces:
+    from orchestrator.envs.checker import check_env
+    from orchestrator.envs.spaces import action_layout, backend_spaces, observation_layout
+    from orchestrator.evaluation import outcomes_of_rule
+    from orchestrator.policy.preprocessing import Moments, Preprocessing
+
+    task = config.env
+    findings = check_env(task, steps=50, seconds=0.5)
+    if findings.fatal:
+        raise UserError(findings.fatal)
+    # Otherwise training says it, once.
+    if (outside := findings.faults.pop("bounds", None)) and task.out_of_bounds == "stop":
+        raise UserError(outside)
+    for fault in findings.faults.values():
+        log.warning("%s", fault)
+    for key in set(task.log_info) - findings.info_keys:
+        seen = ", ".join(sorted(findings.info_keys)) or "nothing"
+        log.warning("env.log_info names '%s'; in its first steps the info had %s.", key, seen)
+    if task.objective not in ("return", type(task).objective):
+        actions, cases = findings.action_space, next(iter(task.cases("train", 1).values()))
+        (outcome,) = outcomes_of_rule(copy.copy(task), lambda _: [actions.sample()], cases)
+        if task.objective not in outcome.metrics:
+            raise unknown("env.objective", task.objective, outcome.metrics)
+    moments = Moments.empty(()) if task.wrappers.normalize_observation else None
+    layout = observation_layout(findings.observation_space)
+    preprocessing = Preprocessing(layout, task.wrappers.frame_stack, moments)
+    return backend_spaces(preprocessing, action_layout(findings.action_space))
+
+
+def _check_memory(config: Config, spaces: Spaces) -> None:
+    import psutil
+
+    algo = config.algo
+    observation_bytes = math.prod(spaces.observation.shape) * spaces.observation.dtype.itemsize
+    if isinstance(algo, OffPolicy):
+        key, rows = f"algo.buffer_size={algo.buffer_size}", 2 * algo.buffer_size
+    else:
+        key = f"algo.rollout_steps={algo.rollout_steps} with env.num_envs={config.env.num_envs}"
+        rows = 2 * algo.rollout_steps * config.env.num_envs
+    needed, memory = rows * (observation_bytes + 16), psutil.virtual_memory().total
+    if needed > memory:
+        raise UserError(
+            f"{key} needs about {needed / 1e9:,.0f} GB, and the limit is this machine's "
+            f"{memory / 1e9:,.0f} GB. Lower it, or make the observations smaller."
+        )

@@ -1,0 +1,110 @@
+"""Score a run's policy, beside the env's baselines.
+
+python -m orchestrator evaluate run=latest simulator=ngspice set=autockt out=cases.csv
+
+run=RUN          latest (the default), a name, a folder or an MLflow id
+checkpoint=      best (the default), last or a step
+set=NAME         one set of test cases; by default all
+cases=FILE       your own cases
+count=N          the first N cases of each set
+horizon=N        steps allowed in an episode
+out=FILE.csv     a row per case
+simulator=NAME, env.KEY=, output_dir=DIR
+"""
+
+import contextlib
+import hashlib
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from orchestrator.errors import unknown
+from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.folder import find, slug
+from orchestrator.runs.journal import Journal
+from orchestrator.runs.loading import load_config
+from orchestrator.task import MAX_CASES, Case, Task
+from orchestrator.tracking.location import store_name
+from orchestrator.tracking.tracker import tracked
+from orchestrator.verbs.options import PolicyOptions, changes_env, check_out, read_options
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class EvaluateOptions(PolicyOptions):
+    set: str | None = None
+    cases: Path | None = None
+    count: Annotated[int, Field(ge=1, le=MAX_CASES)] | None = None
+    horizon: Annotated[int, Field(ge=1)] | None = None
+    out: Path | None = None
+
+
+def main(words: Sequence[str]) -> int:
+    options, overrides = read_options(EvaluateOptions, words, changes_env)
+    if options.horizon:
+        overrides.append(f"env.wrappers.max_episode_steps={options.horizon}")
+    run = find(options.run, options.output_dir)
+    config = load_config(run, overrides)
+    checkpoint = Checkpoints(run.folder).choose(options.checkpoint)
+    if options.out:
+        check_out(options.out, [".csv"])
+    sets = _chosen_cases(config.env, options)
+
+    from orchestrator.envs.fit import check_fit
+    from orchestrator.evaluation import write_rows
+    from orchestrator.policy.storage import read_policy
+    from orchestrator.scoring import keep, print_scores, score_set
+
+    policy, scores = read_policy(checkpoint.folder), {}
+    check_fit(policy, config.env)
+    is_writable = os.access(run.folder, os.W_OK)
+    # Scoring someone else's run does not copy it into this store.
+    is_tracked = is_writable and run.tracking().get("store") == store_name()
+    with (
+        tracked(run)
+        if is_tracked and run.folder.parent.name == "runs"
+        else contextlib.nullcontext()
+    ):
+        for name, cases in sets.items():
+            label = _label(name, checkpoint.step, config.choices.get("simulator"), cases, overrides)
+            score = scores[name] = score_set(config, policy, name, cases, label)
+            if is_writable:
+                keep(config, score, run.folder)
+                metrics = {f"evaluate/{label}/{key}": x for key, x in score.policy.means.items()}
+                Journal(run.folder).log(checkpoint.step, checkpoint.manifest()["seconds"], metrics)
+        print(f"{run.name}, checkpoint {checkpoint.step}\n")
+        print_scores(scores, config.env.objective)
+        if options.out:
+            rows = [
+                {**row, "set": name} if len(scores) > 1 else row
+                for name, score in scores.items()
+                for row in score.policy.rows
+            ]
+            write_rows(options.out, rows)
+            print(f"\nWrote {len(rows):,} cases to {options.out}")
+    return 0
+
+
+def _chosen_cases(task: Task, options: EvaluateOptions) -> dict[str, list[Case]]:
+    if options.cases:
+        return {options.set or options.cases.stem: task.read_cases(options.cases)[: options.count]}
+    sets = task.cases("test", options.count or task.test_cases)
+    if options.set is None:
+        return sets
+    if options.set not in sets:
+        raise unknown("set", options.set, sets)
+    return {options.set: sets[options.set]}
+
+
+def _label(
+    name: str, step: int, simulator: str | None, cases: Sequence[Case], overrides: Sequence[str]
+) -> str:
+    """One evaluation never takes the place of another that differs from it."""
+    digest = hashlib.sha256(repr((cases, sorted(overrides))).encode()).hexdigest()[:6]
+    return "_".join(filter(None, [slug(name), str(step), simulator, digest]))

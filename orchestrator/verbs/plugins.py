@@ -1,0 +1,34 @@
+"""List the plugins, their configs, and which algorithm runs on which backend and action space.
+
+python -m orchestrator plugins
+"""
+
+from collections.abc import Sequence
+
+from orchestrator import plugins
+from orchestrator.terminal import print_table
+from orchestrator.training.preflight import support
+from orchestrator.verbs.options import Options, read_options
+
+
+def main(words: Sequence[str]) -> int:
+    read_options(Options, words)
+    rows = []
+    for plugin in [plugins.CORE, *(name for name, _ in plugins.manager().list_name_plugin())]:
+        brought = [
+            f"{group}={'|'.join(own)}"
+            for group, names in plugins.catalogue().items()
+            if (own := [name for name, owner in names.items() if owner == plugin])
+        ]
+        rows += [[plugin if not line else "", text] for line, text in enumerate(brought or ["-"])]
+    print_table(["plugin", "configs"], rows)
+    backends = support()
+    print()
+    print_table(
+        ["algo", *(f"backend={name}" for name in backends)],
+        (
+            [algo, *(", ".join(cls.algorithms.get(algo, "-")) for cls in backends.values())]
+            for algo in plugins.catalogue()["algo"]
+        ),
+    )
+    return 0

@@ -1,0 +1,2 @@
+_target_: orchestrator_gym.task.GymTask
+id: CartPole-v1

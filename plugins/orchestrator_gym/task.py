@@ -1,0 +1,81 @@
+"""A Gymnasium env by its id, or a class of the user's own."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from orchestrator import Task, UserError
+from orchestrator.config.typed import locate
+from orchestrator.errors import unknown
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+
+
+@dataclass
+class GymTask(Task):
+    """Observation, action, reward and end are the env's own. A case is a seed."""
+
+    id: str = ""
+    """A registered id (`Pendulum-v1`, `module:Name-v0`), or a class as `module:MyEnv`."""
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.id:
+            raise UserError("env=gym needs an id, as in env.id=Pendulum-v1 or my_module:MyEnv.")
+
+    def make_env(self, copies: int) -> gym.Env[Any, Any]:
+        import gymnasium as gym
+
+        if self.simulator is not None:
+            raise UserError(f"{self.id} runs by itself and takes no simulator. Leave that out.")
+        module, _, name = self.id.rpartition(":")
+        if module:
+            locate(f"{module}:__name__")  # importing it may register the id
+        try:
+            if module and name not in gym.registry:
+                return self._construct(locate(self.id))
+            return self._make(name)
+        except (ImportError, gym.error.DependencyNotInstalled) as error:
+            raise UserError(f"env.id={self.id} needs a package that is missing: {error}") from error
+
+    def _make(self, name: str) -> gym.Env[Any, Any]:
+        import gymnasium as gym
+
+        if name not in gym.registry:
+            raise unknown("env.id", name, gym.registry)
+        # The core has a checker of its own, which says more and says it once.
+        settings = {"disable_env_checker": True, **self._render_mode(), **self.kwargs}
+        if self.wrappers.max_episode_steps:
+            settings["max_episode_steps"] = self.wrappers.max_episode_steps
+        try:
+            return gym.make(name, **settings)
+        except TypeError as error:
+            if "unexpected keyword argument" not in str(error):
+                raise
+            reason = str(error).partition(" was raised from")[0]
+            raise UserError(f"env.kwargs={self.kwargs} does not fit {name}: {reason}.") from error
+
+    def _construct(self, maker: Any) -> gym.Env[Any, Any]:
+        import gymnasium as gym
+
+        if not callable(maker):
+            raise UserError(f"env.id={self.id} is neither a class nor a function.")
+        parameters = inspect.signature(maker).parameters
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        for key in self.kwargs:
+            if key not in parameters and not takes_any:
+                raise unknown("key", f"env.kwargs.{key}", (f"env.kwargs.{p}" for p in parameters))
+        rendering = self._render_mode() if "render_mode" in parameters or takes_any else {}
+        env = maker(**rendering | self.kwargs)
+        if not isinstance(env, gym.Env):
+            raise UserError(
+                f"env.id={self.id} gave a {type(env).__name__}, which must be a subclass of "
+                "gymnasium.Env. For a class of the old Gym, write `import gymnasium as gym`."
+            )
+        return env
+
+    def _render_mode(self) -> dict[str, Any]:
+        return {"render_mode": "rgb_array"} if self.renders else {}

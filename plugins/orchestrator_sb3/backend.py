@@ -1,0 +1,47 @@
+"""`backend=sb3`: what it runs and what it refuses."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from orchestrator import Backend, Config, Job, Spaces, Trainer, UserError
+from orchestrator.algorithms import PPO
+from orchestrator.backend import ActionKind
+
+
+@dataclass
+class StableBaselines3(Backend):
+    algorithms: ClassVar[Mapping[str, tuple[ActionKind, ...]]] = {
+        "ppo": ("Discrete", "MultiDiscrete", "Box"),
+        "a2c": ("Discrete", "MultiDiscrete", "Box"),
+        "dqn": ("Discrete",),
+        "sac": ("Box",),
+        "td3": ("Box",),
+    }
+
+    workers: int = 0
+    address: str | None = None
+
+    def check(self, config: Config, spaces: Spaces) -> None:
+        if self.workers or self.address:
+            raise UserError(
+                "backend.workers and backend.address are for Ray, and backend=sb3 samples in one "
+                "process. Use backend=rllib, or env.workers=N to step the envs in N processes."
+            )
+        if isinstance(config.algo, PPO):
+            if config.algo.kl_penalty_target is not None:
+                raise UserError(
+                    "algo.kl_penalty_target: backend=sb3 has no KL penalty. Use backend=rllib, or "
+                    "algo.kl_stop to end an update early."
+                )
+            if config.algo.rollout_steps * config.env.num_envs < 2:
+                raise UserError("PPO needs algo.rollout_steps times env.num_envs to be at least 2.")
+        if self.options or config.device == "cuda":
+            from orchestrator_sb3.settings import check_options
+
+            check_options(config, spaces)
+
+    def build(self, job: Job) -> Trainer:
+        from orchestrator_sb3.trainer import Sb3Trainer
+
+        return Sb3Trainer(job)

@@ -1,0 +1,1 @@
+_target_: orchestrator_sb3.backend.StableBaselines3

@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+# `env.id=sample_envs:Name` must import in the tests and in every process that they start.
+SUPPORT = str(Path(__file__).with_name("support"))
+sys.path.insert(0, SUPPORT)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [SUPPORT, os.environ.get("PYTHONPATH")]))
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+for variable in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS"):
+    os.environ.pop(variable, None)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, in an empty working folder. Gives code, stdout, stderr."""
+    from orchestrator.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, code=0):
+        capsys.readouterr()
+        returned = main([str(word) for word in words])
+        said = capsys.readouterr()
+        assert returned == code, said.out + said.err
+        return subprocess.CompletedProcess(words, returned, said.out, said.err)
+
+    return run
+
+
+@pytest.fixture
+def untracked(monkeypatch):
+    """For tests of something else than tracking: saves the seconds that MLflow takes to start."""
+    from contextlib import nullcontext
+
+    for module in ("training.experiment", "verbs.evaluate"):
+        monkeypatch.setattr(f"orchestrator.{module}.tracked", lambda run: nullcontext())
