@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from orchestrator.algorithms import Algorithm
 from orchestrator.backend import GROUP, Backend, Job, Spaces, Trainer
 from orchestrator.config.schema import Config
 from orchestrator.errors import UserError
@@ -27,6 +28,7 @@ _LATE = {
 }
 __all__ = [
     "GROUP",
+    "Algorithm",
     "Backend",
     "Case",
     "Config",

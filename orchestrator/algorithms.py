@@ -70,6 +70,7 @@ class IMPALA(ActorCritic):
 class APPO(IMPALA):
     name = "appo"
     clip_range: Schedule = 0.4
+    epochs: Count = 2
 
 
 @dataclass

@@ -171,7 +171,8 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
 
     def policy(self, network: Network) -> Policy:
         """The network with this env's preprocessing, frozen as it is now."""
-        return Policy(copy.copy(self._preprocessing), network, self._action_layout)
+        preprocessing = copy.copy(self._preprocessing)
+        return Policy(preprocessing, network, self._action_layout, self._rewards.moments)
 
     def snapshot(self) -> bytes:
         """The state for `restore`, with the running episodes if the env can be pickled."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from orchestrator.policy.layout import ActionDecoder, Array, Layout, parts
 from orchestrator.policy.network import Network, runner
-from orchestrator.policy.preprocessing import Preprocessing
+from orchestrator.policy.preprocessing import Moments, Preprocessing
 
 Rngs = Sequence[np.random.Generator]
 
@@ -25,7 +25,15 @@ class Decision(NamedTuple):
 
 
 class Policy:
-    def __init__(self, preprocessing: Preprocessing, network: Network, actions: Layout) -> None:
+    def __init__(
+        self,
+        preprocessing: Preprocessing,
+        network: Network,
+        actions: Layout,
+        reward_moments: Moments | None = None,
+    ) -> None:
+        self.reward_moments = reward_moments
+        """Of the discounted return, if rewards were normalised: the scale that values are in."""
         self.preprocessing, self.network, self.action_layout = preprocessing, network, actions
         self._decode = ActionDecoder(actions)
         self._torso, self._outputs = runner(network.actor[:-1]), runner(network.actor[-1:])

@@ -15,7 +15,7 @@ FORMAT = 1
 
 
 def save_policy(policy: Policy, folder: Path) -> None:
-    network, moments = policy.network, policy.preprocessing.moments
+    network = policy.network
     layers = dict(network.named_layers())
     description = {
         "format": FORMAT,
@@ -26,8 +26,10 @@ def save_policy(policy: Policy, folder: Path) -> None:
         "layers": {k: {"activation": x.activation, "stride": x.stride} for k, x in layers.items()},
     }
     arrays: dict[str, Any] = {"description": np.frombuffer(json.dumps(description).encode(), "u1")}
-    if moments is not None:
-        arrays |= {"count": moments.count, "mean": moments.mean, "variance": moments.variance}
+    statistics = {"observations": policy.preprocessing.moments, "returns": policy.reward_moments}
+    for name, moments in statistics.items():
+        if moments is not None:
+            arrays |= {f"{name}.{key}": value for key, value in vars(moments).items()}
     if is_convolutional(network.actor):
         from orchestrator.policy.onnx_graph import network_model
 
@@ -54,8 +56,13 @@ def read_policy(folder: Path) -> Policy:
         stacks[name.partition(".")[0]].append(layer)
     log_std = next(iter(stacks["log_std"]), None)
     network = Network(description["head"], stacks["actor"], stacks["critic"], log_std)
-    moments = None
-    if "mean" in arrays:
-        moments = Moments(float(arrays["count"]), arrays["mean"], arrays["variance"])
+    moments = _moments(arrays, "observations")
     preprocessing = Preprocessing(description["observation"], description["frame_stack"], moments)
-    return Policy(preprocessing, network, description["action"])
+    return Policy(preprocessing, network, description["action"], _moments(arrays, "returns"))
+
+
+def _moments(arrays: dict[str, Any], name: str) -> Moments | None:
+    if f"{name}.mean" not in arrays:
+        return None
+    count, mean, variance = (arrays[f"{name}.{key}"] for key in ("count", "mean", "variance"))
+    return Moments(float(count), mean, variance)

@@ -35,7 +35,8 @@ class Learner:
         if config.train.init_from:
             policy = load_policy(config.train.init_from)
             initial = policy.network
-            self.env.statistics = policy.preprocessing.moments, self.env.statistics[1]
+            returns = self.env.statistics[1] and (policy.reward_moments or self.env.statistics[1])
+            self.env.statistics = policy.preprocessing.moments, returns
         usual = min(cores(), 4) if is_large(config, self.env.spaces) else 1
         self._threads = config.backend.threads or usual
         self.trainer = config.backend.build(Job(config, self.env, self._threads, initial))
