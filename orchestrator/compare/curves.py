@@ -1,0 +1,50 @@
+"""A group's learning curve: its seeds' journals on one grid, with a band."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from orchestrator.compare.statistics import band
+from orchestrator.errors import UserError
+from orchestrator.policy.layout import Array
+from orchestrator.runs.folder import Run
+from orchestrator.runs.journal import Point, read_points
+
+Axis = Literal["step", "seconds"]
+GRID = 60
+MAX_SEEDS = 30
+"""Of each group. Reading journals is what takes the time, and more would barely move a band."""
+
+
+class Curve(NamedTuple):
+    x: Array
+    centre: Array
+    low: Array
+    high: Array
+
+
+def read_journals(runs: Sequence[Run]) -> list[list[Point]]:
+    journals = []
+    for run in runs[:MAX_SEEDS]:
+        with contextlib.suppress(UserError, OSError):
+            journals.append(read_points(run.folder)[0])
+    return journals
+
+
+def curve(journals: Sequence[Sequence[Point]], key: str, axis: Axis) -> Curve | None:
+    """Over the stretch that every seed covers, so that no part of it rests on the lucky ones."""
+    seeds = []
+    for points in journals:
+        pairs = np.array([(p[axis], p["metrics"][key]) for p in points if key in p["metrics"]])
+        if len(pairs) and len(pairs := pairs[np.isfinite(pairs[:, 1])]):
+            seeds.append(pairs[pairs[:, 0].argsort(kind="stable")].T)
+    if not seeds:
+        return None
+    first, last = max(x[0] for x, _ in seeds), min(x[-1] for x, _ in seeds)
+    if first >= last:  # as with one validation each: a point at their usual place
+        grid = np.median([x[-1] for x, _ in seeds], keepdims=True)
+        return Curve(grid, *band(np.array([y[-1:] for _, y in seeds])))
+    grid = np.linspace(first, last, GRID)
+    return Curve(grid, *band(np.array([np.interp(grid, x, y) for x, y in seeds])))

@@ -1,0 +1,181 @@
+"""Ranks groups by one metric on one set of cases, and says what makes a ranking doubtful."""
+
+import dataclasses
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from orchestrator.compare.groups import Field, Group, Settings, Surveyed, differing, gather, some
+from orchestrator.compare.statistics import Estimate, chance_above, interquartile_mean
+from orchestrator.errors import unknown
+from orchestrator.runs.folder import Run
+from orchestrator.task import Task
+
+ENOUGH_SEEDS = 5
+Scored = tuple[Run, dict[str, Any], float]
+_CORE_ENV_KEYS = {field.name for field in dataclasses.fields(Task)}
+_WRAPPERS_THAT_CHANGE_THE_GAME = ("max_episode_steps", "sticky_actions", "custom")
+
+
+@dataclass(frozen=True)
+class Question:
+    metric: str | None = None
+    """By default each run's objective."""
+    set_name: str | None = None
+    lower_is_better: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One group in a ranking."""
+
+    name: str
+    runs: Sequence[Run]
+    scores: Sequence[float]
+    score: Estimate
+    steps: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    env: str
+    split: str
+    """`test`, or `validation` for runs that were not tested, as those of a search."""
+    set_name: str
+    metric: str
+    lower_is_better: bool
+    entries: Sequence[Entry]
+    """Best first."""
+    baselines: Mapping[str, float]
+    usual: Settings
+
+    @property
+    def title(self) -> str:
+        split = "test" if self.split == "test" else "best validation"
+        where = "" if self.set_name == "default" else f" on {self.set_name}"
+        order = ", lower is better" if self.lower_is_better else ""
+        return f"{self.env}: {split} {self.metric}{where}{order}"
+
+    def beats(self, one: Entry, other: Entry) -> Estimate:
+        higher, lower = (other, one) if self.lower_is_better else (one, other)
+        return chance_above(higher.scores, lower.scores)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rankings: Sequence[Ranking]
+    warnings: Sequence[str]
+
+
+def compare(surveyed: Surveyed, question: Question) -> Comparison:
+    warnings: list[str] = []
+    fields = gather(surveyed, warnings)
+    _check_question(fields, question)
+    rankings = [ranking for field in fields for ranking in _rank(field, question, warnings)]
+    # Test scores come first, as they are the ones to report.
+    rankings.sort(key=lambda ranking: ranking.split != "test")
+    return Comparison(rankings, list(dict.fromkeys(warnings)))
+
+
+def _sets(result: dict[str, Any]) -> tuple[str, Mapping[str, Mapping[str, float]]]:
+    if result["test"]:
+        return "test", result["test"]
+    return "validation", (result.get("best") or {}).get("validation", {})
+
+
+def _check_question(fields: Sequence[Field], question: Question) -> None:
+    scored = [_sets(r)[1] for field in fields for g in field.groups for _, r in g.seeds.values()]
+    set_names = {name for sets in scored for name in sets}
+    metrics = {name for sets in scored for means in sets.values() for name in means}
+    if set_names and question.set_name and question.set_name not in set_names:
+        raise unknown("set", question.set_name, set_names)
+    if metrics and question.metric and question.metric not in metrics:
+        raise unknown("metric", question.metric, metrics)
+
+
+def _rank(field: Field, question: Question, warnings: list[str]) -> Iterator[Ranking]:
+    tables: defaultdict[tuple[str, str, str], dict[int, list[Scored]]] = defaultdict(dict)
+    unscored = []
+    for number, group in enumerate(field.groups):
+        for run, result in group.seeds.values():
+            (split, sets), metric = _sets(result), question.metric or result["objective"]
+            wanted = [question.set_name] if question.set_name else list(sets)
+            scores = {name: sets.get(name, {}).get(metric, math.nan) for name in wanted}
+            if not scores or not all(map(math.isfinite, scores.values())):
+                unscored.append(run.name)
+            for name, score in scores.items():
+                if math.isfinite(score):
+                    tables[split, name, metric].setdefault(number, []).append((run, result, score))
+    if unscored:
+        warnings.append(f"Left out, the score is missing or not finite: {some(unscored)}.")
+    for (split, set_name, metric), table in tables.items():
+        groups = [field.groups[number] for number in table]
+        entries = [_entry(g.name, scored) for g, scored in zip(groups, table.values(), strict=True)]
+        lower = question.lower_is_better
+        entries.sort(key=lambda entry: entry.score.value, reverse=not lower)
+        results = [(run, result) for scored in table.values() for run, result, _ in scored]
+        baselines = _baselines(results, set_name, metric)
+        ranking = Ranking(
+            field.env, split, set_name, metric, lower, entries, baselines, field.usual
+        )
+        warnings += _doubts(ranking, groups, results)
+        yield ranking
+
+
+def _entry(name: str, scored: Sequence[Scored]) -> Entry:
+    runs, results, scores = zip(*scored, strict=True)
+    steps, seconds = np.median([(result["steps"], result["seconds"]) for result in results], 0)
+    return Entry(name, runs, scores, interquartile_mean(scores), float(steps), float(seconds))
+
+
+def _baselines(results: Surveyed, set_name: str, metric: str) -> dict[str, float]:
+    seen = defaultdict(list)
+    for _, result in results:
+        for name, means in result.get("baselines", {}).get(set_name, {}).items():
+            if metric in means:
+                seen[name].append(means[metric])
+    return {name: fmean(values) for name, values in seen.items()}
+
+
+def _doubts(ranking: Ranking, groups: Sequence[Group], results: Surveyed) -> Iterator[str]:
+    if few := [entry for entry in ranking.entries if len(entry.scores) < ENOUGH_SEEDS]:
+        counted = some((f"{entry.name} ({len(entry.scores)})" for entry in few), most=3)
+        yield (
+            f"{ranking.env}: too few seeds in {counted}. With under {ENOUGH_SEEDS}, an interval is "
+            "narrower than it should be."
+        )
+    cases = {run.name: result.get("cases", {}).get(ranking.set_name) for run, result in results}
+    commonest = Counter(cases.values()).most_common(1)[0][0]
+    if odd := [name for name, fingerprint in cases.items() if fingerprint != commonest]:
+        yield (
+            f"{ranking.title}: runs were scored on different cases, so their scores do not "
+            f"compare exactly. Unlike the rest: {some(odd)}."
+        )
+    keys = differing(groups)
+    if ranking.split == "validation":
+        yield (
+            f"{ranking.env}: runs without test scores are ranked by their best validation score. "
+            "That score also chose the checkpoint, so it is optimistic."
+        )
+        if "env.validation_cases" in keys:
+            yield f"{ranking.title}: runs were scored on different cases (env.validation_cases)."
+    if "simulator" in keys:
+        keys = [key for key in keys if not key.startswith("simulator.")]
+    if changed := [key for key in keys if _changes_the_problem(key)]:
+        yield (
+            f"{ranking.env}: groups differ in {some(changed)}. That may change the problem, and "
+            "not only how it is learnt."
+        )
+
+
+def _changes_the_problem(key: str) -> bool:
+    section, *rest = key.split(".")
+    if section != "env" or not rest:
+        return section == "simulator"
+    return rest[0] not in _CORE_ENV_KEYS or rest[-1] in _WRAPPERS_THAT_CHANGE_THE_GAME

@@ -1,0 +1,150 @@
+"""A comparison as a terminal table, as CSV and as one HTML page that needs nothing else."""
+
+import base64
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from orchestrator.compare.curves import MAX_SEEDS
+from orchestrator.compare.groups import Surveyed
+from orchestrator.compare.rankings import Comparison, Question, Ranking, compare
+from orchestrator.compare.statistics import Estimate
+from orchestrator.files import write_atomically
+from orchestrator.runs.folder import Run, survey
+from orchestrator.terminal import number, print_table
+
+log = logging.getLogger(__name__)
+FORMAT = 1
+FILES = ("report.html", "compare.csv")
+PRINTED_GROUPS = 20
+DRAWN_RANKINGS = 4
+# Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+HEADER = ("", "group", "seeds", "IQM", "95 % interval", "P(1 beats it)", "steps", "seconds")
+Chances = Sequence[Estimate | None]
+"""For each group of a ranking, the probability that the first beats it."""
+
+
+def children(sweep: Run, surveyed: Surveyed) -> Surveyed:
+    uid = sweep.result()["uid"]
+    return [(run, result) for run, result in surveyed if result.get("parent") == uid]
+
+
+def report_sweep(sweep: Run) -> None:
+    """Print the table of a sweep's finished runs, and write both files into its folder."""
+    comparison = compare(children(sweep, survey(sweep.output_dir)), Question())
+    if comparison.rankings:
+        report(comparison, sweep.name, [sweep.folder / name for name in FILES])
+
+
+def report(comparison: Comparison, title: str, paths: Sequence[Path]) -> None:
+    """Each path ends in .html or .csv."""
+    tables = [(ranking, _chances(ranking)) for ranking in comparison.rankings]
+    for path in paths:
+        if path.suffix.lower() == ".csv":
+            from orchestrator.evaluation import write_rows
+
+            write_rows(path, [row for table in tables for row in _records(*table)])
+        else:
+            write_atomically(path, _page(title, tables, comparison.warnings))
+    for ranking, chances in tables:
+        print(f"{ranking.title}\n")
+        print_table(HEADER, _cells(ranking, chances)[:PRINTED_GROUPS])
+        if len(ranking.entries) > PRINTED_GROUPS:
+            print(f"The best {PRINTED_GROUPS} of {len(ranking.entries):,}. The files have all.")
+        print(*_footnotes(ranking), "", sep="\n")
+    print(f"Wrote {' and '.join(map(str, paths))}", flush=True)
+    for warning in comparison.warnings:
+        log.warning("%s", warning)
+
+
+def _chances(ranking: Ranking) -> Chances:
+    best, *others = ranking.entries
+    return [None, *(ranking.beats(best, entry) for entry in others)]
+
+
+def _interval(estimate: Estimate) -> str:
+    if math.isnan(estimate.low):
+        return "-"
+    return f"{number(estimate.low)} to {number(estimate.high)}"
+
+
+def _chance(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "-"
+    ends = "" if math.isnan(estimate.low) else f" ({estimate.low:.2f} to {estimate.high:.2f})"
+    return f"{estimate.value:.2f}{ends}"
+
+
+def _cells(ranking: Ranking, chances: Chances) -> list[list[str]]:
+    return [
+        [
+            *(str(rank), entry.name, str(len(entry.scores))),
+            *(number(entry.score.value), _interval(entry.score), _chance(chance)),
+            *(f"{entry.steps:,.0f}", number(round(entry.seconds, 1))),
+        ]
+        for rank, (entry, chance) in enumerate(zip(ranking.entries, chances, strict=True), 1)
+    ]
+
+
+def _footnotes(ranking: Ranking) -> list[str]:
+    notes = {
+        "Baselines": [f"{k.replace('_', ' ')} {number(x)}" for k, x in ranking.baselines.items()],
+        "Unless a name says otherwise": [f"{key}={x}" for key, x in ranking.usual.items()],
+    }
+    return [f"{label}: {', '.join(items)}" for label, items in notes.items() if items]
+
+
+def _records(ranking: Ranking, chances: Chances) -> list[dict[str, Any]]:
+    def columns(name: str, estimate: Estimate | None) -> dict[str, float | None]:
+        values = [None if math.isnan(x) else x for x in estimate or [math.nan] * 3]
+        return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+
+    return [
+        {
+            "env": ranking.env,
+            "split": ranking.split,
+            "set": ranking.set_name,
+            "metric": ranking.metric,
+            "rank": rank,
+            "group": entry.name,
+            "seeds": len(entry.scores),
+            **columns("iqm", entry.score),
+            **columns("p_best_beats", chance),
+            "steps": entry.steps,
+            "seconds": entry.seconds,
+            "runs": " ".join(run.name for run in entry.runs),
+            "format": FORMAT,
+        }
+        for rank, (entry, chance) in enumerate(zip(ranking.entries, chances, strict=True), 1)
+    ]
+
+
+def _page(title: str, tables: Sequence[tuple[Ranking, Chances]], warnings: Sequence[str]) -> str:
+    from jinja2 import Environment, StrictUndefined
+
+    from orchestrator.compare.figures import draw
+
+    sections = []
+    for place, (ranking, chances) in enumerate(tables):
+        drawn = ranking.entries[: len(COLOURS)] if place < DRAWN_RANKINGS else []
+        pairs = [[None if a is b else ranking.beats(a, b) for b in drawn] for a in drawn]
+        sections.append(
+            {
+                "title": ranking.title,
+                "rows": _cells(ranking, chances),
+                "footnotes": _footnotes(ranking),
+                "drawn": len(drawn),
+                "picture": drawn and base64.b64encode(draw(ranking, COLOURS)).decode(),
+                "has_more_seeds": any(len(entry.runs) > MAX_SEEDS for entry in drawn),
+                "pairs": [list(map(_chance, row)) for row in pairs],
+            }
+        )
+    template = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    ).from_string(Path(__file__).with_name("report.html.jinja").read_text("utf-8"))
+    limits = {"max_seeds": MAX_SEEDS, "drawn_rankings": DRAWN_RANKINGS}
+    look = {"format": FORMAT, "header": HEADER, "colours": COLOURS}
+    return template.render(title=title, sections=sections, warnings=warnings, **limits, **look)
