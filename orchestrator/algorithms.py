@@ -84,8 +84,8 @@ class OffPolicy(Algorithm):
     updates_per_step: Annotated[float, Field(gt=0, le=100)] = 1.0
     """Gradient steps per environment step."""
 
-    def updates_per_round(self, num_envs: int) -> int:
-        return max(1, round(self.updates_per_step * self.rollout_steps * num_envs))
+    def updates_for(self, steps: int) -> int:
+        return max(1, round(self.updates_per_step * steps))
 
 
 @dataclass

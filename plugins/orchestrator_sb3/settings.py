@@ -70,7 +70,7 @@ def arguments(config: Config, spaces: Spaces) -> dict[str, Any]:
             "batch_size": algo.batch_size,
             "learning_starts": algo.learning_starts,
             "train_freq": algo.rollout_steps,
-            "gradient_steps": algo.updates_per_round(config.env.num_envs),
+            "gradient_steps": algo.updates_for(algo.rollout_steps * config.env.num_envs),
         }
     if isinstance(algo, DQN):
         settings |= {

@@ -1,0 +1,146 @@
+"""What every backend must do with every algorithm that it lists."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.backend import ActionKind
+from orchestrator.config.compose import component
+from orchestrator.config.compose import load as load_config
+from orchestrator.config.schema import Config
+from orchestrator.config.typed import TARGET, hints, locate
+from orchestrator.evaluation import evaluate
+from orchestrator.policy.layout import ActionDecoder
+from orchestrator.policy.policy import Policy
+from orchestrator.policy.storage import read_policy, save_policy
+from orchestrator.runs.checkpoints import TRAINER, Checkpoint
+from orchestrator.testing.envs import CUE_STEPS, TinyTask
+from orchestrator.training.learner import Learner
+from orchestrator.training.preflight import preflight, support
+
+GAMMA = 0.5
+# Small and quick. An algorithm gets those that it has.
+SETTINGS = {
+    "gamma": GAMMA,
+    "learning_rate": "[0.01,0.001]",
+    "hidden_sizes": "[32,32]",
+    "rollout_steps": 4,
+    "minibatch_size": 32,
+    "epochs": 2,
+    "batch_size": 64,
+    "buffer_size": 1000,
+    "learning_starts": 128,
+    "updates_per_step": 0.0625,
+    "target_update_every": 128,
+    "tau": 0.1,
+    "initial_temperature": 0.01,
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A backend with one algorithm and one kind of action space."""
+
+    backend: str
+    algo: str
+    actions: ActionKind
+    overrides: Sequence[str] = field(default=())
+
+    def __str__(self) -> str:
+        return f"{self.backend}-{self.algo}-{self.actions}"
+
+    def config(self, problem: str, *overrides: str) -> Config:
+        algo = component("algo", self.algo)
+        stored = {
+            "env": {TARGET: f"{TinyTask.__module__}.TinyTask", "num_envs": 16},
+            "algo": algo,
+            "backend": component("backend", self.backend),
+            "train": {"steps": 4000},
+        }
+        words = [f"algo.{k}={x}" for k, x in SETTINGS.items() if k in hints(locate(algo[TARGET]))]
+        words += [f"env.problem={problem}", f"env.actions={self.actions}"]
+        config = load_config([*words, *overrides, *self.overrides], stored)
+        preflight(config)
+        return config
+
+
+def subjects(backend: str | None = None) -> list[Subject]:
+    """Everything that the installed backends, or one of them, say they can do."""
+    return [
+        Subject(name, algo, kind)
+        for name, schema in support().items()
+        if backend in (None, name)
+        for algo, kinds in schema.algorithms.items()
+        for kind in kinds
+    ]
+
+
+@contextmanager
+def _trained(config: Config, steps: int, start: Checkpoint | None = None) -> Iterator[Learner]:
+    with closing(Learner(config, start, fresh_episodes=False)) as learner:
+        while learner.env.steps < steps:
+            learner.trainer.step()
+        yield learner
+
+
+def _expect(holds: object, complaint: str) -> None:
+    if not holds:
+        raise AssertionError(complaint)
+
+
+def learns_and_saves_what_it_learnt(subject: Subject) -> None:
+    wrappers = "env.wrappers.frame_stack=2", "env.wrappers.normalize_observation=true"
+    config = subject.config("cue", *wrappers)
+    with _trained(config, config.train.steps) as learner, tempfile.TemporaryDirectory() as folder:
+        live = learner.policy()
+        save_policy(live, Path(folder))
+        saved = read_policy(Path(folder))
+        _compare_with_live(saved, live)
+    cases = config.env.cases("test", 20)["default"]
+    share = evaluate(config.env, saved, cases, "test").means["return"] / CUE_STEPS
+    _expect(share > 0.85, f"It earns {share:.0%} of the best return; chance earns about half.")
+
+
+def _compare_with_live(saved: Policy, live: Policy) -> None:
+    if live.network.live is None:
+        raise AssertionError("Network.live is needed to check the saved policy against.")
+    observations = np.random.default_rng(0).uniform(0, 1, (200, 1)).astype(np.float32)
+    inputs = live.preprocessing.normalise(live.preprocessing.stack(observations, None, None))
+    theirs = ActionDecoder(live.action_layout)(live.network.live(inputs))
+    np.testing.assert_allclose(saved.act(observations).actions, theirs, rtol=0, atol=1e-5)
+
+
+def bootstraps_at_a_time_limit_only(subject: Subject) -> None:
+    for problem, wanted in (("time_limit", 1 / (1 - GAMMA)), ("true_end", 1.0)):
+        config = subject.config(problem)
+        with _trained(config, config.train.steps) as learner:
+            (value,) = learner.policy().act(np.ones((1, 1), np.float32)).values
+        if not np.isnan(value):  # a method without a critic has nothing to bootstrap
+            _expect(
+                abs(value - wanted) < 0.2, f"At a {problem} the value is {value}, not {wanted}."
+            )
+
+
+def resumes_exactly(subject: Subject) -> None:
+    wrappers = ("frame_stack=2", "normalize_observation=true", "normalize_reward=true")
+    # Three steps a rollout stop training in the middle of episodes.
+    words = [*(f"env.wrappers.{key}" for key in wrappers), "algo.rollout_steps=3"]
+    config = subject.config("cue", *words, "train.steps=1500")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with _trained(config, 1500) as learner:
+            save_policy(learner.policy(), folder)
+        straight = (folder / "policy.npz").read_bytes()
+        (folder / TRAINER).mkdir()
+        with _trained(config, 700) as learner:
+            learner.save(folder)
+        with _trained(config, 1500, Checkpoint(folder)) as learner:
+            save_policy(learner.policy(), folder)
+        _expect((folder / "policy.npz").read_bytes() == straight, "A resumed run ends otherwise.")
+
+
+CHECKS = (learns_and_saves_what_it_learnt, bootstraps_at_a_time_limit_only, resumes_exactly)

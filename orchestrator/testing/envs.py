@@ -1,0 +1,78 @@
+"""Tiny envs whose right answer is known, for testing backends."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from orchestrator.backend import ActionKind
+from orchestrator.task import Task
+
+CUE_STEPS = 4
+
+
+def _action_space(kind: ActionKind) -> gym.Space[Any]:
+    """None of them is from 0 or from -1 to 1, so a backend that skips the core's scaling fails."""
+    if kind == "Box":
+        return spaces.Box(2.0, 6.0, (1,), np.float32)
+    if kind == "Discrete":
+        return spaces.Discrete(2, start=1)
+    return spaces.MultiDiscrete([2, 3], start=[1, 1])
+
+
+class Cue(gym.Env[Any, Any]):
+    """Observation: a cue of 0 or 1. Reward: up to 1 for the matching action. End: four steps."""
+
+    def __init__(self, kind: ActionKind) -> None:
+        self.observation_space = spaces.Box(0, 1, (1,), np.float32)
+        self.action_space = _action_space(kind)
+
+    def _next_cue(self) -> Any:
+        self._cue = int(self.np_random.integers(2))
+        return np.array([self._cue], np.float32)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self._steps = 0
+        return self._next_cue(), {}
+
+    def step(self, action: Any) -> Any:
+        if action not in self.action_space:
+            raise ValueError(f"{action!r} is outside {self.action_space}.")
+        if isinstance(self.action_space, spaces.Box):
+            reward = 1 - abs(float(action[0]) - (3 + 2 * self._cue)) / 2
+        else:
+            reward = float(np.all(action == 1 + self._cue))
+        self._steps += 1
+        return self._next_cue(), reward, self._steps == CUE_STEPS, False, {}
+
+
+class Annuity(gym.Env[Any, Any]):
+    """Observation: always the same. Reward: 1. End: after one step, by a time limit or for good.
+
+    So its value is 1 / (1 - gamma) under a time limit, and 1 under a true end.
+    """
+
+    def __init__(self, kind: ActionKind, ends: bool) -> None:
+        self.observation_space = spaces.Box(0, 1, (1,), np.float32)
+        self.action_space, self._ends = _action_space(kind), ends
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        return np.ones(1, np.float32), {}
+
+    def step(self, action: Any) -> Any:
+        return np.ones(1, np.float32), 1.0, self._ends, not self._ends, {}
+
+
+@dataclass
+class TinyTask(Task):
+    problem: Literal["cue", "time_limit", "true_end"] = "cue"
+    actions: ActionKind = "Discrete"
+
+    def make_env(self, copies: int) -> gym.Env[Any, Any]:
+        if self.problem == "cue":
+            return Cue(self.actions)
+        return Annuity(self.actions, ends=self.problem == "true_end")

@@ -1,0 +1,51 @@
+"""A uniform replay buffer in flat arrays.
+
+RLlib's own builds an episode object for every sampled step, which costs several times the update.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.core.columns import Columns
+from ray.rllib.policy.sample_batch import SampleBatch
+
+
+class Replay:
+    def __init__(self, capacity: int, seed: int) -> None:
+        self._capacity, self._added = capacity, 0
+        self._rng = np.random.default_rng(seed)
+        self._columns: dict[str, Any] = {}
+
+    def add(self, episodes: Iterable[Any]) -> None:
+        for episode in episodes:
+            observations, steps = np.asarray(episode.get_observations()), len(episode)
+            rows = {
+                Columns.OBS: observations[:-1],
+                Columns.NEXT_OBS: observations[1:],
+                Columns.ACTIONS: np.asarray(episode.get_actions()),
+                Columns.REWARDS: np.asarray(episode.get_rewards(), np.float32),
+                Columns.TERMINATEDS: (np.arange(steps) == steps - 1) & episode.is_terminated,
+            }
+            self._put(np.arange(self._added, self._added + steps) % self._capacity, rows)
+            self._added += steps
+
+    def _put(self, places: Any, rows: dict[str, Any]) -> None:
+        for name, values in rows.items():
+            if name not in self._columns:
+                self._columns[name] = np.zeros((self._capacity, *values.shape[1:]), values.dtype)
+            self._columns[name][places] = values
+
+    def sample(self, size: int, device: torch.device) -> Any:
+        rows = self._rng.integers(min(self._added, self._capacity), size=size)
+        columns = {name: values[rows] for name, values in self._columns.items()}
+        columns["weights"] = columns["n_step"] = np.ones(size, np.float32)
+        return SampleBatch({name: torch.from_numpy(x).to(device) for name, x in columns.items()})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_columns": {k: x[: self._added] for k, x in self._columns.items()}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _columns={})
+        self._put(slice(self._added), state["_columns"])

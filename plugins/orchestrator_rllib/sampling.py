@@ -1,0 +1,136 @@
+"""Rollouts from RLlib's env runners, in this process or in Ray workers."""
+
+import logging
+import time
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from gymnasium.wrappers.vector import DictInfoToList
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+
+from orchestrator import Config, UserError
+from orchestrator.algorithms import ContinuousControl
+from orchestrator.envs.training import Statistics, TrainingEnv
+from orchestrator.errors import RunError
+from orchestrator.noise import ActionNoise
+
+log = logging.getLogger("orchestrator.rllib")
+MAX_LOSSES_IN_A_ROW = 10
+_EPISODES = ("_ongoing_episodes", "_cached_to_module", "_shared_data", "_needs_initial_reset")
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that a runner needs for a rollout, so a worker that was just replaced lacks nothing."""
+
+    weights: dict[str, Any]
+    random_share: float
+    steps: int
+    statistics: Statistics
+
+
+class Runner(SingleAgentEnvRunner):
+    """RLlib's runner on the core's env: the job's own, or in a worker a share of its copies."""
+
+    def __init__(self, *, config: Any, env: TrainingEnv | None = None, **kwargs: Any) -> None:
+        self._ours: Config = config.env_config["config"]
+        index = kwargs.get("worker_index") or 0
+        if env is None:
+            torch.set_num_threads(1)
+            copies = len(range(index - 1, self._ours.env.num_envs, config.num_env_runners))
+            env = TrainingEnv(self._ours, copies, stream=index)
+        self._training_env = env
+        super().__init__(config=config, **kwargs)
+        algo, self._noise = self._ours.algo, None
+        if isinstance(algo, ContinuousControl) and algo.action_noise != "none":
+            (size,) = env.single_action_space.shape or ()
+            self._noise = ActionNoise(algo, env.num_envs, size, self._ours.seed + index)
+            self.module.noise = lambda: self._noise and self._noise.draw(env.episode_starts)
+
+    def make_env(self) -> None:
+        self.env, self.num_envs = DictInfoToList(self._training_env), self._training_env.num_envs
+
+    def _try_env_step(self, actions: Any) -> Any:
+        return self.env.step(actions)  # RLlib would log an error and raise a blank one
+
+    def collect(self, order: Order) -> list[Any]:
+        self.module.load_state_dict({k: torch.tensor(x) for k, x in order.weights.items()})
+        self.module.random_share = order.random_share
+        episodes: list[Any] = self.sample(
+            num_timesteps=self._ours.algo.rollout_steps * self.num_envs
+        )
+        # The core keeps the statistics; RLlib would hold every episode until it is asked for its.
+        self._done_episodes_for_metrics.clear()
+        self._ongoing_episodes_for_metrics.clear()
+        return episodes
+
+    def collect_for_driver(self, order: Order) -> Any:
+        """An error is returned: raised, it would only get the worker replaced, again and again."""
+        env = self._training_env
+        env.steps, env.statistics = order.steps, order.statistics
+        try:
+            return self.collect(order), env.report()
+        except (UserError, RunError) as error:
+            return error
+        except Exception:
+            return RuntimeError(f"In a Ray worker:\n{traceback.format_exc()}")
+
+    def snapshot(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in (*_EPISODES, "_noise")}
+
+    def restore(self, snapshot: dict[str, Any], fresh_episodes: bool) -> None:
+        vars(self).update(snapshot)
+        self._needs_initial_reset |= fresh_episodes
+
+
+class Workers:
+    """Remote runners, which Ray replaces when they die."""
+
+    def __init__(self, config: Any, env: TrainingEnv, asynchronous: bool) -> None:
+        self._group = EnvRunnerGroup(config=config, local_env_runner=False)
+        self._env, self._asynchronous = env, asynchronous
+        self._wanted: int = config.num_env_runners
+        self._missing = self._losses_in_a_row = 0
+
+    def collect(self, order: Order) -> list[Any]:
+        while not (replies := self._ask(order)):
+            if self._losses_in_a_row > MAX_LOSSES_IN_A_ROW * self._wanted:
+                raise RuntimeError("The Ray workers die again and again without a rollout.")
+            time.sleep(0.01)
+        self._losses_in_a_row = 0
+        episodes = []
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
+            episodes += reply[0]
+            self._env.absorb(reply[1])
+        return episodes
+
+    def _ask(self, order: Order) -> list[Any]:
+        group = self._group
+        if self._missing:
+            # With no worker left there is nothing to do but wait for one.
+            manager, waits = group._worker_manager, self._missing == self._wanted
+            if manager.probe_unhealthy_actors(
+                timeout_seconds=30 if waits else 0.05, mark_healthy=True
+            ):
+                log.info("A Ray worker was replaced.")
+            elif waits:
+                self._losses_in_a_row += self._wanted
+        healthy = group.num_healthy_remote_workers()
+        request = {"func": "collect_for_driver", "kwargs": {"order": order}}
+        if self._asynchronous:
+            replies = group.foreach_env_runner_async_fetch_ready(**request, tag="rollout")
+        else:
+            replies = group.foreach_env_runner(**request, local_env_runner=False)
+        self._missing = self._wanted - group.num_healthy_remote_workers()
+        if lost := healthy - group.num_healthy_remote_workers():
+            self._losses_in_a_row += lost
+            log.warning("A Ray worker died. Training goes on while it is replaced.")
+        return list(replies)
+
+    def close(self) -> None:
+        self._group.stop()

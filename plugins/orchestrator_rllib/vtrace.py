@@ -1,0 +1,48 @@
+"""RLlib's IMPALA and APPO learners, run in the trainer's own thread.
+
+As shipped they learn in a thread of their own at whatever pace it gets, so no run could be repeated
+or resumed exactly. Workers still sample while the learner learns.
+"""
+
+from typing import Any
+
+import torch
+from ray.rllib.algorithms.appo.torch.appo_torch_learner import APPOTorchLearner
+from ray.rllib.algorithms.impala.torch.impala_torch_learner import IMPALATorchLearner
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner import Learner
+from ray.rllib.core.learner.training_data import TrainingData
+from ray.rllib.policy.sample_batch import SampleBatch
+
+
+class _InStep(Learner):
+    def build(self) -> None:
+        super().build()
+        self._learner_thread.request_stop()
+
+    def update(self, *, episodes: list[Any], num_epochs: int, **kwargs: Any) -> Any:
+        made = self._make_batch_if_necessary(TrainingData(episodes=episodes))[DEFAULT_MODULE_ID]
+        # The loss cuts the batch into equal fragments. Copies of the last row, which is masked,
+        # fill the last of them, so that no real step is dropped or bootstrapped from a stranger.
+        length = self.config.get_rollout_fragment_length()
+        rows = torch.arange(-(-len(made) // length) * length).clamp(max=len(made) - 1)
+        batch = SampleBatch({k: v[rows] for k, v in made.items() if isinstance(v, torch.Tensor)})
+        return [Learner.update(self, batch, **kwargs) for _ in range(num_epochs)][-1]
+
+    def compute_loss_for_module(self, *, module_id: str, batch: Any, **kwargs: Any) -> Any:
+        # A masked row holds the observation after a cut. RLlib gives it neither a reward nor a
+        # future, so V-trace would take the cut for a true end. Its own value as reward undoes that.
+        with torch.no_grad():
+            values = self.module[module_id].compute_values(batch)
+        rewards = batch[Columns.REWARDS].where(batch[Columns.LOSS_MASK].bool(), values)
+        batch = {**batch, Columns.REWARDS: rewards}
+        return super().compute_loss_for_module(module_id=module_id, batch=batch, **kwargs)
+
+
+class ImpalaLearner(_InStep, IMPALATorchLearner):
+    pass
+
+
+class AppoLearner(_InStep, APPOTorchLearner):
+    pass

@@ -1,0 +1,46 @@
+from dataclasses import replace
+
+import pytest
+
+from orchestrator.envs.training import TrainingEnv
+from orchestrator.testing import CHECKS, Subject, subjects
+from orchestrator.testing.conformance import bootstraps_at_a_time_limit_only, resumes_exactly
+
+
+@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize("subject", subjects(), ids=str)
+def test_conforms(subject, check):
+    check(subject)
+
+
+@pytest.mark.parametrize(
+    ("subject", "override"),
+    [
+        (Subject("sb3", "sac", "Box"), "algo.action_noise=ou"),
+        (Subject("rllib", "sac", "Box"), "algo.action_noise=ou"),
+        (Subject("rllib", "ppo", "Discrete"), "algo.kl_penalty_target=0.001"),
+        (Subject("rllib", "ppo", "Box"), "algo.entropy_coefficient=[0.1,0]"),
+        (Subject("sb3", "ppo", "Discrete"), "env.workers=2"),
+    ],
+    ids=str,
+)
+def test_state_that_is_easily_lost_survives_a_resume(subject, override):
+    resumes_exactly(replace(subject, overrides=[override]))
+
+
+def test_the_suite_catches_a_time_limit_taken_for_an_end(monkeypatch):
+    step = TrainingEnv.step
+
+    def confused(self, actions):
+        observations, rewards, terminated, truncated, info = step(self, actions)
+        return observations, rewards, terminated | truncated, truncated, info
+
+    monkeypatch.setattr(TrainingEnv, "step", confused)
+    with pytest.raises(AssertionError, match="At a time_limit"):
+        bootstraps_at_a_time_limit_only(Subject("sb3", "ppo", "Discrete"))
+
+
+def test_the_suite_catches_a_restore_that_loses_the_random_state(monkeypatch):
+    monkeypatch.setattr("torch.set_rng_state", lambda state: None)
+    with pytest.raises(AssertionError, match="ends otherwise"):
+        resumes_exactly(Subject("sb3", "ppo", "Discrete"))
