@@ -1,0 +1,75 @@
+"""Arrays that are slow to compute, stored under a digest of everything that they depend on."""
+
+import hashlib
+import logging
+import os
+import zipfile
+import zlib
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from orchestrator_circuits.circuit import LIBRARY
+
+FORMAT = 1
+SHIPPED = LIBRARY / "precomputed"
+
+Arrays = dict[str, NDArray[Any]]
+_log = logging.getLogger(__name__)
+
+
+def cache_dir() -> Path:
+    root = os.environ.get("ORCHESTRATOR_CACHE") or platformdirs.user_cache_dir("orchestrator")
+    return Path(root).expanduser() / "circuits"
+
+
+def cached(kind: str, recipe: object, compute: Callable[[], Arrays]) -> Arrays:
+    """The shipped or cached arrays for `repr(recipe)`. Of parallel jobs, only one computes."""
+    name = f"{kind}-{hashlib.sha256(repr((FORMAT, recipe)).encode()).hexdigest()[:20]}.npz"
+    path = cache_dir() / name
+    if arrays := _read(SHIPPED / name) or _read(path):
+        return arrays
+    with ExitStack() as stack:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(path.with_suffix(".lock")))
+        except OSError as error:
+            _warn(error)
+            return compute()
+        if arrays := _read(path):
+            return arrays
+        arrays = compute()
+        try:
+            _write(path, arrays)
+        except OSError as error:
+            _warn(error)
+        return arrays
+
+
+def _warn(error: OSError) -> None:
+    _log.warning("Cannot write the cache (%s). Set ORCHESTRATOR_CACHE to another folder.", error)
+
+
+def _read(path: Path) -> Arrays | None:
+    """None for a missing, damaged or foreign file, which is then computed again."""
+    try:
+        with path.open("rb") as file, np.load(file) as archive:
+            arrays = dict(archive)
+        return arrays if arrays.pop("format") == FORMAT else None
+    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error):
+        return None
+
+
+def _write(path: Path, arrays: Arrays) -> None:
+    partial = path.with_suffix(".partial")
+    with partial.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, format=FORMAT, **arrays)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

@@ -1,0 +1,15 @@
+# @package _global_
+algo:
+  gamma: 0.9
+  gae_lambda: 0.9
+  learning_rate: [4e-3, 0]
+  entropy_coefficient: 0.003
+  rollout_steps: 16
+  minibatch_size: 1024
+  epochs: 4
+  hidden_sizes: [64, 64]
+  activation: silu
+  reward_scale: 0.1
+train:
+  steps: 1_638_400
+  checkpoint_every: 204_800

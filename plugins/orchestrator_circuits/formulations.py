@@ -1,0 +1,138 @@
+"""Two ways to pose sizing to an agent: ours, and AutoCkt's."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator_circuits.circuit import Circuit, Designs, Floats, Hints, Span
+from orchestrator_circuits.env import Flags, Observations, Walks
+from orchestrator_circuits.margins import TOLERANCE, WORST, margins, relative
+
+_BONUS = 10.0
+_MAX_ACTION = 3.0
+_MAX_PENALTY = 2.0
+_AUTOCKT_REFERENCE = {"gain": 350.0, "ibias": 1e-3, "phm": 60.0, "ugbw": 950e3}
+_AUTOCKT_MOVES = np.array([-1, 0, 2])
+
+
+class LogMoves:
+    """The agent scales each parameter by a factor: a leap from the start design, then corrections.
+
+    Observation, each within 3 of 0: every spec's margin to its target, coarsely and then finely;
+    the targets and the parameters on log scales; the watched voltages against the start design's;
+    whether this is a leap, whether the fallback is on, and the balance.
+    Action: a number per parameter that sets the logarithm of its factor; one more for the balance.
+    Reward: minus the shortfall, down to -2; 10 once every spec is met, which ends the episode.
+    """
+
+    def __init__(self, circuit: Circuit, hints: Hints) -> None:
+        grid = self.grid = circuit.grid
+        self.signs = circuit.signs
+        self.tolerance = 0.0
+        self.rewind_after = hints.fallback.after if hints.fallback else None
+        held = hints.fallback.hold if hints.fallback else {}
+        self.held = np.log([held.get(name, np.nan) for name in grid.names])
+        self.powers = np.array([hints.balance.get(name, 0.0) for name in grid.names])
+        self.target_centres, self.target_widths = _target_scales(circuit)
+        width = 3 * len(circuit.specs) + len(grid.names) + len(circuit.description.watch) + 3
+        self.observation_space = gym.spaces.Box(-WORST, WORST, (width,), np.float32)
+        self.action_space: gym.Space[Any] = gym.spaces.Box(
+            -_MAX_ACTION, _MAX_ACTION, (len(grid.names) + 1,), np.float32
+        )
+
+    def move(self, designs: Designs, simulations: NDArray[Any], actions: NDArray[Any]) -> Designs:
+        grid = self.grid
+        leaping, falling_back = self._stage(simulations)
+        actions = np.nan_to_num(actions.astype(np.float64)).clip(-_MAX_ACTION, _MAX_ACTION)
+        # The cube gives a correction fine control near zero and still lets it reach far.
+        moves = np.where(leaping, 1.2, 0.15 + 0.02 * actions * actions) * actions
+        logs = grid.logs(designs)
+        balance = logs @ self.powers + np.where(leaping[:, 0], 0.1, 0.3) * moves[:, -1]
+        holding = falling_back & ~np.isnan(self.held)
+        low, high = (np.where(holding, self.held, end) for end in (grid.log_low, grid.log_high))
+        logs = (logs + moves[:, :-1]).clip(low, high)
+
+        # Share the error in the balance among its parameters, and settle the coarsest of them
+        # first, so that the finer ones make up for its rounding.
+        rows, free = np.arange(len(logs)), np.tile(self.powers, (len(logs), 1))
+        for _ in range(np.count_nonzero(self.powers)):
+            logs += free * ((balance - logs @ self.powers) / (free * free).sum(axis=1))[:, None]
+            fineness = np.where((logs > high) | holding, -np.inf, logs - np.log(grid.step))
+            settled = rows, np.where(free == 0, np.inf, fineness).argmin(axis=1)
+            logs[settled] = grid.logs(grid.nearest(logs.clip(low, high)))[settled]
+            free[settled] = 0
+        return grid.nearest(logs)
+
+    def observe(self, walks: Walks) -> Observations:
+        grid = self.grid
+        margin = margins(walks.specs, walks.targets, self.signs)
+        logs = grid.logs(walks.designs)
+        leaping, falling_back = self._stage(walks.simulations)
+        features = [
+            2 * margin,
+            np.tanh(15 * margin),
+            (np.log(walks.targets) - self.target_centres) / self.target_widths,
+            3 * (logs - grid.log_low) / (grid.log_high - grid.log_low) - 1.5,
+            4 * np.nan_to_num(walks.voltages - walks.at_start.voltages),
+            3 * leaping,
+            2 * falling_back,
+            3 * (logs - grid.logs(grid.start)) @ self.powers[:, None],
+        ]
+        observations: Observations = np.concatenate(features, axis=1, dtype=np.float32)
+        return observations.clip(-WORST, WORST)
+
+    def reward(self, misses: Floats, reached: Flags) -> Floats:
+        return np.where(reached, _BONUS, -np.minimum(misses, _MAX_PENALTY))
+
+    def _stage(self, simulations: NDArray[Any]) -> tuple[Flags, Flags]:
+        """As columns: whether the next move leaves the start design, and is in the fallback."""
+        count, switch = simulations[:, None], self.rewind_after or np.inf
+        return (count == 0) | (count == switch), count >= switch
+
+
+def _target_scales(circuit: Circuit) -> tuple[Floats, Floats]:
+    """The middle of each spec's log targets over all sets, and a third of their range."""
+    centres, widths = [], []
+    for name in circuit.specs:
+        rules = [rules[name] for rules in circuit.description.sets.values()]
+        ends = np.log([(rule.low, rule.high) for rule in rules if isinstance(rule, Span)] or 1.0)
+        centres.append((ends.max() + ends.min()) / 2)
+        widths.append(np.ptp(ends) / 3 or 10.0)
+    return np.array(centres), np.array(widths)
+
+
+class AutoCkt:
+    """The formulation of AutoCkt (Settaluri et al., DATE 2020), for its op-amp.
+
+    Observation: the design's specs, then the target's, each as `(x - g) / (x + g)` against a fixed
+    `g` in the order gain, ibias, phm, ugbw; then the design's grid indices.
+    Action: -1, 0 or +2 grid steps for each parameter.
+    Reward: minus the shortfall; 10 once that is at most 0.02, which also ends the episode.
+    """
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.grid = circuit.grid
+        self.tolerance = TOLERANCE
+        self.rewind_after: int | None = None
+        self.order = [circuit.specs.index(name) for name in _AUTOCKT_REFERENCE]
+        self.reference = np.array(list(_AUTOCKT_REFERENCE.values()))
+        specs = np.ones(2 * len(self.order))
+        low = np.concatenate([-WORST * specs, 0 * self.grid.last], dtype=np.float32)
+        high = np.concatenate([specs, self.grid.last], dtype=np.float32)
+        self.observation_space = gym.spaces.Box(low, high)
+        self.action_space: gym.Space[Any] = gym.spaces.MultiDiscrete([3] * len(self.grid.names))
+
+    def move(self, designs: Designs, simulations: NDArray[Any], actions: NDArray[Any]) -> Designs:
+        moved: Designs = np.clip(designs + _AUTOCKT_MOVES[actions], 0, self.grid.last)
+        return moved
+
+    def observe(self, walks: Walks) -> Observations:
+        # What could not be measured reads as zero, as a missing crossing nearly is.
+        specs = relative(np.nan_to_num(walks.specs[:, self.order]), self.reference)
+        targets = relative(walks.targets[:, self.order], self.reference)
+        return np.concatenate([specs, targets, walks.designs], axis=1, dtype=np.float32)
+
+    def reward(self, misses: Floats, reached: Flags) -> Floats:
+        return np.where(reached, _BONUS, -misses)

@@ -1,0 +1,1 @@
+"""`simulator=ngspice`: the real simulator, in a worker process."""

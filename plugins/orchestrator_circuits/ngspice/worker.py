@@ -1,0 +1,109 @@
+"""The process that holds libngspice, which can leak, hang or exit.
+
+It is run as a script, with the standard library alone so that it starts at once:
+`python worker.py SOCKET PARENT_PID LIBRARY...`. A request is a list of steps, each `("load",
+lines)`, `("run", command)` or `("read", vector)`.
+"""
+
+import ctypes
+import os
+import sys
+import tempfile
+import threading
+import time
+from contextlib import chdir
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_short, c_void_p
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+_MAX_MESSAGES = 200
+_PRINT = ctypes.CFUNCTYPE(c_int, c_char_p, c_int, c_void_p)
+_EXIT = ctypes.CFUNCTYPE(c_int, c_int, c_bool, c_bool, c_int, c_void_p)
+
+
+class _Vector(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_int),
+        ("flags", c_short),
+        ("real", c_void_p),
+        ("complex", c_void_p),
+        ("length", c_int),
+    )
+
+
+class _Ngspice:
+    def __init__(self, library: ctypes.CDLL, connection: Connection) -> None:
+        self.library = library
+        self.connection = connection
+        self.messages: list[str] = []
+        self.callbacks = _PRINT(self._print), _EXIT(self._exit)
+        library.ngGet_Vec_Info.restype = POINTER(_Vector)
+        # ngspice runs the first .spiceinit that it finds. Ours hides the user's.
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            Path(".spiceinit").write_text("* settings\nset num_threads=1\n")
+            os.environ["SPICE_USERINIT_DIR"] = folder
+            library.ngSpice_Init(self.callbacks[0], None, self.callbacks[1], None, None, None, None)
+
+    def _print(self, text: bytes, *_: Any) -> int:
+        if text.startswith(b"stderr") and len(self.messages) < _MAX_MESSAGES:
+            self.messages.append(text[7:].decode(errors="replace"))
+        return 0
+
+    def _exit(self, *_: Any) -> int:
+        # The library is unusable from here on, but what it last said explains why.
+        self.connection.send((None, self.messages, 0.0))
+        os._exit(1)
+
+    def serve(self) -> None:
+        while True:
+            steps = self.connection.recv()
+            self.messages.clear()
+            vectors = []
+            began = time.perf_counter()
+            for verb, argument in steps:
+                if verb == "load":
+                    lines = [line.encode() for line in argument]
+                    self.library.ngSpice_Circ((c_char_p * (len(lines) + 1))(*lines, None))
+                elif verb == "run":
+                    self.library.ngSpice_Command(argument.encode())
+                else:
+                    vectors.append(self._read(argument))
+            self.connection.send((vectors, self.messages, time.perf_counter() - began))
+
+    def _read(self, name: str) -> tuple[str, bytes]:
+        """A NumPy type and its bytes, which are empty if the analysis made no such vector."""
+        pointer = self.library.ngGet_Vec_Info(name.encode())
+        if not pointer or not pointer.contents.length:
+            return "f8", b""
+        vector = pointer.contents
+        if vector.real:
+            return "f8", ctypes.string_at(vector.real, 8 * vector.length)
+        return "c16", ctypes.string_at(vector.complex, 16 * vector.length)
+
+
+def _die_with(parent: int) -> None:
+    """A closed socket ends an idle worker. This ends one that is stuck inside ngspice."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def main(socket: str, parent: str, *candidates: str) -> None:
+    threading.Thread(target=_die_with, args=[int(parent)], daemon=True).start()
+    connection = Connection(int(socket))
+    problems = []
+    for candidate in candidates:
+        try:
+            ngspice = _Ngspice(ctypes.CDLL(candidate), connection)
+        except (OSError, AttributeError) as error:
+            problems.append(str(error))
+        else:
+            connection.send(([], [], 0.0))
+            ngspice.serve()
+    connection.send((None, problems, 0.0))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

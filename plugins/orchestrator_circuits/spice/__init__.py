@@ -1,0 +1,1 @@
+"""Reading SPICE text: files, expressions and elements."""

@@ -1,0 +1,1 @@
+"""`simulator=table`: a compiled solver that reads its transistors from tables."""

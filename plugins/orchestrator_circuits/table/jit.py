@@ -1,0 +1,31 @@
+"""How the solver is compiled.
+
+Compiled functions allocate nothing, so they do without numba's reference counting, which would
+cost more than the arithmetic.
+"""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    # Not the flags that assume finite numbers: a failed solve is told by its NaNs.
+    "fastmath": {"arcp", "contract"},
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+entry_point: _Decorator = numba.njit(cache=True, **_OPTIONS)
+compiled: _Decorator = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+inlined: _Decorator = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+
+
+def source_checksum() -> int:
+    """Of every file in this package, since compiled code holds their functions and constants."""
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    return zlib.crc32(b"".join(path.read_bytes() for path in files))
