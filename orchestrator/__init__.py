@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from orchestrator.evaluation import Evaluation
     from orchestrator.policy.network import Layer, Network
     from orchestrator.policy.policy import Decision, Policy
+    from orchestrator.rollouts.archive import load_trajectories
+    from orchestrator.rollouts.collect import rollout
+    from orchestrator.rollouts.trajectory import Trajectory
     from orchestrator.runs.loading import load_policy
 
 # These need NumPy or Gymnasium, which `--help` should not wait for.
@@ -24,7 +27,10 @@ _LATE = {
     "Layer": "policy.network",
     "Network": "policy.network",
     "Policy": "policy.policy",
+    "Trajectory": "rollouts.trajectory",
     "load_policy": "runs.loading",
+    "load_trajectories": "rollouts.archive",
+    "rollout": "rollouts.collect",
 }
 __all__ = [
     "GROUP",
@@ -43,10 +49,13 @@ __all__ = [
     "Spaces",
     "Task",
     "Trainer",
+    "Trajectory",
     "UserError",
     "Verb",
     "hookimpl",
     "load_policy",
+    "load_trajectories",
+    "rollout",
     "value_at",
 ]
 

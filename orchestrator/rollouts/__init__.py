@@ -1,0 +1,1 @@
+"""Collects whole trajectories, and stores them as NPZ, as a Minari dataset or as video."""
