@@ -31,12 +31,12 @@ from orchestrator.errors import UserError, unknown
 
 # A run's id may read as a number: 1234e5.
 _TEXT_KEYS = {"train.init_from"}
-_user_dirs: list[Path] = []
+user_dirs: list[Path] = []
 
 
 class _PluginConfigs(SearchPathPlugin):
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
-        for folder in _user_dirs:
+        for folder in user_dirs:
             search_path.prepend("command-line", f"file://{folder}")
         for name, folder in plugins.config_dirs().items():
             if name != plugins.CORE:
@@ -47,7 +47,7 @@ def add_config_dir(folder: Path) -> None:
     """Let a folder of the user's own `env/`, `preset/`, ... take part."""
     if not folder.is_dir():
         raise UserError(f"--config-dir {folder}: there is no such folder.")
-    _user_dirs.append(folder.absolute())
+    user_dirs.append(folder.absolute())
     _composed.cache_clear()
 
 
@@ -61,7 +61,9 @@ def hydra_session() -> Iterator[None]:
         with hydra.initialize_config_dir(str(plugins.CORE_CONFIGS), version_base="1.3"):
             yield
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        raise UserError(str(error).split("Config search path")[0].strip()) from error
+        raise UserError(
+            " ".join(re.split("Config search path|object_type=", str(error))[0].split())
+        ) from error
     finally:
         GlobalHydra.instance().hydra = outer
 
@@ -105,7 +107,7 @@ def _composed(name: str, choices: tuple[str, ...]) -> Tree:
 def _choice(group: str, value: Any) -> str:
     if value in (None, "none") and group in ("simulator", "preset"):
         return "null"
-    own = [path.stem for folder in _user_dirs for path in (folder / group).glob("*.yaml")]
+    own = [path.stem for folder in user_dirs for path in (folder / group).glob("*.yaml")]
     names = [*plugins.catalogue()[group], *own]
     if value not in names:
         raise unknown(group, str(value), names)
@@ -137,9 +139,9 @@ def _apply(tree: Tree, overrides: Sequence[Override]) -> None:
             assign(tree, override.key_or_group, override.value())
             continue
         *path, last = override.key_or_group.split(".")
-        node: Any = functools.reduce(
-            lambda n, k: n.get(k) if isinstance(n, dict) else n, path, tree
-        )
+        node: Any = tree
+        for key in path:
+            node = node.get(key) if isinstance(node, dict) else None
         if not isinstance(node, dict) or last not in node:
             raise UserError(f"'{override.input_line}': no config file sets this key.")
         del node[last]
@@ -150,7 +152,8 @@ def load(words: Sequence[str], stored: Tree | None = None) -> Config:
     if stored is not None:
         return _amend(stored, words)
     choices, values = _sort(words)
-    tree = copy.deepcopy(_composed("train", tuple(f"{k}={v}" for k, v in choices.items())))
+    picks = tuple(f"~{k}" if name == "null" else f"{k}={name}" for k, name in choices.items())
+    tree = copy.deepcopy(_composed("train", picks))
     _apply(tree, values)
     if "${" in repr(tree):
         with hydra_session():

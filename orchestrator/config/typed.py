@@ -34,9 +34,13 @@ def locate(target: str) -> Any:
     return getattr(found, name)
 
 
-@functools.cache
 def hints(schema: type) -> dict[str, Any]:
     """A dataclass's keys and their types."""
+    return _hints(schema)
+
+
+@functools.cache
+def _hints(schema: type) -> dict[str, Any]:
     types = typing.get_type_hints(schema, include_extras=True)
     return {field.name: types[field.name] for field in dataclasses.fields(schema) if field.init}
 
@@ -124,6 +128,8 @@ def _validated(schema: type, key: str, value: Any, prefix: str) -> Any:
             raise unknown(f"{prefix}{key}", str(value), choices) from None
         rule = first["msg"].removeprefix("Value error, ").replace("Input should", "it must")
         raise UserError(f"{prefix}{key}={as_text(value)}: {rule[0].lower()}{rule[1:]}.") from None
+    if isinstance(value, bool) and not isinstance(checked, bool):  # pydantic takes true for 1
+        raise UserError(f"{prefix}{key}={as_text(value)}: it must be a number.")
     # Stored configs are read from other working folders.
     return checked.expanduser().absolute() if isinstance(checked, Path) else checked
 
@@ -148,7 +154,7 @@ def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield f"{prefix}{key}", value
 
 
-def assign(tree: Tree, dotted: str, value: Any) -> None:
+def assign(tree: Tree, dotted: str, value: Any, prefix: str = "") -> None:
     """Set a dotted key. As in Hydra, a mapping is merged into the one that is there."""
     key, _, rest = dotted.partition(".")
     if rest:
@@ -157,9 +163,9 @@ def assign(tree: Tree, dotted: str, value: Any) -> None:
         if tree.get(key) is None:
             tree[key] = {}
         if not isinstance(tree[key], dict):
-            raise UserError(f"'{key}' holds one value and has no key '{rest}'. Set it as a whole.")
+            raise UserError(f"'{prefix}{key}' holds one value and has no key '{rest}'.")
         for name, item in value.items():
-            assign(tree[key], name, item)
+            assign(tree[key], str(name), item, f"{prefix}{key}.")
     else:
         tree[key] = value
 

@@ -22,10 +22,10 @@ class Bounds:
             self.parts = {key: Bounds(part, f"{name}[{key!r}]") for key, part in items}
         elif isinstance(space, spaces.Box):
             low, high = space.low, space.high
-            if space.dtype.kind == "f":  # so that an infinite value is outside any bounds
+            if low.dtype.kind == "f":  # so that an infinite value is outside any bounds
                 low, high = np.nan_to_num(low), np.nan_to_num(high)
         elif isinstance(space, spaces.Discrete):
-            low, high = space.start, space.start + space.n - 1
+            low, high = space.start, int(space.start) + int(space.n) - 1
         elif isinstance(space, spaces.MultiDiscrete):
             low, high = space.start, space.start + space.nvec - 1
         self._low: Array = np.broadcast_to(low, space.shape or ()).copy()

@@ -165,7 +165,7 @@ class _Trial:
                     f"{when}, {bounds.name} has dtype {array.dtype}, but its space has "
                     f"{space.dtype}. Return np.asarray(observation, np.{space.dtype}).",
                 )
-            if not np.can_cast(array.dtype, space.dtype, "same_kind"):
+            if not np.can_cast(array.dtype, str(space.dtype), "same_kind"):
                 raise _Fatal(
                     f"{when}, {bounds.name} has dtype {array.dtype}, which does not fit its "
                     f"space's {space.dtype}. Change one of the two."

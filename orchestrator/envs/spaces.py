@@ -75,7 +75,7 @@ def observation_layout(space: gym.Space[Any], nested: bool = False) -> Layout:
 def action_layout(space: gym.Space[Any]) -> Layout:
     if layout := _discrete(space):
         return layout
-    if isinstance(space, spaces.Box) and space.is_bounded() and space.dtype.kind == "f":
+    if isinstance(space, spaces.Box) and space.is_bounded() and space.low.dtype.kind == "f":
         return {
             "kind": "box",
             "shape": list(space.shape),

@@ -61,7 +61,7 @@ def _columns(layout: Layout, values: Array) -> Array:
     if layout["kind"] != "discrete":
         return rows.astype(np.float32)
     sources, matches = one_hot_plan(layout)
-    return np.equal(rows[:, sources], matches).astype(np.float32)
+    return np.asarray(rows[:, sources] == matches, np.float32)
 
 
 def one_hot_plan(layout: Layout) -> tuple[Array, Array]:

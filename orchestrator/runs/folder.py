@@ -88,6 +88,11 @@ def check_name(key: str, name: str) -> None:
         )
 
 
+def experiment() -> str:
+    """The MLflow experiment that new runs belong to."""
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or "orchestrator"
+
+
 def dated(stem: str) -> str:
     return f"{slug(stem)}-{time.strftime('%m%d-%H%M%S')}"
 
@@ -100,7 +105,7 @@ def create(
     output_dir: Path, kind: Kind, name: str, files: Mapping[str, str], exact: bool, **facts: Any
 ) -> Run:
     """A folder that appears whole or not at all. Unless `exact`, a taken name gets a number."""
-    result = {
+    result: dict[str, Any] = {
         "format": FORMAT,
         "run_id": None,
         "status": "created",
@@ -109,7 +114,7 @@ def create(
         "test": {},
         "uid": uuid.uuid4().hex,
         "started": time.time(),
-        "experiment": os.environ.get("MLFLOW_EXPERIMENT_NAME", "orchestrator"),
+        "experiment": experiment(),
     } | facts
     draft = output_dir.absolute() / kind / f".new-{uuid.uuid4().hex}"
     try:

@@ -42,7 +42,7 @@ class Cue(gym.Env[Any, Any]):
         if action not in self.action_space:
             raise ValueError(f"{action!r} is outside {self.action_space}.")
         if isinstance(self.action_space, spaces.Box):
-            reward = 1 - abs(float(action[0]) - (3 + 2 * self._cue)) / 2
+            reward = float(np.clip(0.5 + (action[0] - 4) * (self._cue - 0.5), 0, 1))
         else:
             reward = float(np.all(action == 1 + self._cue))
         self._steps += 1

@@ -1,16 +1,19 @@
-"""The process that keeps MLflow up to date with one run, until its standard input closes.
+"""The process that keeps MLflow up to date with one run or sweep, until its standard input closes.
 
 That happens too when the run's process is killed, so MLflow learns of it at once.
 """
 
 import contextlib
+import glob
 import os
 import select
 import signal
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
+from orchestrator.errors import UserError
 from orchestrator.runs.folder import Run
 from orchestrator.tracking.location import database_file, tracking_uri, without_passwords
 
@@ -23,6 +26,19 @@ def _say(run: Run, message: str) -> None:
         file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}\n")
 
 
+def _unsent_children(sweep: Run) -> Iterator[Run]:
+    """A sweep's mirror serves its jobs too, which saves each of them MLflow's import."""
+    if sweep.folder.parent.name == "sweeps":
+        uid = sweep.result()["uid"]
+        for folder in sorted((sweep.output_dir / "runs").glob(f"{glob.escape(sweep.name)}-*")):
+            child = Run(folder, sweep.output_dir)
+            with contextlib.suppress(UserError):
+                result = child.look()
+                is_sent = child.tracking().get("status") == result["status"] != "running"
+                if result.get("parent") == uid and not is_sent:
+                    yield child
+
+
 def mirror(run: Run) -> int:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler sends it to every process
     from orchestrator.tracking.store import Store
@@ -33,7 +49,8 @@ def mirror(run: Run) -> int:
     while run.folder.exists():
         try:
             store = store or Store(run.output_dir)
-            store.push(run)
+            for one in [run, *_unsent_children(run)]:
+                store.push(one)
         except Exception as error:
             if not failing:
                 reason = without_passwords(str(error)).partition("\n")[0][:300]

@@ -74,12 +74,13 @@ class Store:
         """Send whatever the folder has that MLflow lacks."""
         with FileLock(run.folder / ".tracking.lock"):
             result, before = run.look(), run.tracking()
+            is_over = result["status"] not in ("created", "running")
             state = dict(before) if before.get("store") == store_name() else {}
             try:
                 if state.get("run_id") is None or state.get("status") != result["status"]:
                     state = self._open(run, result, state)
                     run.set_tracking(state)
-                if result["status"] != "running" and result["run_id"] != state["run_id"]:
+                if is_over and result["run_id"] != state["run_id"]:
                     run.update()
                 self._push_parent(result, state)
                 self._push_metrics(run, state)
@@ -188,12 +189,13 @@ class Store:
             self._client.download_artifacts(found.info.run_id, "", str(draft))
             if not (draft / "result.json").exists():
                 return False
+            fetched = Run(draft, run.output_dir)
+            state = {"store": store_name(), "run_id": found.info.run_id, "sent_bytes": 0}
+            # Without a status the next push looks the run over, and sets its parent if need be.
+            fetched.set_tracking(state | {"files": dict(self._files(fetched))})
             if run.folder.exists():
                 run.folder.rename(Path(scratch, "old"))
             draft.rename(run.folder)
-        state = {"store": store_name(), "run_id": found.info.run_id, "has_parent": False}
-        state |= {"sent_bytes": 0, "status": found.data.tags.get("orchestrator.status")}
-        run.set_tracking(state | {"files": dict(self._files(run))})
         return True
 
 

@@ -1,6 +1,7 @@
 """A run from start to end: create it, train, test the best checkpoint, and record how it ended."""
 
 import contextlib
+import json
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +19,7 @@ from orchestrator.runs.folder import Run
 from orchestrator.runs.provenance import provenance
 from orchestrator.scoring import Score, keep, score_set
 from orchestrator.signals import stop_requests
+from orchestrator.tracking.location import store_name
 from orchestrator.tracking.tracker import tracked
 from orchestrator.training.loop import DISK_ERRORS, Floors, Loop
 from orchestrator.training.progress import Progress
@@ -29,12 +31,16 @@ log = logging.getLogger(__name__)
 def create_run(config: Config, output_dir: Path, name: str | None, **facts: Any) -> Run:
     stem = "-".join(config.choices.get(group, "") for group in ("env", "algo", "backend"))
     files = {"config.yaml": as_yaml(as_tree(config))}
+    files["tracking.json"] = json.dumps({"format": folder.FORMAT, "store": store_name()})
     facts |= {"objective": config.env.objective, "provenance": provenance()}
     return folder.create(output_dir, "runs", name or folder.dated(stem), files, bool(name), **facts)
 
 
-def conduct(run: Run, config: Config, floors: Floors = ()) -> dict[str, Score]:
-    """Take the run as far as it goes, from wherever it is. Returns its test scores."""
+def conduct(run: Run, config: Config, floors: Floors = (), track: bool = True) -> dict[str, Score]:
+    """Take the run as far as it goes, from wherever it is. Returns its test scores.
+
+    `track` is off where the run's sweep mirrors it into MLflow.
+    """
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_requests())
         stack.enter_context(run.lock())
@@ -43,7 +49,8 @@ def conduct(run: Run, config: Config, floors: Floors = ()) -> dict[str, Score]:
             Checkpoints(run.folder).to_resume()  # refuses before anything is changed
             write_atomically(run.folder / "config.yaml", as_yaml(as_tree(config)))
             run.update(status="running", error=None, test={})
-            stack.enter_context(tracked(run))
+            if track:
+                stack.enter_context(tracked(run))
             return _train_and_test(run, config, stop, floors)
         except BaseException as error:
             is_disk_full = isinstance(error, OSError) and error.errno in DISK_ERRORS

@@ -1,6 +1,5 @@
 """A trainer with its env, which are saved and restored as one."""
 
-import os
 import pickle
 import random
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from orchestrator.backend import GROUP, Job, is_large
 from orchestrator.config.schema import Config
 from orchestrator.envs.training import TrainingEnv
+from orchestrator.machine import cores
 from orchestrator.policy.policy import Policy
 from orchestrator.runs.checkpoints import TRAINER, Checkpoint
 from orchestrator.runs.loading import load_policy
@@ -72,10 +72,3 @@ def random_state() -> tuple[Any, Any]:
 def set_random_state(state: tuple[Any, Any]) -> None:
     random.setstate(state[0])
     np.random.set_state(state[1])
-
-
-def cores() -> int:
-    """The cores that this process may use. A sweep divides them by OMP_NUM_THREADS."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    return int(share) if share.isdecimal() and int(share) else usable or 1

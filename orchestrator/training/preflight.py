@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import math
 from pathlib import Path
 
 from orchestrator import plugins
@@ -95,7 +94,7 @@ def _check_memory(config: Config, spaces: Spaces) -> None:
     import psutil
 
     algo = config.algo
-    observation_bytes = math.prod(spaces.observation.shape) * spaces.observation.dtype.itemsize
+    observation_bytes = spaces.observation.low.nbytes
     if isinstance(algo, OffPolicy):
         key, rows = f"algo.buffer_size={algo.buffer_size}", 2 * algo.buffer_size
     else:

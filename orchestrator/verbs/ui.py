@@ -6,7 +6,6 @@ port=N   by default the first free one from 5000
 output_dir=DIR
 """
 
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from typing import Annotated
 from pydantic import Field
 
 from orchestrator.errors import RunError, UserError
-from orchestrator.runs.folder import survey
+from orchestrator.runs.folder import experiment, survey
 from orchestrator.signals import stop_requests
 from orchestrator.tracking import location
 from orchestrator.tracking.server import HOST, free_port, serving
@@ -48,8 +47,7 @@ def main(words: Sequence[str]) -> int:
     port = free_port(options.port)
     from orchestrator.tracking.store import Store
 
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "orchestrator")
-    page = f"http://{HOST}:{port}/#/experiments/{Store(output_dir).experiment(name)}/runs"
+    page = f"http://{HOST}:{port}/#/experiments/{Store(output_dir).experiment(experiment())}/runs"
     with stop_requests() as stop, serving(output_dir, port) as server:
         print(f"The MLflow UI is at {page} (Ctrl-C ends it)", flush=True)
         looked_at = time.monotonic()

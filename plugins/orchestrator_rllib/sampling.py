@@ -82,7 +82,8 @@ class Runner(SingleAgentEnvRunner):
         return {key: getattr(self, key) for key in (*_EPISODES, "_noise")}
 
     def restore(self, snapshot: dict[str, Any], fresh_episodes: bool) -> None:
-        vars(self).update(snapshot)
+        for key, value in snapshot.items():
+            setattr(self, key, value)
         self._needs_initial_reset |= fresh_episodes
 
 

@@ -97,6 +97,6 @@ def algorithm_config(config: Config, spaces: Spaces, workers: int) -> Any:
     for key, value in (settings | config.backend.options).items():
         getattr(built, key)  # a setting that RLlib has renamed must not pass unseen
         setattr(built, key, value)
-    layers = {"hidden_sizes": algo.hidden_sizes, "activation": algo.activation}
+    layers: dict[str, Any] = {"hidden_sizes": algo.hidden_sizes, "activation": algo.activation}
     layers["double_q"] = getattr(built, "double_q", False)
     return built.rl_module(rl_module_spec=RLModuleSpec(module_class, model_config=layers))

@@ -5,7 +5,6 @@ from typing import Any
 
 import stable_baselines3 as sb3
 import torch
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.torch_layers import NatureCNN
 
 from orchestrator import Config, Spaces, UserError, value_at
@@ -18,9 +17,8 @@ from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS
 _RESERVED = {"env", "use_sde", "action_noise", "tensorboard_log", "_init_setup_model"}
 
 
-def model_class(config: Config) -> type[BaseAlgorithm]:
-    found: type[BaseAlgorithm] = getattr(sb3, config.algo.name.upper())
-    return found
+def model_class(config: Config) -> Any:
+    return getattr(sb3, config.algo.name.upper())
 
 
 def arguments(config: Config, spaces: Spaces) -> dict[str, Any]:

@@ -1,0 +1,60 @@
+"""From swept overrides to checked configs."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from hydra.core.override_parser.types import Glob, Override
+
+from orchestrator import plugins
+from orchestrator.config import compose
+from orchestrator.config.stored import as_tree
+from orchestrator.config.typed import Tree
+from orchestrator.errors import UserError
+from orchestrator.sweeps.settings import MAX_JOBS, too_many
+from orchestrator.training.preflight import preflight
+
+
+def values_of(override: Override) -> list[str]:
+    """The values of a list, a range or a glob, as they would be typed."""
+    if isinstance(glob := override.value(), Glob):
+        values = glob.filter(list(plugins.catalogue().get(override.key_or_group, ())))
+    else:
+        values = list(itertools.islice(override.sweep_string_iterator(), MAX_JOBS + 1))
+    if len(values) > MAX_JOBS:
+        raise too_many(None)
+    if not values:
+        raise UserError(f"'{override.input_line}' gives no value to sweep.")
+    return list(dict.fromkeys(values))
+
+
+def combinations(swept: Sequence[Override]) -> list[dict[str, str]]:
+    axes = {override.key_or_group: values_of(override) for override in swept}
+    if (count := math.prod(map(len, axes.values()))) > MAX_JOBS:
+        raise too_many(count)
+    return [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
+
+
+def title(values: Mapping[str, str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in values.items())
+
+
+class Checker:
+    """Makes each job's config and tries it, once for all the seeds of a config."""
+
+    def __init__(self, fixed: Sequence[str], stored: Tree | None, output_dir: Path) -> None:
+        self._fixed, self._stored, self._output_dir = fixed, stored, output_dir
+        self._tried: dict[str, Tree] = {}
+
+    def config(self, values: Mapping[str, str]) -> Tree:
+        try:
+            words = [*self._fixed, *(f"{key}={value}" for key, value in values.items())]
+            config = compose.load(words, self._stored)
+            key = repr(as_tree(config) | {"seed": None})
+            if key not in self._tried:
+                preflight(config, self._output_dir)
+                self._tried[key] = as_tree(config)
+        except UserError as error:
+            raise UserError(f"In the job {title(values)}: {error}" if values else error) from error
+        return self._tried[key] | {"seed": config.seed}

@@ -1,0 +1,88 @@
+"""The `hydra/launcher`, `hydra/sweeper` and `hydra.*` words of a sweep."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, cast
+
+from hydra.core.global_hydra import GlobalHydra
+from omegaconf import OmegaConf
+from pydantic import Field
+
+from orchestrator.config.compose import hydra_config, hydra_session, parse
+from orchestrator.config.typed import TARGET, Tree, assign, build, locate
+from orchestrator.errors import UserError, require, unknown
+from orchestrator.sweeps.processes import Processes
+
+MAX_JOBS = 1000
+
+
+@dataclass
+class SearchSettings:
+    n_trials: Annotated[int, Field(ge=1, le=MAX_JOBS)] = 20
+    seeds: Annotated[int, Field(ge=1, le=100)] = 1
+    """Runs per trial, whose validation scores are averaged."""
+    n_startup_trials: Annotated[int, Field(ge=1)] = 5
+    """Trials that must be complete before TPE and pruning begin."""
+    prune: bool = True
+
+    def __post_init__(self) -> None:
+        if self.n_trials * self.seeds > MAX_JOBS:
+            raise too_many(self.n_trials * self.seeds)
+
+
+def too_many(jobs: int | None) -> UserError:
+    count = f"{jobs:,}" if jobs else f"over {MAX_JOBS:,}"
+    return UserError(f"This sweep has {count} jobs, and the limit is {MAX_JOBS:,}. Split it up.")
+
+
+def read_hydra_words(words: Sequence[str]) -> tuple[Processes, SearchSettings | None]:
+    """The launcher, and the search's settings if the words ask for one."""
+    choices = {"launcher": "processes", "sweeper": "basic"}
+    values: Tree = {"launcher": {}, "sweeper": {}}
+    for override in map(parse, words):
+        key = override.key_or_group
+        if override.is_sweep_override():
+            raise UserError(f"'{override.input_line}': Hydra's own settings cannot be swept.")
+        if key.removeprefix("hydra/") in choices:
+            choices[key.removeprefix("hydra/")] = str(override.value())
+        elif key.startswith(("hydra.launcher.", "hydra.sweeper.")):
+            assign(values, key.removeprefix("hydra."), override.value())
+        else:
+            raise UserError(
+                f"'{override.input_line}' would do nothing. A sweep reads hydra/launcher, "
+                "hydra/sweeper and the keys under them; output_dir= says where runs go."
+            )
+    if choices["sweeper"] not in ("basic", "optuna"):
+        raise unknown("hydra/sweeper", choices["sweeper"], ["basic", "optuna"])
+    search = None
+    if choices["sweeper"] == "optuna" or values["sweeper"]:
+        search = build(SearchSettings, values["sweeper"], "hydra.sweeper.")
+    own = [word for word in words if "launcher" in word.partition("=")[0]]
+    return _launcher(choices["launcher"], values["launcher"], own), search
+
+
+def _launcher(name: str, values: Tree, words: list[str]) -> Processes:
+    if name.startswith("submitit"):
+        require("submitit", "slurm", f"hydra/launcher={name}")
+    with hydra_session():
+        known = GlobalHydra.instance().config_loader().get_group_options("hydra/launcher")
+        if name not in known:
+            raise unknown("hydra/launcher", name, known)
+        node = hydra_config([f"hydra/launcher={name}"]).hydra.launcher
+        tree = cast(dict[str, Any], OmegaConf.to_container(node))
+        schema = locate(tree[TARGET])
+        if issubclass(schema, Processes):
+            return cast(Processes, build(schema, tree | values, "hydra.launcher."))
+        for key in set(values) - set(tree):
+            raise unknown("key", f"hydra.launcher.{key}", (f"hydra.launcher.{k}" for k in tree))
+        node = hydra_config(words).hydra.launcher
+    if name == "submitit_slurm" and not shutil.which("sbatch"):
+        raise UserError(
+            "hydra/launcher=submitit_slurm needs Slurm's sbatch, which is not on the PATH. Run "
+            "this on the cluster's login node, or try it here with submitit_local."
+        )
+    from orchestrator.sweeps.hydra_launchers import HydraLauncher
+
+    at_once = node.get("array_parallelism") or max(node.get("n_jobs") or 0, 0) or None
+    return HydraLauncher(n_jobs=at_once, words=words, threads=node.get("cpus_per_task") or 1)

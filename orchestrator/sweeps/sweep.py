@@ -1,0 +1,166 @@
+"""A sweep from start to end. Its folder is a run's, and is the parent of its jobs in MLflow."""
+
+import contextlib
+import json
+import logging
+import os
+import sys
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from orchestrator.config import compose
+from orchestrator.config.typed import Tree
+from orchestrator.errors import UserError
+from orchestrator.files import read_json
+from orchestrator.logs import log_to_file
+from orchestrator.runs import folder
+from orchestrator.runs.folder import DONE, Run
+from orchestrator.signals import stop_requests
+from orchestrator.sweeps import grid
+from orchestrator.sweeps.job import SweepJob
+from orchestrator.sweeps.processes import Processes, Stop
+from orchestrator.sweeps.settings import SearchSettings, read_hydra_words
+from orchestrator.terminal import command, number
+from orchestrator.tracking.location import check_store
+from orchestrator.tracking.tracker import tracked
+
+log = logging.getLogger(__name__)
+FORMAT = 1
+
+
+@dataclass
+class Plan:
+    """`sweep.json`."""
+
+    words: list[str]
+    stored: Tree | None
+    working_dir: str
+    config_dirs: list[str]
+    jobs: list[dict[str, Any]]
+    """A grid's. A search keeps its own in its study."""
+
+
+class _Sweep:
+    """The plan's words, sorted and checked."""
+
+    def __init__(self, plan: Plan, output_dir: Path) -> None:
+        hydra_words = [word for word in plan.words if compose.is_for_hydra(word)]
+        # As in Hydra, the last word on a key holds.
+        parsed = [compose.parse(word) for word in plan.words if word not in hydra_words]
+        last = {override.key_or_group: override for override in parsed}
+        self.swept = [override for override in last.values() if override.is_sweep_override()]
+        fixed = [str(x.input_line) for x in last.values() if not x.is_sweep_override()]
+        self.checker = grid.Checker(fixed, plan.stored, output_dir)
+        self.launcher, self.search = read_hydra_words(hydra_words)
+        if any(override.is_interval_sweep() for override in self.swept):
+            self.search = self.search or SearchSettings()
+        if self.search:
+            from orchestrator.sweeps.search import search_space
+
+            self.space = search_space(self.swept, self.checker)
+        self.launcher.check()
+        check_store()
+
+
+def start_sweep(
+    words: Sequence[str], stored: Tree | None, name: str | None, output_dir: Path
+) -> int:
+    output_dir = output_dir.absolute()
+    if name:
+        folder.check_name("sweep", name)
+        if (output_dir / "sweeps" / name).exists():
+            raise folder.taken(output_dir / "sweeps" / name)
+    stem = name or folder.dated("sweep")
+    while not name and (output_dir / "sweeps" / stem).exists():
+        time.sleep(1)
+        stem = folder.dated("sweep")
+    plan = Plan(list(words), stored, str(Path.cwd()), list(map(str, compose.user_dirs)), [])
+    sweep, uid = _Sweep(plan, output_dir), uuid.uuid4().hex
+    for index, values in enumerate([] if sweep.search else grid.combinations(sweep.swept)):
+        title = grid.title(values)
+        job_name = "-".join(filter(None, [stem, str(index), folder.slug(title)]))
+        if (output_dir / "runs" / job_name).exists():
+            raise UserError(f"sweep={stem}: its run {job_name} exists. Choose another name.")
+        job = SweepJob(
+            job_name, title or stem, sweep.checker.config(values), uid, folder.experiment()
+        )
+        plan.jobs.append(asdict(job))
+    files = {"sweep.json": json.dumps({"format": FORMAT, **asdict(plan)}, indent=2)}
+    return _conduct(folder.create(output_dir, "sweeps", stem, files, True, uid=uid), plan, sweep)
+
+
+def resume_sweep(run: Run, words: Sequence[str]) -> int:
+    for word in words:
+        if not compose.is_for_hydra(word):
+            raise UserError(f"{word}: a resumed sweep keeps its settings, but for hydra's own.")
+    plan = Plan(**read_json(run.folder / "sweep.json", FORMAT))
+    if any(word.startswith("hydra/launcher=") for word in words):
+        plan.words = [word for word in plan.words if "hydra.launcher." not in word]
+    plan.words += words
+    with contextlib.suppress(OSError):  # where the user's own env and relative paths were
+        os.chdir(plan.working_dir)
+        sys.path.append(plan.working_dir)
+    for path in filter(Path.is_dir, map(Path, plan.config_dirs)):
+        compose.add_config_dir(path)
+    return _conduct(run, plan, _Sweep(plan, run.output_dir))
+
+
+def _conduct(run: Run, plan: Plan, sweep: _Sweep) -> int:
+    with stop_requests() as stop, run.lock(), log_to_file(run.folder / "log.txt"):
+        run.update(status="running")
+        with tracked(run):
+            status, began = "failed", time.monotonic()
+            try:
+                with sweep.launcher.session():
+                    is_whole = _run_jobs(run, plan, sweep, stop)
+                status = "stopped" if stop() else "finished" if is_whole else "failed"
+            finally:
+                run.update(
+                    status=status, seconds=run.result()["seconds"] + time.monotonic() - began
+                )
+    print(f"\nSweep {run.name}: {status}.")
+    words = "ui" if status == "finished" else f"resume sweep={run.name}"
+    print(f"Next:\n  {command(words, run.output_dir)}")
+    return int(status != "finished")
+
+
+def _run_jobs(run: Run, plan: Plan, sweep: _Sweep, stop: Stop) -> bool:
+    """Returns whether none failed."""
+    if sweep.search:
+        from orchestrator.sweeps.search import Search
+
+        log.info("Search %s: %s trials.", run.name, sweep.search.n_trials)
+        search = Search(run, sweep.search, sweep.space, sweep.checker)
+        slots = sweep.launcher.slots()
+        is_whole = search.run(lambda jobs: _launch(jobs, run, sweep.launcher, stop), slots, stop)
+        search.conclude()
+        return is_whole
+    jobs = [SweepJob(**job) for job in plan.jobs]
+    done = sum(job.status(run.output_dir) in DONE for job in jobs)
+    log.info("Sweep %s: %s jobs%s.", run.name, len(jobs), f", {done} of them finished" * bool(done))
+    _launch(jobs, run, sweep.launcher, stop)
+    if not stop():
+        from orchestrator.compare import report_sweep
+
+        report_sweep(run)
+    return all(job.status(run.output_dir) in DONE for job in jobs)
+
+
+def _launch(jobs: Sequence[SweepJob], sweep: Run, launcher: Processes, stop: Stop) -> None:
+    jobs = [job for job in jobs if job.status(sweep.output_dir) not in DONE]
+    if not jobs or stop():
+        return
+    for count, (job, failure) in enumerate(launcher.launch(jobs, sweep, stop), 1):
+        run, heading = job.run(sweep.output_dir), f"[{count}/{len(jobs)}] {job.title}"
+        result: dict[str, Any] = run.look() if run.folder.exists() else {"status": "not started"}
+        if failure and not stop():
+            where = f" See {run.folder / 'log.txt'}" if run.folder.exists() else ""
+            log.warning("%s failed: %s%s", heading, failure, where)
+        elif best := result.get("best"):
+            log.info("%s %s, best validation %s", heading, result["status"], number(best["score"]))
+        else:
+            log.info("%s %s", heading, result["status"])

@@ -1,0 +1,41 @@
+"""Write a run's policy as ONNX, with its preprocessing inside, and check it with onnxruntime.
+
+python -m orchestrator export run=latest out=policy.onnx
+
+run=RUN         latest (the default), a name, a folder or an MLflow id
+checkpoint=     best (the default), last or a step
+out=FILE.onnx   by default policy.onnx in the run's folder
+output_dir=DIR
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.files import write_atomically
+from orchestrator.runs.folder import find
+from orchestrator.runs.loading import load_policy
+from orchestrator.verbs.options import PolicyOptions, check_out, read_options
+
+
+@dataclass
+class ExportOptions(PolicyOptions):
+    out: Path | None = None
+
+
+def main(words: Sequence[str]) -> int:
+    options, _ = read_options(ExportOptions, words)
+    run = find(options.run, options.output_dir)
+    out = options.out or run.folder / "policy.onnx"
+    check_out(out, [".onnx"])
+    policy = load_policy(run.folder, options.checkpoint)
+    from orchestrator.policy.export import as_onnx, verify
+
+    model = as_onnx(policy)
+    count, gap = verify(model, policy)
+    write_atomically(out, model.SerializeToString())
+    print(f"Wrote {out}")
+    for kind, values in (("inputs", model.graph.input), ("outputs", model.graph.output)):
+        print(f"  {kind}: {', '.join(value.name for value in values)}")
+    print(f"  On {count} observations, onnxruntime's actions are within {gap:.1g} of the policy's.")
+    return 0

@@ -1,0 +1,113 @@
+"""`hydra/launcher=ray`: a sweep's jobs on a Ray cluster that shares no disk with the driver.
+
+Hydra's own Ray launcher pins an old cloudpickle, and starts Ray with the server that `cluster.py`
+leaves out.
+"""
+
+import os
+import tempfile
+import time
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from orchestrator import UserError
+from orchestrator.errors import require
+from orchestrator.runs.folder import Run
+from orchestrator.sweeps.job import JobProcess, SweepJob
+from orchestrator.sweeps.processes import Processes, Running
+from orchestrator.tracking.location import configured_uri
+from orchestrator_rllib.cluster import check_address, connected
+
+
+@dataclass
+class RayLauncher(Processes):
+    address: str = ""
+    cpus_per_job: Annotated[int, Field(ge=1)] = 1
+    gpus_per_job: Annotated[float, Field(ge=0)] = 0
+
+    def check(self) -> None:
+        require("ray", "rllib", "hydra/launcher=ray")
+        if not self.address:
+            raise UserError("hydra/launcher=ray needs hydra.launcher.address=HOST:PORT.")
+        if not (configured_uri() or "").startswith(("http://", "https://")):
+            raise UserError(
+                "hydra/launcher=ray brings runs back through an MLflow server that every node can "
+                "reach. Set MLFLOW_TRACKING_URI=http://HOST:PORT."
+            )
+        check_address("hydra.launcher.address", self.address)
+
+    def session(self) -> AbstractContextManager[object]:
+        return connected(self.address, cpus=0)
+
+    def slots(self) -> int:
+        import ray
+
+        def room(resources: dict[str, float]) -> float:
+            by_gpus = resources.get("GPU", 0) // self.gpus_per_job if self.gpus_per_job else 1e9
+            return min(resources.get("CPU", 0) // self.cpus_per_job, by_gpus)
+
+        fitting = int(sum(room(node["Resources"]) for node in ray.nodes() if node["Alive"]))
+        if not fitting and not self.n_jobs:
+            raise UserError(
+                f"No node has {self.cpus_per_job} CPUs and {self.gpus_per_job:g} GPUs for a job. "
+                "Ask for less, or on a cluster that grows on demand set hydra.launcher.n_jobs."
+            )
+        return self.n_jobs or fitting
+
+    def start(self, job: SweepJob, sweep: Run, at_once: int) -> Running:
+        return _RemoteJob(self, job, sweep.output_dir)
+
+
+class _Host:
+    """The actor that looks after one job's process on its node."""
+
+    is_stopping = False
+
+    def run(self, job: SweepJob, threads: int, environment: dict[str, str]) -> str:
+        with tempfile.TemporaryDirectory(prefix="orchestrator-") as scratch:
+            process = JobProcess(job, Path(scratch), threads, True, environment)
+            while (failure := process.poll()) is None:
+                if self.is_stopping:
+                    process.stop()
+                time.sleep(0.2)
+            return failure
+
+    def stop(self) -> None:
+        self.is_stopping = True
+
+
+class _RemoteJob:
+    def __init__(self, launcher: RayLauncher, job: SweepJob, output_dir: Path) -> None:
+        import ray
+
+        self._job, self._output_dir = job, output_dir
+        needs = {"num_cpus": launcher.cpus_per_job, "num_gpus": launcher.gpus_per_job}
+        self._host: Any = ray.remote(max_concurrency=2, **needs)(_Host).remote()
+        tracking = {k: x for k, x in os.environ.items() if k.startswith("MLFLOW_TRACKING_")}
+        self._outcome = self._host.run.remote(job, launcher.cpus_per_job, tracking)
+
+    def stop(self) -> None:
+        self._host.stop.remote()
+
+    def poll(self) -> str | None:
+        import ray
+
+        if not ray.wait([self._outcome], timeout=0)[0]:
+            return None
+        try:
+            failure: str = ray.get(self._outcome)
+        except ray.exceptions.RayError as error:
+            failure = f"Ray lost it ({type(error).__name__})."
+        ray.kill(self._host)
+        from orchestrator.tracking.store import Store
+
+        job, run = self._job, self._job.run(self._output_dir)
+        try:
+            has_arrived = Store(self._output_dir).pull(run, job.experiment, job.uid)
+        except Exception as error:
+            return f"its run cannot be fetched from MLflow ({type(error).__name__})."
+        return failure or ("" if has_arrived else "its run did not reach MLflow.")
