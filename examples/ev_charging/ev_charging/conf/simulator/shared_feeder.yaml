@@ -1,0 +1,1 @@
+_target_: ev_charging.simulator.SharedFeeder
