@@ -11,19 +11,21 @@ from orchestrator_circuits.env import Flags, Observations, Walks
 from orchestrator_circuits.margins import TOLERANCE, WORST, margins, relative
 
 _BONUS = 10.0
-_MAX_ACTION = 3.0
+# In natural logarithms, for an action of 1.
+_FINE, _COARSE, _TILT = 0.15, 0.35, 0.15
 _MAX_PENALTY = 2.0
 _AUTOCKT_REFERENCE = {"gain": 350.0, "ibias": 1e-3, "phm": 60.0, "ugbw": 950e3}
 _AUTOCKT_MOVES = np.array([-1, 0, 2])
 
 
 class LogMoves:
-    """The agent scales each parameter by a factor: a leap from the start design, then corrections.
+    """Moves on a log scale: one leap from the start design, then corrections.
 
     Observation, each within 3 of 0: every spec's margin to its target, coarsely and then finely;
     the targets and the parameters on log scales; the watched voltages against the start design's;
     whether this is a leap, whether the fallback is on, and the balance.
-    Action: a number per parameter that sets the logarithm of its factor; one more for the balance.
+    Action: a number from -1 to 1 per parameter, and one for the balance. In a leap it is a place
+    between the parameter's bounds; in a correction, a factor of up to 1.65 either way.
     Reward: minus the shortfall, down to -2; 10 once every spec is met, which ends the episode.
     """
 
@@ -39,20 +41,22 @@ class LogMoves:
         width = 3 * len(circuit.specs) + len(grid.names) + len(circuit.description.watch) + 3
         self.observation_space = gym.spaces.Box(-WORST, WORST, (width,), np.float32)
         self.action_space: gym.Space[Any] = gym.spaces.Box(
-            -_MAX_ACTION, _MAX_ACTION, (len(grid.names) + 1,), np.float32
+            -1.0, 1.0, (len(grid.names) + 1,), np.float32
         )
 
     def move(self, designs: Designs, simulations: NDArray[Any], actions: NDArray[Any]) -> Designs:
         grid = self.grid
         leaping, falling_back = self._stage(simulations)
-        actions = np.nan_to_num(actions.astype(np.float64)).clip(-_MAX_ACTION, _MAX_ACTION)
-        # The cube gives a correction fine control near zero and still lets it reach far.
-        moves = np.where(leaping, 1.2, 0.15 + 0.02 * actions * actions) * actions
+        actions = np.nan_to_num(actions.astype(np.float64)).clip(-1, 1)
+        sizes, tilt = actions[:, :-1], actions[:, -1]
         logs = grid.logs(designs)
-        balance = logs @ self.powers + np.where(leaping[:, 0], 0.1, 0.3) * moves[:, -1]
+        balance = logs @ self.powers + _TILT * tilt
+        leaps = grid.log_low + (grid.log_high - grid.log_low) * (sizes + 1) / 2
+        # The cube gives a correction fine control near zero and still lets it reach far.
+        corrections = logs + sizes * (_FINE + _COARSE * sizes * sizes)
         holding = falling_back & ~np.isnan(self.held)
         low, high = (np.where(holding, self.held, end) for end in (grid.log_low, grid.log_high))
-        logs = (logs + moves[:, :-1]).clip(low, high)
+        logs = np.where(leaping, leaps, corrections).clip(low, high)
 
         # Share the error in the balance among its parameters, and settle the coarsest of them
         # first, so that the finer ones make up for its rounding.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from orchestrator_circuits.circuit import UNITS, Circuit
 
@@ -35,6 +35,7 @@ def plot_targets(
         ):
             if targets[name].max() > 30 * targets[name].min():
                 set_scale("log")
+                axis.set_major_locator(LogLocator(subs=(1, 3)))
                 axis.set_minor_formatter(NullFormatter())
             axis.set_major_formatter(EngFormatter(sep=""))
             axis.set_label_text(f"target {name} ({UNITS[circuit.description.specs[name].measure]})")

@@ -57,8 +57,8 @@ class Session:
     def __init__(self) -> None:
         self._connection, theirs = Pipe()
         script = Path(__file__).with_name("worker.py")
-        arguments = [str(theirs.fileno()), str(os.getpid()), *_libraries()]
         scratch = tempfile.mkdtemp(prefix="ngspice-")
+        arguments = [str(theirs.fileno()), str(os.getpid()), scratch, *_libraries()]
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-I", "-S", str(script), *arguments],
@@ -66,8 +66,6 @@ class Session:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                # BSIM4 writes a log of its parameter checks into the working folder if it can.
-                cwd=scratch,
                 # Ctrl-C is for the parent, which may still want to finish its step.
                 start_new_session=True,
             )

@@ -1,21 +1,20 @@
 """The process that holds libngspice, which can leak, hang or exit.
 
 It is run as a script, with the standard library alone so that it starts at once:
-`python worker.py SOCKET PARENT_PID LIBRARY...`. A request is a list of steps, each `("load",
-lines)`, `("run", command)` or `("read", vector)`.
+`python worker.py SOCKET PARENT_PID SCRATCH_FOLDER LIBRARY...`. A request is a list of steps, each
+`("load", lines)`, `("run", command)` or `("read", vector)`.
 """
 
 import ctypes
 import os
+import shutil
 import sys
-import tempfile
 import threading
 import time
-from contextlib import chdir
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_short, c_void_p
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 _MAX_MESSAGES = 200
 _PRINT = ctypes.CFUNCTYPE(c_int, c_char_p, c_int, c_void_p)
@@ -41,10 +40,9 @@ class _Ngspice:
         self.callbacks = _PRINT(self._print), _EXIT(self._exit)
         library.ngGet_Vec_Info.restype = POINTER(_Vector)
         # ngspice runs the first .spiceinit that it finds. Ours hides the user's.
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            Path(".spiceinit").write_text("* settings\nset num_threads=1\n")
-            os.environ["SPICE_USERINIT_DIR"] = folder
-            library.ngSpice_Init(self.callbacks[0], None, self.callbacks[1], None, None, None, None)
+        Path(".spiceinit").write_text("* settings\nset num_threads=1\n")
+        os.environ["SPICE_USERINIT_DIR"] = str(Path.cwd())
+        library.ngSpice_Init(self.callbacks[0], None, self.callbacks[1], None, None, None, None)
 
     def _print(self, text: bytes, *_: Any) -> int:
         if text.startswith(b"stderr") and len(self.messages) < _MAX_MESSAGES:
@@ -83,15 +81,18 @@ class _Ngspice:
         return "c16", ctypes.string_at(vector.complex, 16 * vector.length)
 
 
-def _die_with(parent: int) -> None:
-    """A closed socket ends an idle worker. This ends one that is stuck inside ngspice."""
+def _die_with(parent: int, scratch: str) -> NoReturn:
+    """Runs in a thread, so that it also ends a worker that is stuck inside ngspice."""
     while os.getppid() == parent:
-        time.sleep(0.5)
+        time.sleep(0.25)
+    shutil.rmtree(scratch, ignore_errors=True)
     os._exit(1)
 
 
-def main(socket: str, parent: str, *candidates: str) -> None:
-    threading.Thread(target=_die_with, args=[int(parent)], daemon=True).start()
+def main(socket: str, parent: str, scratch: str, *candidates: str) -> None:
+    threading.Thread(target=_die_with, args=[int(parent), scratch]).start()
+    # BSIM4 writes a log of its parameter checks into the working folder.
+    os.chdir(scratch)
     connection = Connection(int(socket))
     problems = []
     for candidate in candidates:

@@ -27,6 +27,7 @@ REVERSE = 0.3
 STRETCH = 0.3
 KNEE = 0.04
 _PROBE_HZ = 1e6
+_POINTS_AT_ONCE = 10
 _TIMEOUT_SECONDS = 120.0
 _VERSION = 1
 _log = logging.getLogger(__name__)
@@ -99,7 +100,14 @@ def _currents(device: Device) -> Floats:
 
 
 def _capacitances(device: Device) -> Floats:
-    drain, gate, bulk = device.biases(CAPACITANCE_STEP)
+    # Setting up an analysis takes ngspice time that grows as the square of the circuit.
+    drain = device.biases(CAPACITANCE_STEP)[0]
+    parts = np.array_split(drain, -(-len(drain) // _POINTS_AT_ONCE))
+    return np.concatenate([_capacitances_at(device, part) for part in parts], axis=2)
+
+
+def _capacitances_at(device: Device, drain: Floats) -> Floats:
+    _, gate, bulk = device.biases(CAPACITANCE_STEP)
     terminals = device.terminals
     elements, reads = _row(device, drain, list(terminals))
     requests: list[list[Step]] = [

@@ -14,7 +14,7 @@ import numba
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     # Not the flags that assume finite numbers: a failed solve is told by its NaNs.
-    "fastmath": {"arcp", "contract"},
+    "fastmath": {"arcp", "contract", "nsz", "reassoc"},
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }

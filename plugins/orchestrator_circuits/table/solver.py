@@ -137,8 +137,9 @@ def _entry(entries, index):
 
 @inlined
 def _assemble(matrix, entries, values):
-    for index in range(matrix.size):
-        matrix.flat[index] = 0.0
+    flat = matrix.flat
+    for index in range(np.uint64(matrix.size)):
+        flat[index] = 0.0
     for index in range(len(entries)):
         row, column, value, sign = _entry(entries, index)
         matrix[row, column] += sign * values[value]
@@ -225,6 +226,11 @@ def _unity_gain(work, output, measured):
     if not 1 <= measured[0] < math.inf:
         return
     phase = math.atan(above.imag / above.real)
+    # Most amplifiers are still flat three decades up, where there is no phase to follow.
+    ahead = _response(work, output, hertz * 1000)
+    if abs(ahead) >= 1 and abs(ahead - above) < measured[0] / 2:
+        phase += _turn(above, ahead)
+        above, hertz = ahead, hertz * 1000
     while True:
         if hertz * 10 > HIGHEST_HZ:
             return

@@ -22,7 +22,8 @@ from orchestrator_circuits.table.jit import compiled, inlined
 
 TRANSISTOR = np.dtype(
     [(name, np.int64) for name in ("drain", "gate", "source", "bulk", "multiplier")]
-    + [(name, np.int64) for name in ("currents", "capacitances", "terminals", "symmetric")]
+    + [(name, np.int64) for name in ("currents", "capacitances", "terminals", "conducting")]
+    + [("symmetric", np.int64)]
     + [(name, np.int64) for name in ("drain_points", "gate_points", "bulk_points")]
     + [(name, np.float64) for name in ("polarity", "drain_low", "gate_low", "bulk_low")]
 )
@@ -49,9 +50,13 @@ def pack(instances: Sequence[tuple[Device, Sequence[int], int]]) -> Transistors:
         symmetric = device.body_effect and all(
             shape.get(f"{prefix}d") == shape.get(f"{prefix}s") for prefix in ("a", "p", "nr")
         )
+        # Many cards model no gate leakage, which halves the work.
+        conducting = 1 + np.flatnonzero(np.abs(table["currents"]).max(axis=(1, 2, 3)) > 1e-16).max(
+            initial=0
+        )
         tails[device] = (
             *(sum(map(len, earlier)) for earlier in (currents, capacitances)),
-            *(len(device.terminals), symmetric, *map(len, axes)),
+            *(len(device.terminals), conducting, symmetric, *map(len, axes)),
             *(device.polarity, *(axis[0] for axis in axes)),
         )
         currents.append(_spline(table["currents"].astype(np.float64)).ravel())
@@ -158,7 +163,7 @@ def stamp_currents(transistors, values, x, jacobian, residual):
         corner = record.currents + g * stride + d
         multiplier = values[record.multiplier]
         beyond += abs(beyond_d) + abs(beyond_g)
-        for terminal in range(record.terminals):
+        for terminal in range(record.conducting):
             node = drain if terminal == 0 else record.gate if terminal == 1 else record.bulk
             if record.terminals == 2:
                 at = corner + terminal * plane

@@ -2,8 +2,8 @@
 algo:
   gamma: 0.9
   gae_lambda: 0.9
-  learning_rate: [4e-3, 0]
-  entropy_coefficient: 0.003
+  learning_rate: [7e-3, 0]
+  entropy_coefficient: 0
   rollout_steps: 16
   minibatch_size: 1024
   epochs: 4
@@ -11,5 +11,5 @@ algo:
   activation: silu
   reward_scale: 0.1
 train:
-  steps: 1_638_400
-  checkpoint_every: 204_800
+  steps: 2_457_600
+  checkpoint_every: 307_200

@@ -1,0 +1,61 @@
+from contextlib import closing
+
+import pytest
+import yaml
+
+from orchestrator_circuits.circuit import LIBRARY, load_circuit
+from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
+from orchestrator_circuits.task import OpampTask
+
+
+@pytest.fixture(autouse=True, scope="module")
+def circuit_cache(tmp_path_factory):
+    folder = tmp_path_factory.getbasetemp() / "circuit-cache"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ORCHESTRATOR_CACHE", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def opamp():
+    return load_circuit(LIBRARY / "opamp.yaml")
+
+
+@pytest.fixture(scope="module")
+def table(opamp):
+    return TableSimulator().open_bench(opamp)
+
+
+@pytest.fixture
+def ngspice(opamp):
+    with closing(NgspiceSimulator().open_bench(opamp)) as bench:
+        yield bench
+
+
+@pytest.fixture
+def make_task():
+    def make(simulator=None, **settings):
+        task = OpampTask(**settings)
+        task.simulator = simulator or TableSimulator()
+        return task
+
+    return make
+
+
+@pytest.fixture
+def make_circuit(tmp_path):
+    """A circuit with the op-amp's specs and one parameter, `k`, from netlist lines."""
+
+    def make(lines, **changes):
+        (tmp_path / "amp.cir").write_text(f"title\n.param k=2\n{lines}\n")
+        description = yaml.safe_load((LIBRARY / "opamp.yaml").read_text()) | {
+            "netlist": "amp.cir",
+            "models": str(LIBRARY / "generic.lib"),
+            "parameters": {"k": {"low": 1, "high": 4, "step": 1, "start": 2}},
+            "watch": ["out"],
+            "hints": {},
+        }
+        (tmp_path / "amp.yaml").write_text(yaml.safe_dump(description | changes, sort_keys=False))
+        return load_circuit(tmp_path / "amp.yaml")
+
+    return make
