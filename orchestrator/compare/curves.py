@@ -14,8 +14,6 @@ from orchestrator.runs.journal import Point, read_points
 
 Axis = Literal["step", "seconds"]
 GRID = 60
-MAX_SEEDS = 30
-"""Of each group. Reading journals is what takes the time, and more would barely move a band."""
 
 
 class Curve(NamedTuple):
@@ -27,7 +25,7 @@ class Curve(NamedTuple):
 
 def read_journals(runs: Sequence[Run]) -> list[list[Point]]:
     journals = []
-    for run in runs[:MAX_SEEDS]:
+    for run in runs:
         with contextlib.suppress(UserError, OSError):
             journals.append(read_points(run.folder)[0])
     return journals

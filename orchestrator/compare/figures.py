@@ -26,9 +26,9 @@ _STYLE = {
 }
 
 
-def draw(ranking: Ranking, colours: Sequence[str]) -> bytes:
+def draw(ranking: Ranking, colours: Sequence[str], max_seeds: int) -> bytes:
     """As SVG: the scores of a group for each colour, and their curves over steps and time."""
-    journals = [read_journals(entry.runs) for entry in ranking.entries[: len(colours)]]
+    journals = [read_journals(entry.runs[:max_seeds]) for entry in ranking.entries[: len(colours)]]
     rows = {
         f"validation/{ranking.set_name}/{ranking.metric}": f"validation {ranking.metric}",
         "train/return": "training return",

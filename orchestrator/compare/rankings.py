@@ -147,8 +147,8 @@ def _doubts(ranking: Ranking, groups: Sequence[Group], results: Surveyed) -> Ite
     if few := [entry for entry in ranking.entries if len(entry.scores) < ENOUGH_SEEDS]:
         counted = some((f"{entry.name} ({len(entry.scores)})" for entry in few), most=3)
         yield (
-            f"{ranking.env}: too few seeds in {counted}. With under {ENOUGH_SEEDS}, an interval is "
-            "narrower than it should be."
+            f"{ranking.env}: too few seeds in {counted}. With under {ENOUGH_SEEDS}, intervals and "
+            "probabilities look surer than they are."
         )
     cases = {run.name: result.get("cases", {}).get(ranking.set_name) for run, result in results}
     commonest = Counter(cases.values()).most_common(1)[0][0]

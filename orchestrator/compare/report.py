@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator.compare.curves import MAX_SEEDS
 from orchestrator.compare.groups import Surveyed
 from orchestrator.compare.rankings import Comparison, Question, Ranking, compare
 from orchestrator.compare.statistics import Estimate
@@ -20,6 +19,8 @@ FORMAT = 1
 FILES = ("report.html", "compare.csv")
 PRINTED_GROUPS = 20
 DRAWN_RANKINGS = 4
+DRAWN_JOURNALS = 160
+"""Shared among the drawn groups. Reading journals is what takes the time."""
 # Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 HEADER = ("", "group", "seeds", "IQM", "95 % interval", "P(1 beats it)", "steps", "seconds")
@@ -127,7 +128,8 @@ def _page(title: str, tables: Sequence[tuple[Ranking, Chances]], warnings: Seque
 
     from orchestrator.compare.figures import draw
 
-    sections = []
+    groups = sum(min(len(COLOURS), len(ranking.entries)) for ranking, _ in tables[:DRAWN_RANKINGS])
+    sections, max_seeds = [], DRAWN_JOURNALS // groups
     for place, (ranking, chances) in enumerate(tables):
         drawn = ranking.entries[: len(COLOURS)] if place < DRAWN_RANKINGS else []
         pairs = [[None if a is b else ranking.beats(a, b) for b in drawn] for a in drawn]
@@ -137,14 +139,14 @@ def _page(title: str, tables: Sequence[tuple[Ranking, Chances]], warnings: Seque
                 "rows": _cells(ranking, chances),
                 "footnotes": _footnotes(ranking),
                 "drawn": len(drawn),
-                "picture": drawn and base64.b64encode(draw(ranking, COLOURS)).decode(),
-                "has_more_seeds": any(len(entry.runs) > MAX_SEEDS for entry in drawn),
+                "picture": drawn and base64.b64encode(draw(ranking, COLOURS, max_seeds)).decode(),
+                "has_more_seeds": any(len(entry.runs) > max_seeds for entry in drawn),
                 "pairs": [list(map(_chance, row)) for row in pairs],
             }
         )
     template = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     ).from_string(Path(__file__).with_name("report.html.jinja").read_text("utf-8"))
-    limits = {"max_seeds": MAX_SEEDS, "drawn_rankings": DRAWN_RANKINGS}
+    limits = {"max_seeds": max_seeds, "drawn_rankings": DRAWN_RANKINGS}
     look = {"format": FORMAT, "header": HEADER, "colours": COLOURS}
     return template.render(title=title, sections=sections, warnings=warnings, **limits, **look)

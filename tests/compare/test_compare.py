@@ -189,4 +189,4 @@ def test_a_thousand_runs_take_seconds_and_no_mlflow(shelf, groups):
     assert sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before < 5
     assert len(rows(shelf.output_dir / "compare" / "compare.csv")) == groups
     page = (shelf.output_dir / "compare" / "report.html").read_text("utf-8")
-    assert ("The best 8 of 250 groups" if groups > 8 else "the first 30 seeds") in page
+    assert ("The best 8 of 250 groups" if groups > 8 else "the first 20 seeds") in page
