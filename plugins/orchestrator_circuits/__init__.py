@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from orchestrator import hookimpl
 
 if TYPE_CHECKING:
-    from orchestrator.evaluation import Evaluation
     from orchestrator.config.schema import Config
+    from orchestrator.evaluation import Evaluation
 
 
 @hookimpl

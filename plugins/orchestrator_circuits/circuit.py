@@ -40,8 +40,8 @@ _Positive = Annotated[
 _Name = Annotated[str, pydantic.StringConstraints(pattern=r"^[a-z0-9_]+$")]
 
 
-class _Section(pydantic.BaseModel, extra="forbid", frozen=True, defer_build=True):
-    pass
+class _Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", defer_build=True)
 
 
 class Parameter(_Section):

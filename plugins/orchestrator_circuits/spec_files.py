@@ -32,7 +32,7 @@ _ALIASES: dict[Measure, tuple[str, ...]] = {
 Row = tuple[int, list[str]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Column:
     index: int
     unit: str
@@ -46,6 +46,8 @@ def read_spec_file(path: Path, specs: Mapping[str, Spec]) -> list[Case]:
         row for row in _rows(path, text, delimiter) if row[0] > header_line and row[1] != header
     )
     rows = list(islice(body, MAX_CASES + 1))
+    if rows and _units_below(rows[0], columns, specs):
+        del rows[0]
     if not 0 < len(rows) <= MAX_CASES:
         raise UserError(f"{path} must have 1 to {MAX_CASES:,} rows of targets below its header.")
     mark = _decimal_mark(rows, [column.index for column in columns.values()], delimiter)
@@ -79,11 +81,31 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
             cells = [plain(cell) for cell in row]
             while cells and not cells[-1].strip("\x1a"):
                 cells.pop()
-            # A lone '#' is the heading of a column of row numbers.
-            if cells and (not cells[0].startswith("#") or (cells[0] == "#" and delimiter != " ")):
+            if cells and not _is_remark(cells, delimiter):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise UserError(f"{path}, row {reader.line_num}: {error}. Check its quotes.") from None
+
+
+def _is_remark(cells: Sequence[str], delimiter: str) -> bool:
+    """A `#` line or a Markdown fence; not a spreadsheet's `#N/A`, nor a column headed `#`."""
+    if len(cells) > 1 and delimiter != " " and re.fullmatch(r"#+|#[A-Z][A-Z/0-9]*[!?]?", cells[0]):
+        return False
+    return cells[0].startswith(("#", "```"))
+
+
+def _units_below(row: Row, columns: Mapping[str, _Column], specs: Mapping[str, Spec]) -> bool:
+    """If this row only names units, give them to the columns."""
+    cells = dict(enumerate(cell.strip("()[]-") for cell in row[1]))
+    units = {name: cells.get(column.index, "") for name, column in columns.items()}
+    try:
+        for name, unit in units.items():
+            unit_scale(unit, specs[name].measure)
+    except ValueError:
+        return False
+    for name, column in columns.items():
+        column.unit = units[name] or column.unit
+    return any(units.values())
 
 
 def _find_header(

@@ -57,12 +57,12 @@ def test_a_users_card_is_characterised_once(tmp_path, monkeypatch):
 def test_body_effect_agrees_with_ngspice(make_circuit):
     # The cascode is written with drain and source exchanged, which SPICE allows.
     cascode = """
-        vdd vdd 0 0.7
-        vin in 0 dc 0.38 ac 1
-        vcas cas 0 0.6
+        vdd vdd 0 0.4
+        vin in 0 dc 0.28 ac 1
+        vcas cas 0 0.4
         m1 mid in 0 0 nmos w=0.5u l=90n m={k}
         m2 mid cas out 0 nmos w=0.5u l=90n m={2*k}
-        r1 vdd out {40k/k}
+        r1 vdd out {300k/k}
         c1 out 0 20f"""
     assert_agree(make_circuit(cascode), SIZES, tolerance=5e-3)
 

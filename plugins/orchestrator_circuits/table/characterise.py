@@ -95,7 +95,7 @@ def _currents(device: Device) -> Floats:
     requests: list[list[Step]] = [
         [("run", f"alter vbulk dc={vbs:.9f}"), ("run", sweep), *reads] for vbs in bulk
     ]
-    currents = -device.polarity * _ask(device, elements, requests)
+    currents: Floats = -device.polarity * _ask(device, elements, requests)
     return currents.reshape(len(bulk), len(drain), -1, len(gate)).transpose(2, 0, 3, 1)
 
 

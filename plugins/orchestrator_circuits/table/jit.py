@@ -7,7 +7,7 @@ cost more than the arithmetic.
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numba
 
@@ -18,11 +18,17 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
-_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: _Function, /) -> _Function: ...
+
 
 entry_point: _Decorator = numba.njit(cache=True, **_OPTIONS)
-compiled: _Decorator = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
-inlined: _Decorator = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+compiled: _Decorator = numba.njit(**_INNER)
+inlined: _Decorator = numba.njit(forceinline=True, **_INNER)
 
 
 def source_checksum() -> int:

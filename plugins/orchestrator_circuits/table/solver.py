@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator_circuits.circuit import Floats
 from orchestrator_circuits.simulator import HIGHEST_HZ, LOWEST_HZ
+from orchestrator_circuits.table.equations import System
 from orchestrator_circuits.table.jit import compiled, entry_point, inlined, source_checksum
 from orchestrator_circuits.table.transistors import stamp_capacitances, stamp_currents
 
@@ -49,13 +50,22 @@ def _solver(sources: int) -> Callable[..., None]:
     """numba's cache notices a change to this file or to a closure, but not to the other files."""
 
     @entry_point
-    def solve(system, work, values, guess, output, supply, points, measured):
-        """Fill a row of `points` and of `measured` (gain, frequency, margin, current) per design.
+    def solve(
+        system: System,
+        work: Workspace,
+        values: Floats,
+        guess: Floats,
+        output: int,
+        supply: int,
+        points: Floats,
+        measured: Floats,
+    ) -> None:
+        """Fill each design's row of `points` and `measured` (gain, frequency, margin, current).
 
-        Every design starts from `guess`, so none depends on the one before. Failures leave `measured`
-        as it was.
+        Every design starts from `guess`, so none depends on the one before. Failures leave
+        `measured` as it was.
         """
-        assert sources >= 0
+        assert sources >= 0  # puts it in the closure
         for design in range(len(values)):
             x = points[design]
             if _operating_point(system, work, values[design], guess, x):
@@ -71,7 +81,9 @@ solve = _solver(source_checksum())
 
 
 @compiled
-def _operating_point(system, work, values, guess, x):
+def _operating_point(
+    system: System, work: Workspace, values: Floats, guess: Floats, x: Floats
+) -> bool:
     unknowns = system.unknowns
     for method in range(3):
         for row in range(unknowns):
@@ -89,7 +101,9 @@ def _operating_point(system, work, values, guess, x):
 
 
 @compiled
-def _newton(system, work, values, guess, gmin, x):
+def _newton(
+    system: System, work: Workspace, values: Floats, guess: Floats, gmin: float, x: Floats
+) -> bool:
     """Solve with a conductance `gmin` from each node to its guess. Leaves the slopes in `work`."""
     unknowns = system.unknowns
     jacobian, residual, matrix = work.jacobian, work.residual, work.real_system
@@ -131,12 +145,14 @@ def _newton(system, work, values, guess, gmin, x):
 
 
 @inlined
-def _entry(entries, index):
-    return entries[index, 0], entries[index, 1], entries[index, 2], entries[index, 3]
+def _entry(entries: NDArray[np.int64], index: int) -> tuple[Any, Any, Any, int]:
+    """Unsigned indices spare numba its check for negative ones."""
+    row, column, value = entries[index, 0], entries[index, 1], entries[index, 2]
+    return np.uint64(row), np.uint64(column), np.uint64(value), entries[index, 3]
 
 
 @inlined
-def _assemble(matrix, entries, values):
+def _assemble(matrix: Floats, entries: NDArray[np.int64], values: Floats) -> None:
     flat = matrix.flat
     for index in range(np.uint64(matrix.size)):
         flat[index] = 0.0
@@ -146,7 +162,7 @@ def _assemble(matrix, entries, values):
 
 
 @compiled
-def _eliminate(matrix, first):
+def _eliminate(matrix: NDArray[Any], first: int) -> None:
     """Solve an augmented system in place. The last column gets the unknowns from `first` on."""
     size = np.uint64(len(matrix))
     one = np.uint64(1)
@@ -178,7 +194,7 @@ def _eliminate(matrix, first):
 
 
 @compiled
-def _linearise(system, work, values, x):
+def _linearise(system: System, work: Workspace, values: Floats, x: Floats) -> None:
     """Fill the capacitance matrix, and the currents that the AC sources drive through G and C."""
     _assemble(work.capacitance, system.capacitances, values)
     stamp_capacitances(system.transistors, values, x, work.capacitance)
@@ -192,7 +208,7 @@ def _linearise(system, work, values, x):
 
 
 @compiled
-def _response(work, output, hertz):
+def _response(work: Workspace, output: int, hertz: float) -> complex:
     matrix, omega = work.complex_system, 2 * math.pi * hertz
     size = len(matrix)
     for row in range(size):
@@ -201,16 +217,16 @@ def _response(work, output, hertz):
             matrix[row, column] = complex(work.jacobian[row, column], susceptance)
         matrix[row, size] = work.drive[0, row] + complex(0, omega) * work.drive[1, row]
     _eliminate(matrix, output)
-    return matrix[output, size]
+    return complex(matrix[output, size])
 
 
 @inlined
-def _level(response):
+def _level(response: complex) -> float:
     return 0.5 * math.log(response.real * response.real + response.imag * response.imag)
 
 
 @inlined
-def _turn(before, after):
+def _turn(before: complex, after: complex) -> float:
     """The change of phase within a decade. A large lead is taken for a larger lag."""
     ratio = after * before.conjugate()
     angle = math.atan2(ratio.imag, ratio.real)
@@ -218,7 +234,7 @@ def _turn(before, after):
 
 
 @compiled
-def _unity_gain(work, output, measured):
+def _unity_gain(work: Workspace, output: int, measured: Floats) -> None:
     """Climb by decades, following the phase, until the gain is below 1; then close in on it."""
     hertz = LOWEST_HZ
     above = _response(work, output, hertz)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from orchestrator_circuits.table.characterise import (
 from orchestrator_circuits.table.jit import compiled, inlined
 
 TRANSISTOR = np.dtype(
-    [(name, np.int64) for name in ("drain", "gate", "source", "bulk", "multiplier")]
+    [(name, np.uint32) for name in ("drain", "gate", "source", "bulk", "multiplier")]
     + [(name, np.int64) for name in ("currents", "capacitances", "terminals", "conducting")]
     + [("symmetric", np.int64)]
     + [(name, np.int64) for name in ("drain_points", "gate_points", "bulk_points")]
@@ -30,6 +30,8 @@ TRANSISTOR = np.dtype(
 """Its nodes, its multiplier's column, where its tables begin, and their axes."""
 _COARSER = round(CAPACITANCE_STEP / CURRENT_STEP)
 _PADDING = 12
+
+Weights = tuple[float, float, float, float]
 
 
 class Transistors(NamedTuple):
@@ -78,7 +80,7 @@ def _spline(samples: Floats) -> Floats:
 
 
 @inlined
-def _locate(voltage, low, step, points):
+def _locate(voltage: float, low: float, step: float, points: int) -> tuple[int, float, float]:
     """The cell, the position within it, and how far the voltage lies beyond the axis."""
     exact = (voltage - low) * (1 / step)
     position = min(exact, points - 1.0) if exact > 0 else 0.0
@@ -87,14 +89,14 @@ def _locate(voltage, low, step, points):
 
 
 @inlined
-def _stretch(vds):
+def _stretch(vds: float) -> tuple[float, float]:
     """Where a Vds lies on its axis, and how fast that moves with it."""
     inverse = 1 / math.sqrt(vds * vds + KNEE * KNEE)
     return vds + STRETCH * vds * inverse, 1 + STRETCH * KNEE * KNEE * inverse * inverse * inverse
 
 
 @inlined
-def _basis(t, step):
+def _basis(t: float, step: float) -> tuple[Weights, Weights]:
     """The weights of four B-spline coefficients for a value, and for its slope."""
     s = 1 - t
     first, last = s * s * s / 6, t * t * t / 6
@@ -106,7 +108,15 @@ def _basis(t, step):
 
 
 @inlined
-def _patch(table, corner, stride, across, slopes_across, down, slopes_down):
+def _patch(
+    table: Floats,
+    corner: int,
+    stride: int,
+    across: Weights,
+    slopes_across: Weights,
+    down: Weights,
+    slopes_down: Weights,
+) -> tuple[float, float, float]:
     """A bicubic patch's value, and its slopes along a row and along a column."""
     value = slope_across = slope_down = 0.0
     for row in range(4):
@@ -122,7 +132,7 @@ def _patch(table, corner, stride, across, slopes_across, down, slopes_down):
 
 
 @inlined
-def _bias(record, x):
+def _bias(record: Any, x: Floats) -> tuple[int, int, float, float, float]:
     """The nodes that act as drain and source, then Vds, Vgs and Vbs."""
     drain, source, sign = record.drain, record.source, record.polarity
     if record.symmetric and sign * (x[drain] - x[source]) < 0:
@@ -133,9 +143,8 @@ def _bias(record, x):
 
 
 @inlined
-def _stamp(matrix, row, source, column, value):
+def _stamp(matrix: Floats, row: int, source: int, column: int, value: float) -> None:
     """A current from `row` to `source` that follows the voltage from `column` to `source`."""
-    row, source, column = np.uint64(row), np.uint64(source), np.uint64(column)
     matrix[row, column] += value
     matrix[row, source] -= value
     matrix[source, column] -= value
@@ -143,7 +152,9 @@ def _stamp(matrix, row, source, column, value):
 
 
 @compiled
-def stamp_currents(transistors, values, x, jacobian, residual):
+def stamp_currents(
+    transistors: Transistors, values: Floats, x: Floats, jacobian: Floats, residual: Floats
+) -> bool:
     """Add the currents at the voltages `x`, and their slopes. False if `x` leaves a table.
 
     Beyond a table the current goes on in a straight line, which leads Newton's method back.
@@ -151,7 +162,7 @@ def stamp_currents(transistors, values, x, jacobian, residual):
     table = transistors.currents
     beyond = 0.0
     for index in range(len(transistors.records)):
-        record = transistors.records[index]
+        record: Any = transistors.records[index]
         drain, source, vds, vgs, vbs = _bias(record, x)
         vds, rate = _stretch(vds)
         d, along_d, beyond_d = _locate(vds, record.drain_low, CURRENT_STEP, record.drain_points)
@@ -193,11 +204,11 @@ def stamp_currents(transistors, values, x, jacobian, residual):
 
 
 @compiled
-def stamp_capacitances(transistors, values, x, matrix):
+def stamp_capacitances(transistors: Transistors, values: Floats, x: Floats, matrix: Floats) -> None:
     """Add each transistor's capacitance matrix at the voltages `x`, read linearly."""
     table = transistors.capacitances
     for index in range(len(transistors.records)):
-        record = transistors.records[index]
+        record: Any = transistors.records[index]
         drain, source, vds, vgs, vbs = _bias(record, x)
         drain_points = (record.drain_points - 1) // _COARSER + 1
         gate_points = (record.gate_points - 1) // _COARSER + 1
