@@ -62,6 +62,8 @@ class A2C(ActorCritic):
 @dataclass
 class IMPALA(ActorCritic):
     name = "impala"
+    learning_rate: Schedule = (5e-3, 0.0)
+    rollout_steps: Count = 16
     entropy_coefficient: Schedule = 0.01
     max_grad_norm: Positive = 40.0
 
@@ -69,16 +71,19 @@ class IMPALA(ActorCritic):
 @dataclass
 class APPO(IMPALA):
     name = "appo"
+    learning_rate: Schedule = 1e-3
+    rollout_steps: Count = 32
     clip_range: Schedule = 0.4
     epochs: Count = 2
 
 
 @dataclass
 class OffPolicy(Algorithm):
+    hidden_sizes: Sizes = field(default_factory=lambda: [128, 128])
     activation: Activation = "relu"
     rollout_steps: Count = 1
     buffer_size: Count = 100_000
-    batch_size: Count = 256
+    batch_size: Count = 128
     learning_starts: Annotated[int, Field(ge=0)] = 1000
     """Steps of uniformly random actions before the first update."""
     updates_per_step: Annotated[float, Field(gt=0, le=100)] = 1.0
@@ -91,12 +96,10 @@ class OffPolicy(Algorithm):
 @dataclass
 class DQN(OffPolicy):
     name = "dqn"
-    learning_rate: Schedule = (2.3e-3, 0.0)
-    hidden_sizes: Sizes = field(default_factory=lambda: [256, 256])
+    learning_rate: Schedule = (4e-3, 0.0)
     rollout_steps: Count = 32
-    batch_size: Count = 64
     updates_per_step: Annotated[float, Field(gt=0, le=100)] = 0.25
-    epsilon: Schedule = field(default_factory=lambda: [(0.0, 1.0), (0.16, 0.04)])
+    epsilon: Schedule = field(default_factory=lambda: [(0.0, 1.0), (0.16, 0.1)])
     target_update_every: Count = 256
     """Steps between copies to the target network, which are made before a round of updates."""
     max_grad_norm: Positive = 10.0
@@ -104,8 +107,6 @@ class DQN(OffPolicy):
 
 @dataclass
 class ContinuousControl(OffPolicy):
-    hidden_sizes: Sizes = field(default_factory=lambda: [128, 128])
-    batch_size: Count = 128
     tau: Share = 0.005
     """The share of the way that target networks move at each of their updates."""
     action_noise: Literal["none", "normal", "ou"] = "none"

@@ -120,7 +120,7 @@ def outcomes_of_rule(
 
 
 def _outcomes(task: Task, decide: Decide, cases: Sequence[Case]) -> list[Outcome]:
-    copies = min(len(cases), task.evaluation_envs or max(task.num_envs, 16))
+    copies = min(len(cases), task.evaluation_envs or max(task.num_envs, 32))
     outcomes: dict[int, Outcome] = {}
     returns, lengths = np.zeros(copies), np.zeros(copies, int)
     with closing(make_batch(task, copies)) as env:

@@ -84,7 +84,7 @@ class Task:
 
     num_envs: Annotated[int, Field(ge=1, le=MAX_ENVS)] = 8
     evaluation_envs: Annotated[int, Field(ge=1, le=MAX_ENVS)] | None = None
-    """Copies for validation and test. By default `num_envs`, and at least 16."""
+    """Copies for validation and test. By default `num_envs`, and at least 32."""
     workers: Annotated[int, Field(ge=0, le=256)] = 0
     wrappers: Wrappers = field(default_factory=Wrappers)
     out_of_bounds: Literal["warn", "clip", "stop"] = "warn"

@@ -41,3 +41,4 @@ def untracked(monkeypatch):
 
     for module in ("training.experiment", "verbs.evaluate"):
         monkeypatch.setattr(f"orchestrator.{module}.tracked", lambda run: nullcontext())
+    monkeypatch.setattr("orchestrator.training.experiment.store_name", lambda: "none")

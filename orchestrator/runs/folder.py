@@ -44,6 +44,9 @@ class Run:
         result["run_id"] = self.tracking().get("run_id") or result["run_id"]
         write_json(self.folder / "result.json", result, FORMAT)
 
+    def begin(self, **changes: Any) -> None:
+        self.update(status="running", starts=self.result()["starts"] + 1, **changes)
+
     def tracking(self) -> dict[str, Any]:
         """What MLflow has been sent. Losing it costs only the time to send it again."""
         with contextlib.suppress(UserError):
@@ -80,6 +83,11 @@ class Run:
         return result
 
 
+def phase(result: Mapping[str, Any]) -> str:
+    """Changes whenever a run starts or ends, even if it ends as it did the time before."""
+    return f"{result['status']} after {result['starts']} starts"
+
+
 def check_name(key: str, name: str) -> None:
     if not re.fullmatch(r"\w[\w.+-]{0,99}", name) or name == "latest":
         raise UserError(
@@ -112,6 +120,7 @@ def create(
         "steps": 0,
         "seconds": 0.0,
         "test": {},
+        "starts": 0,
         "uid": uuid.uuid4().hex,
         "started": time.time(),
         "experiment": experiment(),

@@ -80,7 +80,8 @@ class JobProcess:
         code = self._process.poll()
         if code is None:
             return None
-        with self._output, self._input:
+        self.stop()
+        with self._output:
             self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - 2000))
             lines = self._output.read().decode(errors="replace").strip().splitlines()
         if code < 0:

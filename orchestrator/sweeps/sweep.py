@@ -111,7 +111,7 @@ def resume_sweep(run: Run, words: Sequence[str]) -> int:
 
 def _conduct(run: Run, plan: Plan, sweep: _Sweep) -> int:
     with stop_requests() as stop, run.lock(), log_to_file(run.folder / "log.txt"):
-        run.update(status="running")
+        run.begin()
         with tracked(run):
             status, began = "failed", time.monotonic()
             try:

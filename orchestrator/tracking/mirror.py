@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.errors import UserError
-from orchestrator.runs.folder import Run
+from orchestrator.runs.folder import Run, phase
 from orchestrator.tracking.location import database_file, tracking_uri, without_passwords
 
 INTERVAL_SECONDS = 2.0
@@ -34,8 +34,8 @@ def _unsent_children(sweep: Run) -> Iterator[Run]:
             child = Run(folder, sweep.output_dir)
             with contextlib.suppress(UserError):
                 result = child.look()
-                is_sent = child.tracking().get("status") == result["status"] != "running"
-                if result.get("parent") == uid and not is_sent:
+                is_sent = child.tracking().get("phase") == phase(result)
+                if result.get("parent") == uid and (result["status"] == "running" or not is_sent):
                     yield child
 
 

@@ -14,7 +14,7 @@ from filelock import FileLock
 from orchestrator.config.stored import read_tree
 from orchestrator.config.typed import as_text, leaves
 from orchestrator.runs.checkpoints import TRAINER
-from orchestrator.runs.folder import Run
+from orchestrator.runs.folder import Run, phase
 from orchestrator.runs.journal import read_points
 from orchestrator.tracking.location import (
     QUIET,
@@ -77,7 +77,7 @@ class Store:
             is_over = result["status"] not in ("created", "running")
             state = dict(before) if before.get("store") == store_name() else {}
             try:
-                if state.get("run_id") is None or state.get("status") != result["status"]:
+                if state.get("run_id") is None or state.get("phase") != phase(result):
                     state = self._open(run, result, state)
                     run.set_tracking(state)
                 if is_over and result["run_id"] != state["run_id"]:
@@ -85,8 +85,9 @@ class Store:
                 self._push_parent(result, state)
                 self._push_metrics(run, state)
                 self._push_files(run, state, result["status"] == "running")
-                if state.get("status") != result["status"]:
-                    self._push_status(result["status"], state)
+                if state.get("phase") != phase(result):
+                    self._push_status(result["status"], state["run_id"])
+                    state["phase"] = phase(result)
             finally:
                 if state and state != before:
                     run.set_tracking(state)
@@ -170,13 +171,12 @@ class Store:
                     continue
                 yield path.relative_to(run.folder).as_posix(), [stat.st_size, stat.st_mtime_ns]
 
-    def _push_status(self, status: str, state: dict[str, Any]) -> None:
-        self._client.set_tag(state["run_id"], "orchestrator.status", status)
+    def _push_status(self, status: str, run_id: str) -> None:
+        self._client.set_tag(run_id, "orchestrator.status", status)
         if status in ("running", "created"):
-            self._client.update_run(state["run_id"], STATUS[status])
+            self._client.update_run(run_id, STATUS[status])
         else:
-            self._client.set_terminated(state["run_id"], STATUS[status])
-        state["status"] = status
+            self._client.set_terminated(run_id, STATUS[status])
 
     def pull(self, run: Run, experiment: str, uid: str) -> bool:
         """Make the folder what MLflow has of the run. Returns whether it has any of it."""
@@ -191,7 +191,7 @@ class Store:
                 return False
             fetched = Run(draft, run.output_dir)
             state = {"store": store_name(), "run_id": found.info.run_id, "sent_bytes": 0}
-            # Without a status the next push looks the run over, and sets its parent if need be.
+            # Without a phase the next push looks the run over, and sets its parent if need be.
             fetched.set_tracking(state | {"files": dict(self._files(fetched))})
             if run.folder.exists():
                 run.folder.rename(Path(scratch, "old"))

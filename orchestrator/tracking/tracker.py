@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from orchestrator.runs.folder import Run
+from orchestrator.runs.folder import Run, phase
 from orchestrator.tracking.location import store_name, without_passwords
 
 log = logging.getLogger(__name__)
@@ -48,10 +48,8 @@ def catch_up(surveyed: Iterable[tuple[Run, dict[str, Any]]]) -> None:
     stores: dict[Any, Any] = {}
     for run, result in surveyed:
         state = run.tracking()
-        if state.get("store") != store_name() or result["status"] in (
-            "running",
-            state.get("status"),
-        ):
+        is_behind = result["status"] != "running" and state.get("phase") != phase(result)
+        if state.get("store") != store_name() or not is_behind:
             continue
         from orchestrator.tracking.store import Store
 

@@ -48,7 +48,7 @@ def conduct(run: Run, config: Config, floors: Floors = (), track: bool = True) -
         try:
             Checkpoints(run.folder).to_resume()  # refuses before anything is changed
             write_atomically(run.folder / "config.yaml", as_yaml(as_tree(config)))
-            run.update(status="running", error=None, test={})
+            run.begin(error=None, test={})
             if track:
                 stack.enter_context(tracked(run))
             return _train_and_test(run, config, stop, floors)

@@ -15,6 +15,7 @@ QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_worker_niceness": "0",  # training waits for them, so they must not yield to all else
 }
 # Despite its name, this is the switch that makes every Ray process bind 127.0.0.1 alone.
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -76,7 +77,8 @@ def connected(address: str | None, cpus: int) -> Iterator[None]:
     local = {"include_dashboard": False, "num_cpus": cpus, "object_store_memory": 2**29}
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
-        ray.init(address or "local", logging_level=logging.ERROR, **({} if address else local))
+        size = {} if address else local
+        ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **size)
         with contextlib.suppress(ValueError):  # not in the main thread
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray's would exit without a checkpoint
         yield

@@ -91,7 +91,12 @@ class Workers:
     """Remote runners, which Ray replaces when they die."""
 
     def __init__(self, config: Any, env: TrainingEnv, asynchronous: bool) -> None:
-        self._group = EnvRunnerGroup(config=config, local_env_runner=False)
+        self._group = EnvRunnerGroup(config=config, _setup=False)
+        # Passed by reference, it could be lost with a node and no worker could be replaced.
+        self._group._remote_config_obj_ref = config
+        self._group._setup(
+            config=config, num_env_runners=config.num_env_runners, local_env_runner=False
+        )
         self._env, self._asynchronous = env, asynchronous
         self._wanted: int = config.num_env_runners
         self._missing = self._losses_in_a_row = 0

@@ -13,8 +13,8 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from orchestrator import Config, Spaces, value_at
 from orchestrator.algorithms import APPO, DQN, IMPALA, PPO, SAC, ActorCritic
 from orchestrator_rllib import modules
+from orchestrator_rllib.learners import AppoLearner, ImpalaLearner, PpoLearner
 from orchestrator_rllib.sampling import Runner
-from orchestrator_rllib.vtrace import AppoLearner, ImpalaLearner
 
 _CLASSES = {
     "ppo": (PPOConfig, modules.ActorCritic),
@@ -57,6 +57,7 @@ def algorithm_config(config: Config, spaces: Spaces, workers: int) -> Any:
         }
     if isinstance(algo, PPO):
         settings |= {
+            "_learner_class": PpoLearner,
             "lambda_": algo.gae_lambda,
             "clip_param": value_at(algo.clip_range, 0),
             "vf_clip_param": math.inf,

@@ -37,6 +37,7 @@ _LOSSES = {
     "mean_vf_loss": "value",  # IMPALA's `vf_loss` is a sum
     "qf_loss": "value",
     "entropy": "entropy",
+    "approx_kl": "kl",
     "alpha_value": "temperature",
 }
 # What RLlib's own checkpoints lose.
@@ -94,10 +95,7 @@ class RLlibTrainer:
         arrays = {k: x.cpu().numpy() for k, x in weights.items() if not k.startswith("target.")}
         episodes = self._sampler.collect(Order(arrays, random_share, before, job.env.statistics))
         results = self._learn(episodes, job.env.steps - before).get(DEFAULT_MODULE_ID, {})
-        names = (
-            _LOSSES | {"mean_kl_loss": "kl"} if self._learner.config.get("use_kl_loss") else _LOSSES
-        )
-        return {ours: float(results[key].peek()) for key, ours in names.items() if key in results}
+        return {ours: float(results[key].peek()) for key, ours in _LOSSES.items() if key in results}
 
     def _follow_schedules(self) -> None:
         learner, algo, progress = self._learner, self._job.config.algo, self._job.progress

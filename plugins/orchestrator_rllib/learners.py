@@ -1,14 +1,11 @@
-"""RLlib's IMPALA and APPO learners, run in the trainer's own thread.
-
-As shipped they learn in a thread of their own at whatever pace it gets, so no run could be repeated
-or resumed exactly. Workers still sample while the learner learns.
-"""
+"""RLlib's learners, where they need a change to mean what the `algo.*` keys say."""
 
 from typing import Any
 
 import torch
 from ray.rllib.algorithms.appo.torch.appo_torch_learner import APPOTorchLearner
 from ray.rllib.algorithms.impala.torch.impala_torch_learner import IMPALATorchLearner
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner import Learner
@@ -16,7 +13,29 @@ from ray.rllib.core.learner.training_data import TrainingData
 from ray.rllib.policy.sample_batch import SampleBatch
 
 
+class PpoLearner(PPOTorchLearner):
+    """Reports the KL divergence as SB3 estimates it. RLlib has none without its penalty."""
+
+    def compute_loss_for_module(self, *, batch: Any, fwd_out: Any, **kwargs: Any) -> Any:
+        self._last = batch, fwd_out[Columns.ACTION_DIST_INPUTS].detach()
+        return super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **kwargs)
+
+    def after_gradient_based_update(self, **kwargs: Any) -> None:
+        super().after_gradient_based_update(**kwargs)
+        batch, inputs = self._last
+        now = self.module[DEFAULT_MODULE_ID].action_dist_cls.from_logits(inputs)
+        log_ratio = now.logp(batch[Columns.ACTIONS]) - batch[Columns.ACTION_LOGP]
+        estimate = (log_ratio.exp() - 1 - log_ratio)[batch[Columns.LOSS_MASK]].mean()
+        self.metrics.log_value((DEFAULT_MODULE_ID, "approx_kl"), estimate, window=1)
+
+
 class _InStep(Learner):
+    """IMPALA's and APPO's learner in the trainer's own thread.
+
+    As shipped it learns in a thread of its own at whatever pace that gets, so no run could be
+    repeated or resumed exactly. Workers still sample while it learns.
+    """
+
     def build(self) -> None:
         super().build()
         self._learner_thread.request_stop()

@@ -1,0 +1,40 @@
+PYTHON ?= python3.11
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+ARGS ?= env=opamp algo=ppo
+
+.PHONY: run test lint bench lock
+
+run: .venv/.base
+	$(BIN)/python -m orchestrator $(ARGS)
+
+test: .venv/.all
+	@sh .ci/programs
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
+
+lint: .venv/.all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.all
+	$(INSTALL) --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(if $(PTM),--ptm '$(PTM)')
+
+lock: .venv/.all
+	{ head -n 1 constraints.txt; $(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu//'; } > constraints.new
+	mv constraints.new constraints.txt
+
+.venv/.base: pyproject.toml constraints.txt
+	@command -v $(PYTHON) > /dev/null || { echo "$(PYTHON) is not on the PATH. Install Python 3.11, or name it: make PYTHON=/path/to/python"; exit 2; }
+	@echo "Installing into .venv. The first time, this takes a few minutes."
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(INSTALL) torch
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.all: .venv/.base
+	$(INSTALL) --editable '.[all,dev]'
+	$(INSTALL) --no-deps --editable examples/ev_charging
+	touch $@

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator import UserError, value_at
+from orchestrator.config import compose
+from orchestrator.config.stored import as_tree, as_yaml, read_tree
+
+
+def test_the_command_line_beats_the_preset_which_beats_the_defaults():
+    assert compose.load(["preset=null"]).algo.gamma == 0.99
+    assert compose.load([]).algo.gamma == 0.98
+    assert compose.load(["algo.gamma=0.5"]).algo.gamma == 0.5
+    assert compose.load(["~algo.gamma"]).algo.gamma == 0.99
+
+
+def test_no_key_needs_a_plus():
+    config = compose.load(["env.kwargs.a.b=1", "+env.kwargs.c=[2]", "train.steps=1e6"])
+    assert config.env.kwargs == {"a": {"b": 1}, "c": [2]}
+    assert config.train.steps == 1_000_000
+
+
+def test_interpolation_reaches_defaults_of_the_schema():
+    assert compose.load(["train.max_failures=${train.keep_last}"]).train.max_failures == 2
+
+
+@pytest.mark.parametrize("algo", ["ppo", "a2c", "appo", "impala", "dqn", "sac", "td3"])
+def test_a_stored_config_reads_back_equal(tmp_path, algo):
+    words = [f"algo={algo}", "env=opamp", "algo.learning_rate=[[0,1e-5],[0.5,1]]"]
+    config = compose.load([*words, "env.wrappers.resize=[40,50]"])
+    (tmp_path / "config.yaml").write_text(as_yaml(as_tree(config)))
+    assert compose.load([], read_tree(tmp_path / "config.yaml")) == config
+
+
+def test_a_config_of_a_later_release_asks_for_an_upgrade(tmp_path):
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump({"format": 99}))
+    with pytest.raises(UserError, match="Upgrade orchestrator"):
+        read_tree(tmp_path / "config.yaml")
+
+
+def test_a_users_own_config_folder(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(compose, "user_dirs", [])
+    (tmp_path / "mine" / "preset").mkdir(parents=True)
+    (tmp_path / "mine" / "preset" / "slow.yaml").write_text(
+        "# @package _global_\nalgo: {epochs: 77}"
+    )
+    said = cli("--config-dir", "mine", "preset=slow", "--cfg", "job").stdout
+    assert yaml.safe_load(said)["algo"]["epochs"] == 77
+
+
+@given(st.text("abé ü/\\.'&;#", max_size=12))
+def test_a_path_with_accents_stays_text(text):
+    assert compose.parse(f"env.models=é{text}").value() == f"é{text}"
+
+
+@given(st.text("ab.=,[]{}()'$:~+- 1", max_size=14))
+def test_any_word_gives_a_config_or_a_message(word):
+    try:
+        assert compose.load([word]).train.steps > 0
+    except UserError as error:
+        assert str(error)
+
+
+@given(
+    st.lists(st.floats(0.001, 1), unique=True, max_size=5),
+    st.lists(st.floats(0, 10), min_size=6, max_size=6),
+    st.floats(0, 1),
+)
+def test_a_schedule_is_linear_between_its_points(shares, values, progress):
+    shares = [0.0, *sorted(shares)]
+    points = list(zip(shares, values, strict=False))
+    wanted = np.interp(progress, shares, values[: len(shares)])
+    assert value_at(points, progress) == pytest.approx(wanted, abs=1e-9)
+    assert value_at((4.0, 2.0), progress) == pytest.approx(4 - 2 * progress)

@@ -1,0 +1,112 @@
+"""Envs as users write them, the faulty ones included."""
+
+import os
+import threading
+from pathlib import Path
+from typing import ClassVar
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Walk(gym.Env):
+    """Reach the right end of a line, at a cost of 1 a step. `fault` spoils it from a step on."""
+
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
+
+    def __init__(self, fault=None, fault_from=0, continuous=False, limit=20, render_mode=None):
+        self.observation_space = spaces.Box(-5, 5, (3,), np.float32)
+        self.action_space = spaces.Box(-1, 1, (1,)) if continuous else spaces.Discrete(2)
+        self.fault, self.fault_from, self.limit = fault, fault_from, limit
+        self.render_mode, self.lifetime = render_mode, 0
+        if fault == "unpicklable":
+            self.handle = threading.Lock()
+
+    def has(self, fault):
+        return self.fault == fault and self.lifetime >= self.fault_from
+
+    def observe(self):
+        observation = np.array([self.place, self.np_random.uniform(-1, 1), 0], np.float32)
+        for fault, value in (
+            ("outside", 7.5),
+            ("nan_value", np.nan),
+            ("unseeded", os.urandom(1)[0] / 99),
+        ):
+            if self.has(fault):
+                observation[2] = value
+        if self.has("dtype"):
+            return observation.astype(np.float64)
+        return observation[:2] if self.has("shape") else observation
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.steps = self.np_random.uniform(-3, 0), 0
+        return self.observe() if self.has("old_reset") else (self.observe(), {})
+
+    def step(self, action):
+        self.steps += 1
+        self.lifetime += 1
+        # Once only: the file remembers it.
+        if self.has("crash_once") and not Path("crashed").exists():
+            Path("crashed").touch()
+            raise ConnectionError("the simulator went away")
+        if self.has("crash"):
+            raise ConnectionError("the simulator went away")
+        move = 2 * action - 1 if isinstance(self.action_space, spaces.Discrete) else action[0]
+        self.place = float(np.clip(self.place + move, -5, 5))
+        reward = np.nan if self.has("nan_reward") else 1e30 if self.has("huge_reward") else -1.0
+        ended = self.place > 3 and not self.has("endless")
+        cut = self.steps >= self.limit and not self.has("endless")
+        info = {"distance": 0 if ended else 3 - self.place, "note": "text"}
+        if self.has("old_step"):
+            return self.observe(), reward, ended, info
+        return self.observe(), reward, ended, cut, info
+
+    def render(self):
+        picture = np.zeros((48, 60, 3), np.uint8)
+        column = int((self.place + 5) * 5)
+        picture[:, column : column + 8] = (255, 128, 0)
+        return picture
+
+
+SPACES = {
+    "discrete": spaces.Discrete(2, start=3),
+    "multi": spaces.MultiDiscrete([2, 3]),
+    "tuple": spaces.Tuple((spaces.Discrete(2), spaces.Box(0, 1, (2, 2)))),
+    "dict": spaces.Dict(a=spaces.MultiBinary(2), b=spaces.Dict(c=spaces.Box(0, 9, (1,), int))),
+    "image": spaces.Box(0, 255, (40, 36, 3), np.uint8),
+    "float_image": spaces.Box(0, 1, (1, 36, 36), np.float32),
+    "text": spaces.Text(4),
+}
+
+
+class Shown(gym.Env):
+    """Shows one of two fixed observations of the chosen space, and pays for naming which."""
+
+    def __init__(self, space, continuous=False):
+        self.observation_space = SPACES[space]
+        self.action_space = spaces.Box(-1, 1, (2,)) if continuous else spaces.Discrete(2)
+        self.observation_space.seed(1)
+        self.cues = [self.observation_space.sample()]
+        while str(other := self.observation_space.sample()) == str(self.cues[0]):
+            pass
+        self.cues.append(other)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = int(self.np_random.integers(2))
+        return self.cues[self.cue], {}
+
+    def step(self, action):
+        named = action if isinstance(self.action_space, spaces.Discrete) else action[0] > 0
+        return self.cues[self.cue], float(named == self.cue), True, False, {}
+
+
+class Bonus(gym.RewardWrapper):
+    def __init__(self, env, amount):
+        super().__init__(env)
+        self.amount = amount
+
+    def reward(self, reward):
+        return reward + self.amount

@@ -1,0 +1,85 @@
+from contextlib import nullcontext
+
+import optuna
+import pytest
+import yaml
+from harness import TINY, result
+from optuna.trial import TrialState
+
+from orchestrator.config.schema import Config
+from orchestrator.config.typed import build
+from orchestrator.sweeps.processes import Processes
+from orchestrator.task import Task
+from orchestrator.training.experiment import conduct, create_run
+
+SEARCH = ["-m", *TINY, "algo.learning_rate=tag(log,interval(1e-6,1e-1))", "sweep=s"]
+
+
+def study(tmp_path):
+    return optuna.load_study(
+        study_name="s", storage=f"sqlite:///{tmp_path}/outputs/sweeps/s/study.db"
+    )
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Jobs run here, sparing each the import of torch. A true item interrupts the sweep."""
+    interruptions = []
+
+    def launch(self, jobs, sweep, stop):
+        for job in jobs:
+            config, run = build(Config, job.config), job.run(sweep.output_dir)
+            if interruptions and interruptions.pop():
+                raise KeyboardInterrupt
+            create_run(config, sweep.output_dir, job.name, parent=job.parent)
+            conduct(run, config, job.floors, track=False)
+            yield job, ""
+
+    monkeypatch.setattr(Processes, "launch", launch)
+    monkeypatch.setattr("orchestrator.sweeps.sweep.tracked", lambda run: nullcontext())
+    return interruptions
+
+
+def test_a_search_ends_with_a_config_that_runs(cli, tmp_path, untracked):
+    said = cli(
+        *SEARCH, "algo.activation=tanh,relu", "algo.epochs=range(1,4)", "hydra.sweeper.n_trials=2"
+    )
+    assert "config=" in said.stdout
+    best = study(tmp_path).best_trial.params
+    cli(f"config={tmp_path}/outputs/sweeps/s/best.yaml", "name=best")
+    folder = tmp_path / "outputs/runs/best"
+    algo = yaml.safe_load((folder / "config.yaml").read_text())["algo"]
+    assert (algo["learning_rate"], algo["activation"]) == (
+        best["algo.learning_rate"],
+        best["algo.activation"],
+    )
+    assert result(folder)["best"]["score"] == study(tmp_path).best_value
+    assert result(folder)["test"]
+
+
+def test_trials_average_their_seeds_prune_and_never_see_test_cases(
+    cli, tmp_path, in_process, monkeypatch
+):
+    splits, cases = set(), Task.cases
+    monkeypatch.setattr(Task, "cases", lambda *args: splits.add(args[1]) or cases(*args))
+    settings = ["n_trials=10", "seeds=2", "n_startup_trials=3"]
+    in_process += [True, *[False] * 5]
+    cli(
+        *SEARCH,
+        "train.checkpoint_every=128",
+        *(f"hydra.sweeper.{word}" for word in settings),
+        code=1,
+    )
+    cli("resume", "sweep=s")
+    assert splits == {"validation"}
+    trials = study(tmp_path).trials
+    assert len({trial.params["algo.learning_rate"] for trial in trials}) == len(trials) == 10
+    assert {trial.state for trial in trials} == {TrialState.COMPLETE, TrialState.PRUNED}
+    for trial in trials:
+        runs = [
+            result(folder) for folder in (tmp_path / "outputs/runs").glob(f"s-{trial.number}-*")
+        ]
+        if trial.state == TrialState.COMPLETE:
+            assert trial.value == sum(run["best"]["score"] for run in runs) / 2
+        else:
+            assert [run["steps"] < 512 for run in runs if run["status"] == "pruned"] == [True]

@@ -1,0 +1,163 @@
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from harness import TINY, WALK, finish, start
+
+from orchestrator.cli import BUILT_IN
+
+MISTAKES = [
+    ("env=cartpol", "Did you mean 'cartpole'"),
+    ("algo=PPO", "Did you mean 'ppo'"),
+    ("preset=cartpole_pop", "Did you mean 'cartpole_ppo'"),
+    ("algo.gama=0.9", "Did you mean 'algo.gamma'"),
+    ("steps=5", "Did you mean 'train.steps'"),
+    ("trian.steps=5", "Did you mean 'train.steps'"),
+    ("env.frame_stack=2", "Did you mean 'env.wrappers.frame_stack'"),
+    ("algo.activation=rellu", "Did you mean 'relu'"),
+    ("device=gpu", "Did you mean 'cpu'"),
+    ("algo.gamma=1.5", "algo.gamma=1.5: it must be less than or equal to 1"),
+    ("algo.gamma=nan", "algo.gamma=NaN: it must be a finite number"),
+    ("train.steps=many", "train.steps=many: it must be a valid integer"),
+    ("train.steps=true", "train.steps=true"),
+    ("train=5", "this is a section"),
+    ("algo.gamma.x=5", "'algo.gamma' holds one value"),
+    ("algo.learning_rate=[[0.5,1],[0.2,0]]", "shares of the run that rise"),
+    ("algo.hidden_sizes=[64", "Cannot read"),
+    ("algo.gamma=${nowhere}", "nowhere"),
+    ("env.num_envs=1000000000", "less than or equal to 16384"),
+    ("algo.rollout_steps=100000000", "the limit is this machine's"),
+    ("seed=0,1", "Add -m"),
+    ("sweep=x", "Add -m"),
+    ("name=../up", "a name is up to 100 letters"),
+    ("env=gym", "needs an id"),
+    ("env=gym env.id=Pendulum-v0", "Did you mean 'Pendulum-v1'"),
+    ("env=gym env.id=nowhere:Env", "No module named 'nowhere'"),
+    ("env=gym env.id=sample_envs:Wlak", "Did you mean 'Walk'"),
+    ("env=gym env.id=sample_envs:Walk env.kwargs.limt=3", "Did you mean 'env.kwargs.limit'"),
+    ("env.kwargs.gravity=3", "does not fit CartPole-v1"),
+    ("env=gym env.id=sample_envs:Shown env.kwargs.space=text", "is not supported"),
+    ("env.objective=retrun", "Did you mean 'return'"),
+    ("env.wrappers.grayscale=true", "render_observation=true"),
+    ("env.wrappers.clip_reward=[1,0]", "low below high"),
+    ("simulator=table", "takes no simulator"),
+    ("algo=sac", "backend=sb3 with algo=ppo|a2c|dqn"),
+    ("env=opamp_autockt algo=dqn backend=rllib", "this env's are MultiDiscrete"),
+    ("algo=impala", "Use backend=rllib"),
+    ("algo=td3 backend=rllib", "Use backend=sb3"),
+    ("algo.kl_penalty_target=0.01", "algo.kl_stop"),
+    ("algo.kl_stop=0.01 backend=rllib", "algo.kl_penalty_target"),
+    ("backend.workers=2", "env.workers=N"),
+    ("backend=rllib backend.workers=64", "each worker needs an env"),
+    ("backend=rllib backend.workers=1 backend.address=127.0.0.1", "HOST:PORT"),
+    ("backend=rllib backend.options.n_step=3", "Unknown key for RLlib's ppo"),
+    ("backend.options.gamma=0.5", "is set from the algo.* keys"),
+    ("backend.options.clip_range_v=0.5", "Did you mean 'backend.options.clip_range_vf'"),
+    ("train.init_from=latest", "there are no runs"),
+    ("evalute", "Did you mean 'evaluate'"),
+    ("evaluate", "there are no runs"),
+    ("evaluate cuont=3", "Did you mean 'count'"),
+    ("resume", "Say what to resume"),
+    ("ui", "no MLflow store"),
+    ("--multirn", "Did you mean '--multirun'"),
+    ("config=missing.yaml", "Cannot read the config"),
+    ("-m algo=ppo,sac", "In the job algo=sac"),
+    ("-m seed=range(0,1000000000)", "the limit is 1,000"),
+    ("-m seed=range(0,100) train.steps=range(1,101)", "10,000 jobs"),
+    ("-m seed=0,1 hydra/launcher=rey", "Did you mean 'ray'"),
+    ("-m seed=0,1 hydra.launcher.njobs=2", "Did you mean 'hydra.launcher.n_jobs'"),
+    ("-m seed=0,1 hydra.sweep.dir=x", "would do nothing"),
+    ("-m seed=0,1 hydra/launcher=ray hydra.launcher.address=a:1", "MLFLOW_TRACKING_URI"),
+    ("-m algo.gamma=interval(0.5,2)", "less than or equal to 1"),
+    ("-m algo.gamma=tag(log,interval(0,1))", "algo.gamma"),
+    ("-m seed=0,1 algo.gamma=interval(0.5,1)", "lucky seed"),
+]
+
+
+@pytest.mark.parametrize(("words", "message"), MISTAKES, ids=[words for words, _ in MISTAKES])
+def test_a_mistake_gets_one_message_and_leaves_nothing(cli, tmp_path, words, message):
+    said = cli(*words.split(), code=2)
+    assert message in said.stderr
+    assert said.stderr.count("\n") == 1
+    assert not (tmp_path / "outputs").exists()
+
+
+def test_cuda_is_refused_where_there_is_none(cli, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    for backend in ("sb3", "rllib"):
+        assert "no CUDA device" in cli("device=cuda", f"backend={backend}", code=2).stderr
+
+
+def test_a_missing_extra_gives_the_install_line(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert "pip install '.[rllib]'" in cli("backend=rllib", code=2).stderr
+
+
+@pytest.mark.parametrize("verb", BUILT_IN)
+def test_help_fits_a_screen_and_has_an_example(cli, verb):
+    lines = cli(verb, "--help").stdout.splitlines()
+    assert len(lines) <= 30
+    assert any("python -m orchestrator" in line for line in lines)
+
+
+@pytest.mark.parametrize("words", [["--help"], ["env=opamp", "algo.gama=1"], ["evaluate", "-h"]])
+def test_help_and_mistakes_import_nothing_heavy(words):
+    script = f"import sys, orchestrator.cli as c; c.main({words}); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    heavy = {"torch", "mlflow", "ray", "numba", "matplotlib", "scipy", "gymnasium"}
+    assert "orchestrator.cli" in loaded.split()
+    assert not heavy & set(loaded.split())
+
+
+def test_plugins_shows_what_runs_where(cli):
+    rows = {line.split()[0]: line for line in cli("plugins").stdout.splitlines() if line}
+    assert rows["td3"].split()[-1] == "Box" and "-" in rows["td3"].split()
+    assert "env=cartpole|gym" in rows["gym"]
+
+
+def install_plugin(folder, name, source, configs=()):
+    (folder / f"{name}.py").write_text(textwrap.dedent(source))
+    (info := folder / f"{name}-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text(f"[orchestrator]\n{name} = {name}\n")
+    for config in configs:
+        (folder / "conf" / config).parent.mkdir(parents=True)
+        (folder / "conf" / config).write_text("{}")
+
+
+def test_a_plugin_that_fails_to_import_is_named_and_the_rest_work(tmp_path):
+    install_plugin(tmp_path, "broken", "import no_such_library")
+    said = finish(start("check", *WALK, "steps=20", cwd=tmp_path))
+    assert "The plugin 'broken'" in said and "no_such_library" in said
+    assert "No faults found" in said
+
+
+def test_two_plugins_that_claim_one_name_are_both_named(tmp_path):
+    source = """
+        import pathlib, orchestrator
+        @orchestrator.hookimpl
+        def orchestrator_config_dir():
+            return pathlib.Path(__file__).with_name("conf")
+    """
+    install_plugin(tmp_path, "rival", source, ["env/cartpole.yaml"])
+    for words in (["plugins"], []):
+        said = finish(start(*words, cwd=tmp_path), code=2)
+        assert "Both 'gym' and 'rival' claim env=cartpole" in said
+
+
+def test_a_plugin_adds_a_verb_and_a_check(tmp_path):
+    source = """
+        from orchestrator import UserError, Verb, hookimpl
+        @hookimpl
+        def orchestrator_verbs():
+            return [Verb("greet", "say hello", lambda words: print("hello", *words) or 0)]
+        @hookimpl
+        def orchestrator_check(config):
+            if config.seed == 13:
+                raise UserError("not thirteen")
+    """
+    install_plugin(tmp_path, "extra", source)
+    assert finish(start("greet", "to=you", cwd=tmp_path)) == "hello to=you\n"
+    assert "say hello" in finish(start("--help", cwd=tmp_path))
+    assert finish(start(*TINY, "seed=13", cwd=tmp_path), code=2) == "error: not thirteen\n"
