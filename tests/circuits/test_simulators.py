@@ -138,7 +138,7 @@ def test_ngspice_takes_what_the_table_refuses(make_circuit):
     ("card", "said"),
     [
         (GENERIC.replace("toxe=1.8n", "toxe=-1n"), "Toxe"),
-        (GENERIC.replace("vth0=0.40", "vth0={lost}"), "lost"),
+        (GENERIC.replace("vth0=-0.40", "vth0={lost}"), "lost"),
         ("* empty", "model"),
     ],
     ids=["value", "parameter", "empty"],

@@ -15,6 +15,7 @@ from orchestrator_circuits.table.transistors import stamp_capacitances, stamp_cu
 
 _TOLERANCE = 1e-6
 _MAX_ITERATIONS = 60
+_MAX_UNROLLED = 8
 # The ways to an operating point, in the order tried, and how many solves the slow ones take.
 _DIRECT, _GMIN_STEPPING, _SOURCE_STEPPING = range(3)
 _STAGES = 24
@@ -31,6 +32,8 @@ class Workspace(NamedTuple):
     real_system: Floats
     complex_system: NDArray[np.complex128]
     drive: NDArray[np.complex128]
+    unrolled: tuple[bool, ...]
+    """An item per unknown of a small system. numba knows a tuple's length, and unrolls to it."""
 
     @classmethod
     def sized(cls, unknowns: int, rows: int) -> "Workspace":
@@ -43,6 +46,7 @@ class Workspace(NamedTuple):
             np.empty((unknowns, unknowns + 1)),
             np.empty((unknowns, unknowns + 1), np.complex128),
             np.empty((2, unknowns), np.complex128),
+            (True,) * (unknowns if unknowns <= _MAX_UNROLLED else 0),
         )
 
 
@@ -54,7 +58,7 @@ def _solver(sources: int) -> Callable[..., None]:
         system: System,
         work: Workspace,
         values: Floats,
-        guess: Floats,
+        guesses: Floats,
         output: int,
         supply: int,
         points: Floats,
@@ -62,13 +66,12 @@ def _solver(sources: int) -> Callable[..., None]:
     ) -> None:
         """Fill each design's row of `points` and `measured` (gain, frequency, margin, current).
 
-        Every design starts from `guess`, so none depends on the one before. Failures leave
-        `measured` as it was.
+        No design depends on the one before. A failure leaves `measured` as it was.
         """
         assert sources >= 0  # puts it in the closure
         for design in range(len(values)):
             x = points[design]
-            if _operating_point(system, work, values[design], guess, x):
+            if _operating_point(system, work, values[design], guesses[design], x):
                 current = x[supply] if supply < system.unknowns else work.residual[supply]
                 measured[design, 3] = abs(current)
                 _linearise(system, work, values[design], x)
@@ -105,7 +108,7 @@ def _newton(
     system: System, work: Workspace, values: Floats, guess: Floats, gmin: float, x: Floats
 ) -> bool:
     """Solve with a conductance `gmin` from each node to its guess. Leaves the slopes in `work`."""
-    unknowns = system.unknowns
+    unknowns = len(work.unrolled) or system.unknowns
     jacobian, residual, matrix = work.jacobian, work.residual, work.real_system
     for row in range(unknowns):
         work.limits[row] = system.step_limits[row]
@@ -125,7 +128,7 @@ def _newton(
         for row in range(system.nodes):
             matrix[row, row] += gmin
             matrix[row, unknowns] -= gmin * (x[row] - guess[row])
-        _eliminate(matrix, 0)
+        _eliminate(matrix, 0, work.unrolled)
         converged = True
         for row in range(unknowns):
             step = matrix[row, unknowns]
@@ -161,10 +164,11 @@ def _assemble(matrix: Floats, entries: NDArray[np.int64], values: Floats) -> Non
         matrix[row, column] += sign * values[value]
 
 
-@compiled
-def _eliminate(matrix: NDArray[Any], first: int) -> None:
+@inlined
+def _eliminate(matrix: NDArray[Any], first: int, unrolled: tuple[bool, ...]) -> None:
     """Solve an augmented system in place. The last column gets the unknowns from `first` on."""
-    size = np.uint64(len(matrix))
+    count = len(unrolled) or len(matrix)
+    size = np.uint64(count)
     one = np.uint64(1)
     for pivot in range(size):
         best, largest = pivot, 0.0
@@ -186,9 +190,11 @@ def _eliminate(matrix: NDArray[Any], first: int) -> None:
                 factor = matrix[row, pivot] * inverse
                 for column in range(pivot + one, size + one):
                     matrix[row, column] -= factor * matrix[pivot, column]
-    for row in range(len(matrix) - 1, first - 1, -1):
+    for row in range(count - 1, -1, -1):
+        if row < first:
+            break
         total = matrix[row, size]
-        for later in range(row + 1, len(matrix)):
+        for later in range(row + 1, count):
             total -= matrix[row, later] * matrix[later, size]
         matrix[row, size] = total * matrix[row, row]
 
@@ -210,19 +216,24 @@ def _linearise(system: System, work: Workspace, values: Floats, x: Floats) -> No
 @compiled
 def _response(work: Workspace, output: int, hertz: float) -> complex:
     matrix, omega = work.complex_system, 2 * math.pi * hertz
-    size = len(matrix)
+    size = len(work.unrolled) or len(matrix)
     for row in range(size):
         for column in range(size):
             susceptance = omega * work.capacitance[row, column]
             matrix[row, column] = complex(work.jacobian[row, column], susceptance)
         matrix[row, size] = work.drive[0, row] + complex(0, omega) * work.drive[1, row]
-    _eliminate(matrix, output)
+    _eliminate(matrix, output, work.unrolled)
     return complex(matrix[output, size])
 
 
 @inlined
+def _power(response: complex) -> float:
+    return response.real * response.real + response.imag * response.imag
+
+
+@inlined
 def _level(response: complex) -> float:
-    return 0.5 * math.log(response.real * response.real + response.imag * response.imag)
+    return 0.5 * math.log(_power(response))
 
 
 @inlined
@@ -238,20 +249,20 @@ def _unity_gain(work: Workspace, output: int, measured: Floats) -> None:
     """Climb by decades, following the phase, until the gain is below 1; then close in on it."""
     hertz = LOWEST_HZ
     above = _response(work, output, hertz)
-    measured[0] = abs(above)
+    measured[0] = math.sqrt(_power(above))
     if not 1 <= measured[0] < math.inf:
         return
     phase = math.atan(above.imag / above.real)
     # Most amplifiers are still flat three decades up, where there is no phase to follow.
     ahead = _response(work, output, hertz * 1000)
-    if abs(ahead) >= 1 and abs(ahead - above) < measured[0] / 2:
+    if _power(ahead) >= 1 and _power(ahead - above) < _power(above) / 4:
         phase += _turn(above, ahead)
         above, hertz = ahead, hertz * 1000
     while True:
         if hertz * 10 > HIGHEST_HZ:
             return
         below = _response(work, output, hertz * 10)
-        if below.real * below.real + below.imag * below.imag < 1:
+        if _power(below) < 1:
             break
         phase += _turn(above, below)
         above, hertz = below, hertz * 10
@@ -259,14 +270,18 @@ def _unity_gain(work: Workspace, output: int, measured: Floats) -> None:
     # Secant steps on log gain against log frequency, with bisection if one leaves the bracket.
     low, high = 0.0, math.log(10.0)
     previous, previous_level, at, level = low, _level(above), high, _level(below)
+    response = below
     for _ in range(_MAX_ITERATIONS):
         secant = at - level * (at - previous) / (level - previous_level)
-        previous, previous_level = at, level
+        previous, previous_level, previous_response = at, level, response
         at = secant if low <= secant <= high else (low + high) / 2
         response = _response(work, output, hertz * math.exp(at))
         level = _level(response)
-        if abs(level) < 1e-5:
-            measured[1] = hertz * math.exp(at)
-            measured[2] = 180 + math.degrees(phase + _turn(above, response))
+        # How much of the last step is still to go. Near enough, that needs no further solve.
+        rest = level / (previous_level - level) if level else 0.0
+        if abs(rest * (at - previous) ** 2) < 2e-5 and abs(level) < 0.01:
+            measured[1] = hertz * math.exp(at + rest * (at - previous))
+            crossing = response + rest * (response - previous_response)
+            measured[2] = 180 + math.degrees(phase + _turn(above, crossing))
             return
         low, high = (at, high) if level > 0 else (low, at)
