@@ -36,6 +36,7 @@ def serving(output_dir: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
     # In the environment a password is not shown to other users, as it is on a command line.
     environment["MLFLOW_BACKEND_STORE_URI"] = tracking_uri(output_dir)
     environment["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"  # workers for its LLM features
+    environment["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
     with tempfile.TemporaryFile() as output:
         server = subprocess.Popen(
             [*command, "--workers", "1", "--no-serve-artifacts"],

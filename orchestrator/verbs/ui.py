@@ -48,6 +48,7 @@ def main(words: Sequence[str]) -> int:
     from orchestrator.tracking.store import Store
 
     page = f"http://{HOST}:{port}/#/experiments/{Store(output_dir).experiment(experiment())}/runs"
+    page += "?workflowType=machine_learning"
     with stop_requests() as stop, serving(output_dir, port) as server:
         print(f"The MLflow UI is at {page} (Ctrl-C ends it)", flush=True)
         looked_at = time.monotonic()

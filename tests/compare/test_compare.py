@@ -6,15 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness import CHROMIUM_FLAGS
 from playwright.sync_api import sync_playwright
 
 from orchestrator.compare import report_sweep
 from orchestrator.runs import folder
 
-QUIET = [
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    *("--no-first-run", "--disable-quic"),
-]
 FIVE = [1.0, 2.0, 3.0, 4.0, 100.0]
 
 
@@ -163,7 +160,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(shelf, cli):
     chromium, requests = shutil.which("chromium"), []
     assert chromium, "Install chromium."
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+        page = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS).new_page()
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address := Path("outputs/compare/report.html").absolute().as_uri())
         assert name in page.locator(".ranking tbody tr").last.inner_text()

@@ -15,6 +15,10 @@ os.environ.update(QUIET)
 WALK = ["env=gym", "env.id=sample_envs:Walk", "env.test_cases=8", "env.validation_cases=4"]
 QUICK_PPO = ["algo.rollout_steps=16", "algo.epochs=2", "algo.hidden_sizes=[16]"]
 TINY = [*WALK, *QUICK_PPO, "train.steps=512", "train.checkpoint_every=256"]
+CHROMIUM_FLAGS = [
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+    *("--no-first-run", "--disable-quic"),
+]
 COMMAND = [sys.executable, "-m", "orchestrator"]
 
 
