@@ -14,21 +14,20 @@ import torch
 
 from orchestrator import value_at
 from orchestrator.config.compose import load
+from orchestrator.machine import tune_process
 from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS
-
-torch.set_num_threads(1)
-torch.distributions.Distribution.set_default_validate_args(False)
 
 
 def sb3(config: Any) -> None:
     from stable_baselines3 import PPO
     from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
 
     from orchestrator_sb3.vec_env import SameStepEnv
 
     algo, copies = config.algo, config.env.num_envs
     if hasattr(config.env, "id"):
-        env = make_vec_env(config.env.id, copies, config.seed)
+        env = VecNormalize(make_vec_env(config.env.id, copies, config.seed), norm_reward=False)
     else:  # SB3 cannot take a native batch without an adapter
         native = config.env.make_env(copies)
         native.reset(seed=config.seed)
@@ -70,11 +69,13 @@ def _algorithm(settings: Any) -> Any:
 
 def rllib(config: Any) -> None:
     from ray.rllib.algorithms.ppo import PPOConfig
+    from ray.rllib.connectors.env_to_module import MeanStdFilter
 
     algo, copies = config.algo, config.env.num_envs
     rollout = algo.rollout_steps * copies
     settings = PPOConfig().environment(config.env.id).debugging(seed=config.seed)
     settings.env_runners(num_env_runners=0, num_envs_per_env_runner=copies)
+    settings.env_runners(env_to_module_connector=lambda *args, **kwargs: MeanStdFilter())
     settings.rl_module(model_config={"fcnet_hiddens": algo.hidden_sizes, "vf_share_layers": False})
     settings.training(
         lr=[
@@ -122,6 +123,10 @@ def rllib_defaults(config: Any) -> None:
 if __name__ == "__main__":
     name, seed, *words = sys.argv[1:]
     chosen = load([f"seed={seed}", *words])
+    if name != "rllib_defaults":  # as the framework does
+        tune_process()
+        torch.set_num_threads(1)
+        torch.distributions.Distribution.set_default_validate_args(False)
     if name == "sb3":
         sb3(chosen)
     else:

@@ -33,6 +33,14 @@ def default_run() -> Iterator[tuple[str, str]]:
         yield f"`{name}`, best fixed design, strict, %", listed([100 * fixed["success"]])
 
 
+def without_hints() -> Iterator[tuple[str, str]]:
+    with scratch() as folder:
+        orchestrator("-m", *MAIN, "env.hints=false", "seed=0,1", f"output_dir={folder}")
+        runs = results(folder)
+    for name in ("autockt", "frontier"):
+        yield f"`{name}`, strict, %", listed(100 * run["test"][name]["success"] for run in runs)
+
+
 def on_ngspice(card: Path) -> Iterator[tuple[str, str]]:
     with scratch() as folder:
         seeds = ",".join(map(str, SEEDS))
@@ -60,6 +68,7 @@ if __name__ == "__main__":
     parser.add_argument("--ptm", type=Path, help="the PTM 45 nm model card")
     card = parser.parse_args().ptm
     table(["generic card", "seeds 0, 1, 2"], default_run())
+    table(["`env.hints=false`", "seeds 0, 1"], without_hints())
     table(
         ["PTM card, on ngspice", "seeds 0, 1, 2"],
         on_ngspice(card) if card else [("all", "skipped")],

@@ -90,12 +90,12 @@ def main() -> None:
         circuit = load_circuit(LIBRARY / "opamp.yaml", card)
         columns[name] = against_ngspice(circuit, 100 if arguments.quick else 1000)
         columns[name] |= failures(circuit, 20_000 if arguments.quick else 200_000)
-        if not arguments.quick:
+        if not arguments.quick and card is None:
             columns[name] |= convergence(circuit, 10)
     print(f"| figure | {' | '.join(columns)} |")
     print("|---" * (len(columns) + 1) + "|")
     for label in columns["generic card"]:
-        print(f"| {label} | {' | '.join(column[label] for column in columns.values())} |")
+        print(f"| {label} | {' | '.join(column.get(label, '') for column in columns.values())} |")
 
 
 if __name__ == "__main__":

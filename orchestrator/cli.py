@@ -11,6 +11,7 @@ from orchestrator import plugins
 from orchestrator.errors import RunError, UserError, unknown
 from orchestrator.hooks import Verb
 from orchestrator.logs import log_to_screen
+from orchestrator.machine import tune_process
 
 BUILT_IN = {
     "train": "train, test and track a run, or with -m a sweep (the default)",
@@ -28,8 +29,7 @@ BUILT_IN = {
 
 def main(words: Sequence[str] | None = None) -> int:
     log_to_screen()
-    # Idle BLAS threads spin, and NumPy only ever multiplies small matrices here.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    tune_process()
     if str(Path.cwd()) not in sys.path:  # `python -m` adds it, and the console script does not
         sys.path.append(str(Path.cwd()))
     try:

@@ -91,4 +91,4 @@ class ActionDecoder:
             rows = np.minimum(np.maximum(scaled, self.low), self.high)
         else:
             rows = rows + self.starts
-        return rows.astype(self._dtype, copy=False).reshape(len(rows), *self._shape)
+        return np.asarray(rows, self._dtype).reshape(len(rows), *self._shape)

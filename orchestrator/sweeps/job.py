@@ -16,6 +16,7 @@ from orchestrator.config.schema import Config
 from orchestrator.config.typed import Tree, build
 from orchestrator.errors import RunError, UserError
 from orchestrator.logs import log_to_screen
+from orchestrator.machine import tune_process
 from orchestrator.runs.folder import DONE, Run
 
 LOCK_PATIENCE_SECONDS = 60.0
@@ -112,6 +113,7 @@ def _work(job: SweepJob, output_dir: Path, remote: bool) -> None:
 
 
 if __name__ == "__main__":
+    tune_process()
     log_to_screen()
     order = SweepJob(**json.loads(sys.stdin.buffer.readline()))
     threading.Thread(target=_stop_when_input_closes, daemon=True).start()

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.errors import UserError
+from orchestrator.machine import tune_process
 from orchestrator.runs.folder import Run, phase
 from orchestrator.tracking.location import database_file, tracking_uri, without_passwords
 
@@ -75,5 +76,6 @@ def mirror(run: Run) -> int:
 
 
 if __name__ == "__main__":
+    tune_process()
     # Unloading MLflow takes half a second, which the run would wait for.
     os._exit(mirror(Run(Path(sys.argv[1]), Path(sys.argv[2]))))
