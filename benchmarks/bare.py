@@ -26,14 +26,19 @@ def sb3(config: Any) -> None:
     from orchestrator_sb3.vec_env import SameStepEnv
 
     algo, copies = config.algo, config.env.num_envs
+
+    def scale(reward: Any) -> Any:
+        return reward * algo.reward_scale
+
     if hasattr(config.env, "id"):
-        env = VecNormalize(make_vec_env(config.env.id, copies, config.seed), norm_reward=False)
+        scaled = {"wrapper_class": gym.wrappers.TransformReward, "wrapper_kwargs": {"func": scale}}
+        env = VecNormalize(
+            make_vec_env(config.env.id, copies, config.seed, **scaled), norm_reward=False
+        )
     else:  # SB3 cannot take a native batch without an adapter
         native = config.env.make_env(copies)
         native.reset(seed=config.seed)
-        env = SameStepEnv(
-            gym.wrappers.vector.TransformReward(native, lambda r: r * algo.reward_scale)
-        )
+        env = SameStepEnv(gym.wrappers.vector.TransformReward(native, scale))
     model = PPO(
         "MlpPolicy",
         env,

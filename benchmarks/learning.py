@@ -20,7 +20,7 @@ CARTPOLE = ("env=gym", "env.id=CartPole-v1")
 PENDULUM = ("env=gym", "env.id=Pendulum-v1", "train.steps=15000")
 DEFAULTS = (
     ("sac", PENDULUM, BACKENDS, "0,1,2"),
-    ("dqn", (*CARTPOLE, "train.steps=60000"), BACKENDS, "0,1,2"),
+    ("dqn", CARTPOLE, BACKENDS, "0,1,2"),
     ("td3", PENDULUM, ("sb3",), "0,1"),
     ("ppo", CARTPOLE, BACKENDS, "0"),
     ("a2c", CARTPOLE, ("sb3",), "0,1"),

@@ -56,6 +56,7 @@ def _plugin_verbs() -> dict[str, Verb]:
 
 
 def _dispatch(words: list[str]) -> int:
+    plugins.catalogue()  # refuses two plugins that claim one name
     extra = _plugin_verbs()
     is_named = bool(words) and "=" not in words[0] and words[0][:1] not in "-~"
     name = words.pop(0) if is_named else "train"

@@ -24,6 +24,7 @@ FORMAT = 1
 Kind = Literal["runs", "sweeps"]
 Status = Literal["created", "running", "finished", "pruned", "stopped", "killed", "failed"]
 DONE = ("finished", "pruned")
+_OPTIONAL = {"starts": 0, "started": 0.0, "objective": "return"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Run:
         return self.folder.name
 
     def result(self) -> dict[str, Any]:
-        return read_json(self.folder / "result.json", FORMAT)
+        return _OPTIONAL | read_json(self.folder / "result.json", FORMAT)
 
     def update(self, **changes: Any) -> None:
         result = self.result() | changes
@@ -120,7 +121,6 @@ def create(
         "steps": 0,
         "seconds": 0.0,
         "test": {},
-        "starts": 0,
         "uid": uuid.uuid4().hex,
         "started": time.time(),
         "experiment": experiment(),

@@ -75,6 +75,8 @@ class Search:
         self, sweep: Run, settings: SearchSettings, space: Space, checker: Checker
     ) -> None:
         self._sweep, self._settings, self._space, self._checker = sweep, settings, space, checker
+        # These stay open in the study, so that a resume tries them again.
+        self._crashed: set[int] = set()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._study = optuna.create_study(
             storage=sqlite_uri(sweep.folder / "study.db"),
@@ -84,7 +86,7 @@ class Search:
         )
 
     def run(self, launch: Callable[[Sequence[SweepJob]], object], slots: int, stop: Stop) -> bool:
-        """Returns whether every trial had an outcome."""
+        """Returns whether every job that was started came to its end."""
         while not stop():
             room = min(slots - len(self._open()), self._settings.n_trials - len(self._study.trials))
             for _ in range(room):
@@ -97,15 +99,15 @@ class Search:
                 alive = [t for t in trials if set(self._statuses(t)[:seed]) <= {"finished"}]
                 launch([self._jobs(trial)[seed] for trial in alive])
             for trial in trials:
-                self._tell(trial, stop())
-        return not self._study.get_trials(states=[TrialState.FAIL])
+                self._tell(trial)
+        return not self._crashed
 
     def _open(self) -> list[FrozenTrial]:
         running = self._study.get_trials(states=[TrialState.RUNNING])
         for trial in running:
             if "jobs" not in trial.user_attrs:  # killed while it was being made
-                self._study.tell(trial.number, state=TrialState.PRUNED)
-        return [trial for trial in running if "jobs" in trial.user_attrs]
+                self._study.tell(trial.number, state=TrialState.FAIL)
+        return [t for t in running if "jobs" in t.user_attrs and t.number not in self._crashed]
 
     def _ask(self) -> None:
         # Seeded by the trial's number, or a resumed search would draw its first trials again.
@@ -158,11 +160,10 @@ class Search:
     def _statuses(self, trial: FrozenTrial) -> list[str | None]:
         return [job.status(self._sweep.output_dir) for job in self._jobs(trial)]
 
-    def _tell(self, trial: FrozenTrial, is_stopping: bool) -> None:
+    def _tell(self, trial: FrozenTrial) -> None:
         statuses = self._statuses(trial)
         if "pruned" not in statuses and set(statuses) != {"finished"}:
-            if not is_stopping:
-                self._study.tell(trial.number, state=TrialState.FAIL)
+            self._crashed.add(trial.number)
             return
         curves = []
         for job, status in zip(self._jobs(trial), statuses, strict=True):

@@ -5,7 +5,7 @@ import re
 import socket
 import urllib.request
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from orchestrator.errors import UserError
 
@@ -19,21 +19,21 @@ LOCAL = "local"
 
 def configured_uri() -> str | None:
     uri = os.environ.get("MLFLOW_TRACKING_URI") or None
-    if uri and uri.startswith("sqlite:///"):
-        return sqlite_uri(Path(uri.removeprefix("sqlite:///")))
-    return uri
+    database = uri and database_file(uri)
+    return sqlite_uri(database) if database else uri
 
 
 def sqlite_uri(path: Path) -> str:
-    return f"sqlite:///{path.absolute()}"
+    return f"sqlite:///{quote(str(path.absolute()))}"
 
 
 def tracking_uri(output_dir: Path) -> str:
-    return configured_uri() or sqlite_uri(output_dir / "mlflow.db")
+    return configured_uri() or sqlite_uri(output_dir.resolve() / "mlflow.db")
 
 
 def database_file(uri: str) -> Path | None:
-    return Path(uri.removeprefix("sqlite:///")) if uri.startswith("sqlite:///") else None
+    is_file = uri.startswith("sqlite:///")
+    return Path(unquote(urlsplit(uri).path[1:])) if is_file else None
 
 
 def store_name() -> str:

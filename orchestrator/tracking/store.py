@@ -4,8 +4,10 @@ import logging
 import os
 import re
 import shutil
+import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -18,6 +20,7 @@ from orchestrator.runs.folder import Run, phase
 from orchestrator.runs.journal import read_points
 from orchestrator.tracking.location import (
     QUIET,
+    configured_uri,
     database_file,
     sqlite_uri,
     store_name,
@@ -50,10 +53,11 @@ class Store:
         if self._database:
             _create_database(self._database)
         self._client = MlflowClient(uri)
+        self._opened: dict[Path, str] = {}
 
     def experiment(self, name: str) -> str:
         if (found := self._client.get_experiment_by_name(name)) is None:
-            location = str(self._database.parent / "artifacts") if self._database else None
+            location = _artifact_root(self._database) if self._database else None
             # The tag opens the UI on the table of runs and not on its pages for language models.
             tags = {"mlflow.experimentKind": "custom_model_development"}
             try:
@@ -63,6 +67,8 @@ class Store:
                     raise
         if found.lifecycle_stage == "deleted":
             self._client.restore_experiment(found.experiment_id)
+        if self._database and configured_uri() is None:
+            _follow_move(self._database, found.artifact_location)
         return str(found.experiment_id)
 
     def _find(self, experiment: str, uid: str) -> Any:
@@ -77,8 +83,9 @@ class Store:
             is_over = result["status"] not in ("created", "running")
             state = dict(before) if before.get("store") == store_name() else {}
             try:
-                if state.get("run_id") is None or state.get("phase") != phase(result):
+                if not state.get("run_id") or self._opened.get(run.folder) != phase(result):
                     state = self._open(run, result, state)
+                    self._opened[run.folder] = phase(result)
                     run.set_tracking(state)
                 if is_over and result["run_id"] != state["run_id"]:
                     run.update()
@@ -212,6 +219,24 @@ def _create_database(path: Path) -> None:
             MlflowClient(sqlite_uri(draft / path.name)).search_experiments()
             (draft / path.name).rename(path)
             shutil.rmtree(draft)
+
+
+def _artifact_root(database: Path) -> str:
+    return (database.parent / "artifacts").as_uri()
+
+
+def _follow_move(database: Path, stored: str) -> None:
+    """MLflow keeps absolute paths and has no call to change them, but output folders get moved."""
+    actual = _artifact_root(database)
+    if stored != actual and stored.endswith("/artifacts"):
+        with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                connection.execute(
+                    f"UPDATE {table}"
+                    f" SET {column} = :actual || substr({column}, length(:stored) + 1)"
+                    f" WHERE substr({column}, 1, length(:stored)) = :stored",
+                    {"actual": actual, "stored": stored},
+                )
 
 
 def _parameters(run: Run) -> Iterator[tuple[str, str]]:

@@ -10,10 +10,10 @@ from orchestrator.config.stored import as_tree, as_yaml, read_tree
 
 
 def test_the_command_line_beats_the_preset_which_beats_the_defaults():
-    assert compose.load(["preset=null"]).algo.gamma == 0.99
-    assert compose.load([]).algo.gamma == 0.98
-    assert compose.load(["algo.gamma=0.5"]).algo.gamma == 0.5
-    assert compose.load(["~algo.gamma"]).algo.gamma == 0.99
+    assert compose.load(["preset=null"]).algo.epochs == 10
+    assert compose.load([]).algo.epochs == 4
+    assert compose.load(["algo.epochs=7"]).algo.epochs == 7
+    assert compose.load(["~algo.epochs"]).algo.epochs == 10
 
 
 def test_no_key_needs_a_plus():

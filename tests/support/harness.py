@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from orchestrator.tracking.location import QUIET
+from orchestrator.tracking.location import QUIET, sqlite_uri
 
 os.environ.update(QUIET)
 WALK = ["env=gym", "env.id=sample_envs:Walk", "env.test_cases=8", "env.validation_cases=4"]
@@ -63,7 +63,7 @@ def final_weights(folder):
 def mlflow_client(output_dir=None, uri=None):
     from mlflow import MlflowClient
 
-    return MlflowClient(uri or f"sqlite:///{Path(output_dir).absolute()}/mlflow.db")
+    return MlflowClient(uri or sqlite_uri(output_dir / "mlflow.db"))
 
 
 def mlflow_runs(client):

@@ -83,3 +83,10 @@ def test_trials_average_their_seeds_prune_and_never_see_test_cases(
             assert trial.value == sum(run["best"]["score"] for run in runs) / 2
         else:
             assert [run["steps"] < 512 for run in runs if run["status"] == "pruned"] == [True]
+
+
+def test_a_trial_that_crashed_goes_on_at_a_resume(cli, tmp_path):
+    faulty = "env.kwargs.fault=crash_once", "env.kwargs.fault_from=61", "train.steps=768"
+    assert "went away" in cli(*SEARCH, *faulty, "hydra.sweeper.n_trials=1", code=1).stderr
+    cli("resume", "sweep=s")
+    assert [trial.state for trial in study(tmp_path).trials] == [TrialState.COMPLETE]

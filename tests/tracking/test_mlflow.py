@@ -4,6 +4,7 @@ import os
 import signal
 import sqlite3
 import time
+from contextlib import ExitStack, closing
 
 import pytest
 from harness import (
@@ -60,6 +61,21 @@ def test_mlflow_gets_the_whole_run(cli, tmp_path, monkeypatch):
     assert run.info.run_id[:8] in cli("runs").stdout
 
 
+def test_the_store_follows_a_moved_output_folder_and_is_refilled_if_deleted(cli, tmp_path):
+    cli(*TINY, "name=a")
+    moved = (tmp_path / "outputs").rename(tmp_path / "möved %20 here?#1")
+    cli("evaluate", "count=2", f"output_dir={moved}")
+    (run,) = mlflow_runs(client := mlflow_client(moved))
+    assert len(artifacts(client, run.info.run_id, "evaluations")) == 2
+    assert not (tmp_path / "outputs").exists()
+
+    (moved / "mlflow.db").unlink()
+    cli("evaluate", "count=3", f"output_dir={moved}")
+    with closing(sqlite3.connect(moved / "mlflow.db")) as database:
+        ((run_id,),) = database.execute("select run_uuid from runs")
+    assert run_id == result(moved / "runs/a")["run_id"] != run.info.run_id
+
+
 def test_a_run_survives_ctrl_c_sigterm_and_kill(cli, tmp_path):
     import psutil
 
@@ -104,8 +120,6 @@ def test_mlflow_hears_of_a_kill_without_anyone_looking(tmp_path):
 
 
 def test_runs_that_start_at_once_share_a_store_that_does_not_exist_yet(tmp_path):
-    from contextlib import ExitStack
-
     runs = [create_run(load(TINY), tmp_path, None) for _ in range(4)]
     with ExitStack() as stack:
         for run in runs:
