@@ -1,6 +1,6 @@
-"""What each backend learns: python -m benchmarks.learning [parity] [defaults] [charging]"""
+"""What each backend learns: python -m benchmarks.learning [PART ...]"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,12 @@ PICTURE = Path(__file__).parents[1] / "docs" / "images" / "backends.png"
 OPAMP = ("env=opamp", "train.steps=614400", "train.checkpoint_every=61440")
 CARTPOLE = ("env=gym", "env.id=CartPole-v1")
 PENDULUM = ("env=gym", "env.id=Pendulum-v1", "train.steps=15000")
-DEFAULTS = (
+OFF_POLICY = (
     ("sac", PENDULUM, BACKENDS, "0,1,2"),
     ("dqn", CARTPOLE, BACKENDS, "0,1,2"),
     ("td3", PENDULUM, ("sb3",), "0,1"),
+)
+ON_POLICY = (
     ("ppo", CARTPOLE, BACKENDS, "0"),
     ("a2c", CARTPOLE, ("sb3",), "0,1"),
     ("impala", CARTPOLE, ("rllib",), "0,1"),
@@ -34,7 +36,10 @@ def sweep(folder: Path, backends: tuple[str, ...], seeds: str, *words: str) -> d
     orchestrator(
         "-m", *words, f"backend={','.join(backends)}", f"seed={seeds}", f"output_dir={folder}"
     )
-    return {name: results(folder, f"*-{name}-*" if len(backends) > 1 else "*") for name in backends}
+    return {
+        name: results(folder, f"*backend-{name}*" if len(backends) > 1 else "*")
+        for name in backends
+    }
 
 
 def parity() -> None:
@@ -77,13 +82,28 @@ def _draw(axes: Any, folder: Path, backend: str) -> None:
     axes.fill_between(steps, scores.min(0), scores.max(0), alpha=0.2)
 
 
-def defaults() -> None:
+def off_policy() -> None:
+    _returns(OFF_POLICY)
+
+
+def on_policy() -> None:
+    _returns(ON_POLICY)
+
+
+def dqn_preset() -> None:
+    _returns([("dqn", ("env=cartpole", "env.id=CartPole-v1"), BACKENDS, "0,1,2,3,4")])
+
+
+def _returns(plans: Sequence[tuple[str, tuple[str, ...], tuple[str, ...], str]]) -> None:
     def rows() -> Iterator[list[str]]:
-        for algo, words, backends, seeds in DEFAULTS:
+        for algo, words, backends, seeds in plans:
             with scratch() as folder:
                 for name, runs in sweep(folder, backends, seeds, f"algo={algo}", *words).items():
                     returns = listed((run["test"]["default"]["return"] for run in runs), ".0f")
-                    cost = f"{runs[0]['steps']:,}", f"{np.median([r['seconds'] for r in runs]):.0f}"
+                    cost = (
+                        f"{np.median([run['steps'] for run in runs]):,.0f}",
+                        f"{np.median([r['seconds'] for r in runs]):.0f}",
+                    )
                     yield [algo, words[1].removeprefix("env.id="), name, returns, *cost]
 
     table(["algo", "env", "backend", "test return by seed", "steps", "s a run"], rows())
@@ -115,4 +135,4 @@ def charging() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(parity, defaults, charging)
+    run_parts(parity, off_policy, on_policy, dqn_preset, charging)

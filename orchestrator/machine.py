@@ -1,15 +1,25 @@
 """How this process uses its machine."""
 
 import atexit
+import contextlib
 import gc
 import os
+from pathlib import Path
 
 
 def cores() -> int:
-    """A sweep divides the cores between its jobs by OMP_NUM_THREADS."""
+    """Those that this process may run on, within a container's quota."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with contextlib.suppress(OSError, ValueError):  # no such file, or the word "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        usable = min(usable or 1, quota // period)
+    return usable or 1
+
+
+def threads() -> int:
+    """A sweep divides the cores between its jobs by OMP_NUM_THREADS."""
     share = os.environ.get("OMP_NUM_THREADS", "")
-    return int(share) if share.isdecimal() and int(share) else usable or 1
+    return int(share) if share.isdecimal() and int(share) else cores()
 
 
 def tune_process() -> None:

@@ -49,9 +49,27 @@ def info_row(info: dict[str, Any], index: int) -> dict[str, Any]:
     return {
         key: info_row(values, index) if isinstance(values, dict) else values[index]
         for key, values in info.items()
-        if not (key.startswith("_") and key[1:] in info)
+        if not (str(key).startswith("_") and key[1:] in info)
         and (f"_{key}" not in info or info[f"_{key}"][index])
     }
+
+
+def add_info(infos: dict[str, Any], row: dict[str, Any], index: int, copies: int) -> dict[str, Any]:
+    """Put one copy's info into a batch's, in Gymnasium's form.
+
+    Gymnasium types a column by its first value, so after one copy's 0 another's 0.5 is cut, and an
+    array of another length is an error. Objects hold anything.
+    """
+    for key, value in row.items():
+        if key not in infos:
+            infos[key] = {} if isinstance(value, dict) else np.zeros(copies, object)
+            infos[f"_{key}"] = np.zeros(copies, bool)
+        if not isinstance(infos[key], dict):
+            infos[key][index] = value
+        elif isinstance(value, dict):
+            add_info(infos[key], value, index, copies)
+        infos[f"_{key}"][index] = True
+    return infos
 
 
 class Copies(SyncVectorEnv):
@@ -80,9 +98,7 @@ class Copies(SyncVectorEnv):
         return concatenate(space, self._env_obs, create_empty_array(space, self.num_envs)), info
 
     def _add_info(self, infos: dict[str, Any], row: dict[str, Any], index: int) -> dict[str, Any]:
-        # Gymnasium types a column by its first value, so after one copy's 0 another's 0.5 is cut.
-        floats = {k: float(v) if type(v) is int and abs(v) < 2**53 else v for k, v in row.items()}
-        return super()._add_info(infos, floats, index)
+        return add_info(infos, row, index, self.num_envs)
 
     def __getstate__(self) -> dict[str, Any]:
         if isinstance(env := self.envs[0].unwrapped, EzPickle):
@@ -124,7 +140,8 @@ class BoundsGuard:
     """Applies `env.out_of_bounds` to each batch of observations."""
 
     def __init__(self, task: Task, space: gym.Space[Any], quiet: bool = False) -> None:
-        self._bounds, self._rule, self._warned = Bounds(space), task.out_of_bounds, quiet
+        self._bounds, self._rule, self._quiet = Bounds(space), task.out_of_bounds, quiet
+        self.first_fault: str | None = None
 
     def __call__(self, observations: Any) -> Any:
         fault = self._bounds.fault(observations)
@@ -134,13 +151,12 @@ class BoundsGuard:
             raise RunError(f"The env's {fault}. Nothing can be learnt from it: fix the env.")
         if self._rule == "stop":
             raise RunError(f"The env's {fault}, and env.out_of_bounds=stop.")
-        if not self._warned:
-            self._warned = True
-            log.warning(
-                "The env's %s. %s",
-                fault,
-                "Such values are clipped."
-                if self._rule == "clip"
-                else "Widen its space, or set env.out_of_bounds=clip or stop. This is said once.",
-            )
+        self.warn(fault)
         return self._bounds.clip(observations) if self._rule == "clip" else observations
+
+    def warn(self, fault: str) -> None:
+        if self.first_fault is None and not self._quiet:
+            advice = "Widen its space, or set env.out_of_bounds=clip or stop. This is said once."
+            then = "Such values are clipped." if self._rule == "clip" else advice
+            log.warning("The env's %s. %s", fault, then)
+        self.first_fault = self.first_fault or fault

@@ -28,20 +28,20 @@ class Bounds:
             low, high = space.start, int(space.start) + int(space.n) - 1
         elif isinstance(space, spaces.MultiDiscrete):
             low, high = space.start, space.start + space.nvec - 1
-        self._low: Array = np.broadcast_to(low, space.shape or ()).copy()
-        self._high: Array = np.broadcast_to(high, space.shape or ()).copy()
+        self.low: Array = np.broadcast_to(low, space.shape or ()).copy()
+        self.high: Array = np.broadcast_to(high, space.shape or ()).copy()
 
     def fault(self, batch: Any) -> str | None:
         """The first value of the batch that is outside, in words."""
         if self.parts:
             faults = (part.fault(batch[key]) for key, part in self.parts.items())
             return next((fault for fault in faults if fault), None)
-        inside = (batch >= self._low) & (batch <= self._high)
+        inside = (batch >= self.low) & (batch <= self.high)
         if inside.all():
             return None
         finite = np.isfinite(batch)
         row, *index = np.argwhere(~inside if finite.all() else ~finite)[0].tolist()
-        value, low, high = batch[row, *index], self._low[*index], self._high[*index]
+        value, low, high = batch[row, *index], self.low[*index], self.high[*index]
         where = self.name + (str(index) if index else "")
         if not np.isfinite(value):
             return f"{where} is {'NaN' if np.isnan(value) else value}"
@@ -56,6 +56,6 @@ class Bounds:
 
     def clip(self, batch: Any) -> Any:
         if not self.parts:
-            return np.clip(batch, self._low, self._high)
+            return np.clip(batch, self.low, self.high)
         clipped = {key: part.clip(batch[key]) for key, part in self.parts.items()}
         return clipped if isinstance(self.space, spaces.Dict) else tuple(clipped.values())

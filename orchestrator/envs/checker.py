@@ -1,12 +1,12 @@
 """Tries an env with random actions and names what is wrong with it."""
 
+import contextlib
 import copy
 import math
 import numbers
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,11 +43,17 @@ class _Fatal(Exception):
 
 def check_env(task: Task, steps: int, seconds: float) -> Findings:
     """The bare env goes first, so that its faults are not blamed on a wrapper."""
-    findings = _check(as_single(_make(task)), task, steps, seconds)
-    if findings.fatal or not needs_single_envs(task.wrappers):
-        return findings
+    if not needs_single_envs(task.wrappers):
+        return _check(as_single(_make(task)), task, steps, seconds)
+    faults = {}
+    # A wrapper may be there to make a supported space of one that is not.
+    with contextlib.suppress(UserError):
+        bare = _check(as_single(_make(task)), task, steps, seconds)
+        if bare.fatal:
+            return bare
+        faults = bare.faults
     wrapped = _check(wrap(as_single(_make(task)), task.wrappers), task, steps, seconds)
-    wrapped.faults |= findings.faults
+    wrapped.faults |= faults
     return wrapped
 
 
@@ -66,7 +72,7 @@ def _raised(error: Exception) -> str:
 
 
 def _check(env: Env, task: Task, steps: int, seconds: float) -> Findings:
-    with closing(env):
+    with contextlib.closing(env):
         for name in ("observation_space", "action_space"):
             if not isinstance(getattr(env, name, None), gym.Space):
                 raise UserError(f"The env needs an attribute {name} from gymnasium.spaces.")

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from orchestrator.backend import Spaces
+from orchestrator.envs.bounds import Bounds
 from orchestrator.errors import UserError
 from orchestrator.policy.layout import Layout
 from orchestrator.policy.preprocessing import Preprocessing
@@ -53,19 +54,28 @@ def _image(space: spaces.Box) -> Layout | None:
     }
 
 
-def observation_layout(space: gym.Space[Any], nested: bool = False) -> Layout:
+def _limits(space: gym.Space[Any], clip: bool) -> dict[str, Any]:
+    """So that a deployed policy clips as the one that was scored did."""
+    if not clip:
+        return {}
+    bounds = Bounds(space)
+    return {"clip": [bounds.low.ravel().tolist(), bounds.high.ravel().tolist()]}
+
+
+def observation_layout(space: gym.Space[Any], clip: bool = False, nested: bool = False) -> Layout:
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         image = _image(space) if isinstance(space, spaces.Box) and not nested else None
-        return image or {"kind": "box", "shape": list(space.shape), "dtype": str(space.dtype)}
+        box = {"kind": "box", "shape": list(space.shape), "dtype": str(space.dtype)}
+        return image or box | _limits(space, clip)
     if isinstance(space, spaces.Tuple | spaces.Dict):
         keys = list(space.spaces if isinstance(space, spaces.Dict) else range(len(space)))
         return {
             "kind": "dict" if isinstance(space, spaces.Dict) else "tuple",
             "keys": keys,
-            "parts": [observation_layout(space[key], nested=True) for key in keys],  # type: ignore[index]
+            "parts": [observation_layout(space[key], clip, nested=True) for key in keys],  # type: ignore[index]
         }
     if layout := _discrete(space):
-        return layout
+        return {**layout, **_limits(space, clip)}
     raise UserError(
         f"The observation space {space} is not supported. Use Box, Discrete, MultiDiscrete, "
         "MultiBinary, or a Tuple or Dict of them."

@@ -41,6 +41,8 @@ class Report:
     """Sum and count by metric."""
     observations: Moments = field(default_factory=lambda: Moments.empty(()))
     returns: Moments = field(default_factory=lambda: Moments.empty(()))
+    fault: str | None = None
+    """The first observation outside its space. In a worker nobody hears the warning."""
 
 
 class TrainingEnv(VectorEnv[Any, Any, Any]):
@@ -60,7 +62,9 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         self._config, self._stream, self._seeded = config, stream, False
         self._env = make_batch(task, self.num_envs)
         self._guard = BoundsGuard(task, self._env.single_observation_space)
-        layout = observation_layout(self._env.single_observation_space)
+        layout = observation_layout(
+            self._env.single_observation_space, task.out_of_bounds == "clip"
+        )
         self._preprocessing = Preprocessing(layout, task.wrappers.frame_stack)
         if task.wrappers.normalize_observation:
             self._preprocessing.moments = Moments.empty(self._preprocessing.shape)
@@ -151,9 +155,12 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
 
     def report(self) -> Report:
         report, self._report = self._report, Report()
+        report.fault = self._guard.first_fault
         return report
 
     def absorb(self, report: Report) -> None:
+        if report.fault:
+            self._guard.warn(report.fault)
         self.steps += report.steps
         self._report.steps += report.steps
         for name, total in report.totals.items():
@@ -179,7 +186,7 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         try:
             episodes: bytes | str = cloudpickle.dumps(self._env)
         except Exception as error:
-            episodes = str(error).strip().splitlines()[-1]
+            episodes = str(error).strip().rpartition("\n")[2] or type(error).__name__
         own = {key: value for key, value in vars(self).items() if key not in ("_env", "_config")}
         return bytes(cloudpickle.dumps((own, episodes)))
 

@@ -20,7 +20,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from orchestrator.envs.batch import BatchStep, info_row, local_batch
+from orchestrator.envs.batch import BatchStep, add_info, info_row, local_batch
 from orchestrator.errors import UserError
 from orchestrator.task import Task
 
@@ -67,7 +67,7 @@ class WorkerBatch(VectorEnv[Any, Any, Any]):
         joined: dict[str, Any] = {}
         for share, info in zip(self._shares, infos, strict=True):
             for index in range(share.stop - share.start if info else 0):
-                joined = self._add_info(joined, info_row(info, index), share.start + index)
+                add_info(joined, info_row(info, index), share.start + index, self.num_envs)
         return joined
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:

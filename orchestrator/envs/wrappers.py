@@ -78,10 +78,11 @@ def _custom(env: Env, settings: dict[str, Any]) -> Env:
             f"env.wrappers.custom='[{{{TARGET}:my_module.MyWrapper,scale:2}}]'."
         )
     arguments = {key: value for key, value in settings.items() if key != TARGET}
+    wrapper = locate(settings[TARGET])
     try:
-        wrapped: Env = locate(settings[TARGET])(env, **arguments)
-    except TypeError as error:
-        raise UserError(f"env.wrappers.custom: {settings[TARGET]} failed: {error}") from error
+        wrapped: Env = wrapper(env, **arguments)
+    except Exception as error:
+        raise UserError(f"env.wrappers.custom: {settings[TARGET]} raised {error!r}.") from error
     return wrapped
 
 

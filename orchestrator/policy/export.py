@@ -57,6 +57,9 @@ def _encoded(graph: Graph, layout: Layout) -> str:
         if part["kind"] == "image":
             return _image(graph, graph.cast(value, np.float32), part)
         value = graph.add("Reshape", value, _ints(-1, math.prod(part["shape"])))
+        if "clip" in part:
+            low, high = np.array(part["clip"], np.float64)
+            value = graph.add("Min", graph.add("Max", graph.cast(value, np.float64), low), high)
         if part["kind"] == "discrete":
             sources, matches = one_hot_plan(part)
             value = graph.add("Gather", graph.cast(value, np.int64), sources, axis=1)

@@ -14,7 +14,8 @@ Array = NDArray[Any]
 Layout = Mapping[str, Any]
 """`kind` is one of:
 box (shape), image (shape, channels_first, scale, dtype), discrete (shape, counts, starts),
-tuple or dict (keys, parts). An action's box also has low, high and dtype."""
+tuple or dict (keys, parts). An action's box also has low, high and dtype. An observation's box or
+discrete may have clip (lows, highs)."""
 
 
 def parts(
@@ -58,6 +59,8 @@ def encode(layout: Layout, batch: Any) -> Array:
 
 def _columns(layout: Layout, values: Array) -> Array:
     rows = values.reshape(len(values), -1)
+    if "clip" in layout:
+        rows = np.clip(rows, *layout["clip"])
     if layout["kind"] != "discrete":
         return rows.astype(np.float32)
     sources, matches = one_hot_plan(layout)

@@ -29,6 +29,8 @@ class TorchBridge:
     critic: Sequence[Any] = ()
     log_std: Any = None
     """A parameter, or a linear module beside the actor's last."""
+    twin: Sequence[Any] = ()
+    """A second critic. It is not stored, and starts from the first's weights."""
 
     def read(self, live: Callable[[Array], Array]) -> Network:
         actor = _layers(self.actor)
@@ -41,7 +43,8 @@ class TorchBridge:
 
     def write(self, network: Network) -> None:
         """Take over the weights of a network with the same layers."""
-        for modules, layers in ((self.actor, network.actor), (self.critic, network.critic)):
+        pairs = [(self.actor, network.actor), (self.critic, network.critic)]
+        for modules, layers in pairs + [(self.twin, network.critic)] * bool(self.twin):
             weighted = [module for module in _leaves(modules) if hasattr(module, "weight")]
             for module, layer in zip(weighted, layers, strict=True):
                 _copy(module.weight, layer.weight)

@@ -43,7 +43,10 @@ def title(values: Mapping[str, str]) -> str:
 class Checker:
     """Makes each job's config and tries it, once for all the seeds of a config."""
 
-    def __init__(self, fixed: Sequence[str], stored: Tree | None, output_dir: Path) -> None:
+    def __init__(
+        self, fixed: Sequence[str], stored: Tree | None, output_dir: Path, is_local: bool
+    ) -> None:
+        self._is_local = is_local
         self._fixed, self._stored, self._output_dir = fixed, stored, output_dir
         self._tried: dict[str, Tree] = {}
 
@@ -53,7 +56,7 @@ class Checker:
             config = compose.load(words, self._stored)
             key = repr(as_tree(config) | {"seed": None})
             if key not in self._tried:
-                preflight(config, self._output_dir)
+                preflight(config, self._output_dir, self._is_local)
                 self._tried[key] = as_tree(config)
         except UserError as error:
             raise UserError(f"In the job {title(values)}: {error}" if values else error) from error

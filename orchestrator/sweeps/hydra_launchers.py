@@ -1,6 +1,7 @@
 """Hydra's own launchers, such as submitit's for Slurm. Their jobs share the sweep's disk."""
 
 import shutil
+import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,6 @@ from hydra.types import HydraContext
 
 from orchestrator.config.compose import hydra_config, hydra_session
 from orchestrator.files import write_atomically
-from orchestrator.machine import cores
 from orchestrator.runs.folder import Run
 from orchestrator.sweeps.job import JobProcess, SweepJob
 from orchestrator.sweeps.processes import Processes, Stop
@@ -29,12 +29,12 @@ class _Task:
     jobs: Sequence[SweepJob]
     output_dir: Path
     mailbox: Path
-    threads: int | None
+    threads: int
 
     def __call__(self, config: Any) -> None:
         job, failure = self.jobs[config.job], ""
         if not (self.mailbox / "stop").exists():
-            process = JobProcess(job, self.output_dir, self.threads or cores())
+            process = JobProcess(job, self.output_dir, self.threads)
             while (ended := process.poll()) is None:
                 if (self.mailbox / "stop").exists():
                     process.stop()
@@ -45,8 +45,13 @@ class _Task:
 
 @dataclass
 class HydraLauncher(Processes):
+    is_local = False
+
     words: list[str] = field(default_factory=list)
-    threads: int | None = None
+    threads: int = 1
+
+    def slots(self) -> int:
+        return self.n_jobs or sys.maxsize
 
     def launch(
         self, jobs: Sequence[SweepJob], sweep: Run, stop: Stop

@@ -18,6 +18,7 @@ from orchestrator.errors import RunError, UserError
 from orchestrator.logs import log_to_screen
 from orchestrator.machine import tune_process
 from orchestrator.runs.folder import DONE, Run
+from orchestrator.tracking.tracker import fetch
 
 LOCK_PATIENCE_SECONDS = 60.0
 """After its sweep was killed, a job is still saving for a moment."""
@@ -100,9 +101,7 @@ def _work(job: SweepJob, output_dir: Path, remote: bool) -> None:
 
     run, config = job.run(output_dir), build(Config, job.config)
     if remote:
-        from orchestrator.tracking.store import Store
-
-        Store(output_dir).pull(run, job.experiment, job.uid)
+        fetch(run, job.experiment, job.uid)
     if not run.folder.exists():
         facts = {key: getattr(job, key) for key in ("title", "parent", "experiment", "uid")}
         create_run(config, output_dir, job.name, **facts)

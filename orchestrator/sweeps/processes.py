@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Annotated, Protocol
+from typing import Annotated, ClassVar, Protocol
 
 from pydantic import Field
 
@@ -25,6 +25,9 @@ class Running(Protocol):
 @dataclass
 class Processes:
     """Also the base of other launchers. A subclass's fields are its `hydra.launcher.*` keys."""
+
+    is_local: ClassVar[bool] = True
+    """Whether this machine's GPU and memory are those that the jobs get."""
 
     n_jobs: Annotated[int, Field(ge=1, le=1000)] | None = None
 

@@ -158,7 +158,13 @@ class Search:
         return [SweepJob(**job) for job in trial.user_attrs["jobs"]]
 
     def _statuses(self, trial: FrozenTrial) -> list[str | None]:
-        return [job.status(self._sweep.output_dir) for job in self._jobs(trial)]
+        """A run that diverged would do so again, so it counts as pruned."""
+        output_dir, statuses = self._sweep.output_dir, []
+        for job in self._jobs(trial):
+            status = job.status(output_dir)
+            has_diverged = status == "failed" and job.run(output_dir).result().get("diverged")
+            statuses.append("pruned" if has_diverged else status)
+        return statuses
 
     def _tell(self, trial: FrozenTrial) -> None:
         statuses = self._statuses(trial)

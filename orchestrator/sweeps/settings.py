@@ -84,5 +84,5 @@ def _launcher(name: str, values: Tree, words: list[str]) -> Processes:
         )
     from orchestrator.sweeps.hydra_launchers import HydraLauncher
 
-    at_once = node.get("array_parallelism") or max(node.get("n_jobs") or 0, 0) or None
+    at_once = values.get("array_parallelism") or max(values.get("n_jobs") or 0, 0) or None
     return HydraLauncher(n_jobs=at_once, words=words, threads=node.get("cpus_per_task") or 1)

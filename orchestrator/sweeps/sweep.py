@@ -15,7 +15,7 @@ from typing import Any
 from orchestrator.config import compose
 from orchestrator.config.typed import Tree
 from orchestrator.errors import UserError
-from orchestrator.files import read_json
+from orchestrator.files import read_json, write_json
 from orchestrator.logs import log_to_file
 from orchestrator.runs import folder
 from orchestrator.runs.folder import DONE, Run
@@ -30,6 +30,7 @@ from orchestrator.tracking.tracker import tracked
 
 log = logging.getLogger(__name__)
 FORMAT = 1
+_FROM_LATEST = "train.init_from=latest"
 
 
 @dataclass
@@ -54,8 +55,8 @@ class _Sweep:
         last = {override.key_or_group: override for override in parsed}
         self.swept = [override for override in last.values() if override.is_sweep_override()]
         fixed = [str(x.input_line) for x in last.values() if not x.is_sweep_override()]
-        self.checker = grid.Checker(fixed, plan.stored, output_dir)
         self.launcher, self.search = read_hydra_words(hydra_words)
+        self.checker = grid.Checker(fixed, plan.stored, output_dir, self.launcher.is_local)
         if any(override.is_interval_sweep() for override in self.swept):
             self.search = self.search or SearchSettings()
         if self.search:
@@ -78,13 +79,16 @@ def start_sweep(
     while not name and (output_dir / "sweeps" / stem).exists():
         time.sleep(1)
         stem = folder.dated("sweep")
+    for old in (output_dir / "runs").glob(f"{stem}-[0-9]*"):
+        raise UserError(f"sweep={stem}: {old} is in the way of its runs. Choose another name.")
+    if _FROM_LATEST in words:  # the sweep's own runs are about to be the latest
+        source = f"train.init_from={folder.find('latest', output_dir).name}"
+        words = [source if word == _FROM_LATEST else word for word in words]
     plan = Plan(list(words), stored, str(Path.cwd()), list(map(str, compose.user_dirs)), [])
     sweep, uid = _Sweep(plan, output_dir), uuid.uuid4().hex
     for index, values in enumerate([] if sweep.search else grid.combinations(sweep.swept)):
         title = grid.title(values)
         job_name = "-".join(filter(None, [stem, str(index), folder.slug(title)]))
-        if (output_dir / "runs" / job_name).exists():
-            raise UserError(f"sweep={stem}: its run {job_name} exists. Choose another name.")
         job = SweepJob(
             job_name, title or stem, sweep.checker.config(values), uid, folder.experiment()
         )
@@ -110,9 +114,10 @@ def resume_sweep(run: Run, words: Sequence[str]) -> int:
 
 
 def _conduct(run: Run, plan: Plan, sweep: _Sweep) -> int:
-    with stop_requests() as stop, run.lock(), log_to_file(run.folder / "log.txt"):
+    with run.lock(), log_to_file(run.folder / "log.txt"):
+        write_json(run.folder / "sweep.json", asdict(plan), FORMAT)  # a resume may add to it
         run.begin()
-        with tracked(run):
+        with tracked(run), stop_requests() as stop:
             status, began = "failed", time.monotonic()
             try:
                 with sweep.launcher.session():
@@ -135,7 +140,9 @@ def _run_jobs(run: Run, plan: Plan, sweep: _Sweep, stop: Stop) -> bool:
 
         log.info("Search %s: %s trials.", run.name, sweep.search.n_trials)
         search = Search(run, sweep.search, sweep.space, sweep.checker)
-        slots = sweep.launcher.slots()
+        # Trials that start together cannot learn from each other, so there are several rounds.
+        most = max(sweep.search.n_startup_trials, sweep.search.n_trials // 4)
+        slots = sweep.launcher.n_jobs or min(sweep.launcher.slots(), most)
         is_whole = search.run(lambda jobs: _launch(jobs, run, sweep.launcher, stop), slots, stop)
         search.conclude()
         return is_whole

@@ -15,6 +15,8 @@ QUIET = {
     "MLFLOW_MODEL_CATALOG_URI": "",  # a price list that it would download
 }
 LOCAL = "local"
+PATIENCE_SECONDS = 120.0
+"""How long a server that has gone away is waited for."""
 
 
 def configured_uri() -> str | None:

@@ -16,10 +16,14 @@ from pathlib import Path
 from orchestrator.errors import UserError
 from orchestrator.machine import tune_process
 from orchestrator.runs.folder import Run, phase
-from orchestrator.tracking.location import database_file, tracking_uri, without_passwords
+from orchestrator.tracking.location import (
+    PATIENCE_SECONDS,
+    database_file,
+    tracking_uri,
+    without_passwords,
+)
 
 INTERVAL_SECONDS = 2.0
-PATIENCE_SECONDS = 120.0
 
 
 def _say(run: Run, message: str) -> None:

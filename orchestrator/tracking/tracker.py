@@ -5,11 +5,12 @@ import logging
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from orchestrator.runs.folder import Run, phase
-from orchestrator.tracking.location import store_name, without_passwords
+from orchestrator.tracking.location import PATIENCE_SECONDS, store_name, without_passwords
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,18 @@ def tracked(run: Run) -> Iterator[None]:
                 "`runs` sends the rest once MLflow can be reached.",
                 run.name,
             )
+
+
+def fetch(run: Run, experiment: str, uid: str) -> bool:
+    """Make the folder what MLflow has of the run. Returns whether it has any of it."""
+    from orchestrator.tracking.store import Store
+
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(Exception):
+            return Store(run.output_dir).pull(run, experiment, uid)
+        time.sleep(2)
+    return Store(run.output_dir).pull(run, experiment, uid)
 
 
 def catch_up(surveyed: Iterable[tuple[Run, dict[str, Any]]]) -> None:

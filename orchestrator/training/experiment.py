@@ -42,7 +42,6 @@ def conduct(run: Run, config: Config, floors: Floors = (), track: bool = True) -
     `track` is off where the run's sweep mirrors it into MLflow.
     """
     with contextlib.ExitStack() as stack:
-        stop = stack.enter_context(stop_requests())
         stack.enter_context(run.lock())
         stack.enter_context(log_to_file(run.folder / "log.txt"))
         try:
@@ -51,7 +50,8 @@ def conduct(run: Run, config: Config, floors: Floors = (), track: bool = True) -
             run.begin(error=None, test={})
             if track:
                 stack.enter_context(tracked(run))
-            return _train_and_test(run, config, stop, floors)
+            with stop_requests() as stop:
+                return _train_and_test(run, config, stop, floors)
         except BaseException as error:
             is_disk_full = isinstance(error, OSError) and error.errno in DISK_ERRORS
             _record_failure(run, error)
@@ -72,9 +72,8 @@ def _record_failure(run: Run, error: BaseException) -> None:
         if isinstance(error, KeyboardInterrupt):
             run.update(status="stopped")
         else:
-            run.update(
-                status="failed", error=f"{'' if is_known else type(error).__name__} {error}".strip()
-            )
+            reason = str(error) if is_known else f"{type(error).__name__}: {error}"
+            run.update(status="failed", error=reason, diverged=isinstance(error, RunError))
 
 
 def _train_and_test(

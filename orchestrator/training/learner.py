@@ -10,7 +10,7 @@ import numpy as np
 from orchestrator.backend import GROUP, Job, is_large
 from orchestrator.config.schema import Config
 from orchestrator.envs.training import TrainingEnv
-from orchestrator.machine import cores
+from orchestrator.machine import threads
 from orchestrator.policy.policy import Policy
 from orchestrator.runs.checkpoints import TRAINER, Checkpoint
 from orchestrator.runs.loading import load_policy
@@ -20,7 +20,8 @@ class Learner:
     def __init__(self, config: Config, start: Checkpoint | None, fresh_episodes: bool) -> None:
         random.seed(config.seed)
         np.random.seed(config.seed)
-        self.env = TrainingEnv(config)
+        # With no checkpoint to go on from, only another stream gives other episodes.
+        self.env = TrainingEnv(config, stream=2**31 if fresh_episodes and not start else 0)
         try:
             if start is None:
                 self._begin(config)
@@ -37,7 +38,7 @@ class Learner:
             initial = policy.network
             returns = self.env.statistics[1] and (policy.reward_moments or self.env.statistics[1])
             self.env.statistics = policy.preprocessing.moments, returns
-        usual = min(cores(), 4) if is_large(config, self.env.spaces) else 1
+        usual = min(threads(), 4) if is_large(config, self.env.spaces) else 1
         self._threads = config.backend.threads or usual
         self.trainer = config.backend.build(Job(config, self.env, self._threads, initial))
 

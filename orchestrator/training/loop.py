@@ -68,7 +68,7 @@ class Loop:
         env, train = learner.env, self._config.train
         checkpoint_every = train.checkpoint_every or math.ceil(train.steps / 10)
         log_every = math.ceil(train.steps / CURVE_POINTS)
-        verdict = self._verdict(env.steps)
+        verdict = self._verdict(env.steps, floors=())  # its last score may be an old one
         while verdict is None:
             before = env.steps
             losses = learner.trainer.step()
@@ -78,13 +78,13 @@ class Loop:
                 self._recorder.training(env.steps, env.report(), losses)
             if is_last or env.steps // checkpoint_every > before // checkpoint_every:
                 self._checkpoint(learner, validate=True)
-                verdict = "finished" if is_last else self._verdict(env.steps)
+                verdict = "finished" if is_last else self._verdict(env.steps, self._floors)
             elif self._stop_requested():
                 self._checkpoint(learner, validate=False)
                 verdict = "stopped"
         return verdict
 
-    def _verdict(self, steps: int) -> Status | None:
+    def _verdict(self, steps: int, floors: Floors) -> Status | None:
         """Why to stop at this checkpoint, if at all."""
         train, best = self._config.train, self._recorder.best
         if steps >= train.steps:
@@ -92,8 +92,8 @@ class Loop:
         if best and train.target_score is not None and best["score"] >= train.target_score:
             log.info("The validation score has reached train.target_score.")
             return "finished"
-        floors = [floor for share, floor in self._floors if share <= steps / train.steps]
-        if best and floors and best["score"] < floors[-1]:
+        due = [floor for share, floor in floors if share <= steps / train.steps]
+        if best and due and best["score"] < due[-1]:
             return "pruned"
         return "stopped" if self._stop_requested() else None
 

@@ -2,6 +2,8 @@
 
 import copy
 import logging
+import math
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator import plugins
@@ -21,8 +23,11 @@ def support() -> dict[str, type[Backend]]:
     return {name: locate(component("backend", name)[TARGET]) for name in names}
 
 
-def preflight(config: Config, output_dir: Path | None = None) -> None:
-    """`output_dir` is where a new run's `train.init_from` is looked for."""
+def preflight(config: Config, output_dir: Path | None = None, is_local: bool = True) -> None:
+    """`output_dir` is where a new run's `train.init_from` is looked for.
+
+    A run that is not for this machine is not held to its memory and devices.
+    """
     if config.algo.name not in config.backend.algorithms:
         raise _impossible(config, None)
     if config.train.tensorboard:
@@ -32,8 +37,10 @@ def preflight(config: Config, output_dir: Path | None = None) -> None:
     kind = type(spaces.action).__name__
     if kind not in config.backend.algorithms[config.algo.name]:
         raise _impossible(config, kind)
-    _check_memory(config, spaces)
-    config.backend.check(config, spaces)
+    _check_updates(config)
+    if is_local:
+        _check_memory(config, spaces)
+    config.backend.check(config if is_local else replace(config, device="auto"), spaces)
     if config.train.init_from and output_dir:
         from orchestrator.training.warm_start import settle_source
 
@@ -88,6 +95,19 @@ def _try_env(config: Config) -> Spaces:
     layout = observation_layout(findings.observation_space)
     preprocessing = Preprocessing(layout, task.wrappers.frame_stack, moments)
     return backend_spaces(preprocessing, action_layout(findings.action_space))
+
+
+def _check_updates(config: Config) -> None:
+    algo = config.algo
+    steps = algo.rollout_steps * config.env.num_envs
+    if isinstance(algo, OffPolicy):
+        wanted = algo.updates_per_step * steps
+        if not math.isclose(algo.updates_for(steps), wanted, rel_tol=0.1):
+            raise UserError(
+                f"algo.updates_per_step={algo.updates_per_step} is {wanted:.2g} updates for a "
+                f"rollout of {steps} steps, and it must be near a whole number. Raise "
+                "algo.rollout_steps."
+            )
 
 
 def _check_memory(config: Config, spaces: Spaces) -> None:

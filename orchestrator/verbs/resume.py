@@ -41,7 +41,8 @@ def main(words: Sequence[str]) -> int:
         return resume_sweep(find(options.sweep, options.output_dir, "sweeps"), overrides)
     run = find(str(options.run), options.output_dir)
     for word in overrides:
-        if not word.startswith(("train.", "device=", "backend.threads=", "backend.address=")):
+        may_change = word.startswith(("train.", "device=", "backend.threads=", "backend.address="))
+        if not may_change or word.startswith("train.init_from="):
             raise UserError(
                 f"{word}: a resumed run keeps its settings, but for train.*, device, "
                 f"backend.threads and backend.address. Start anew with train.init_from={run.name}"

@@ -2,27 +2,71 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
 from orchestrator import Backend, Config, Job, Spaces, Trainer, UserError
-from orchestrator.algorithms import PPO
+from orchestrator.algorithms import PPO, Count, Positive, Share
 from orchestrator.backend import ActionKind, choose_device
-from orchestrator.errors import require, unknown
+from orchestrator.config.typed import build
+from orchestrator.errors import require
 from orchestrator_rllib.cluster import check_address
+
 
 # The settings of RLlib's config that its runners and learners read and no `algo.*` key sets.
 # The others belong to its training loop, evaluation and models, for which the core stands in.
-_EVERYWHERE = ("grad_clip_by", "num_cpus_per_env_runner", "custom_resources_per_env_runner")
-_VTRACE = ("vtrace_clip_rho_threshold", "vtrace_clip_pg_rho_threshold")
-OPTIONS = {
-    "ppo": (*_EVERYWHERE, "kl_coeff", "use_critic", "vf_clip_param"),
-    "impala": (*_EVERYWHERE, *_VTRACE),
-    "appo": (*_EVERYWHERE, *_VTRACE, "target_network_update_freq", "tau"),
-    "dqn": (*_EVERYWHERE, "double_q", "td_error_loss_fn"),
-    "sac": (*_EVERYWHERE, "grad_clip"),
+# A default of None leaves RLlib's own.
+@dataclass
+class _Options:
+    grad_clip_by: Literal["value", "norm", "global_norm"] = "global_norm"
+    num_cpus_per_env_runner: Positive = 1
+    custom_resources_per_env_runner: dict[str, Positive] | None = None
+
+
+@dataclass
+class _PpoOptions(_Options):
+    kl_coeff: Positive | None = None
+    use_critic: bool | None = None
+    vf_clip_param: Positive | None = None
+
+
+@dataclass
+class _ImpalaOptions(_Options):
+    vtrace_clip_rho_threshold: Positive | None = None
+    vtrace_clip_pg_rho_threshold: Positive | None = None
+
+
+@dataclass
+class _AppoOptions(_ImpalaOptions):
+    target_network_update_freq: Count | None = None
+    tau: Share | None = None
+
+
+@dataclass
+class _DqnOptions(_Options):
+    double_q: bool | None = None
+    td_error_loss_fn: Literal["huber", "mse"] = "huber"
+
+
+@dataclass
+class _SacOptions(_Options):
+    grad_clip: Positive | None = None
+
+
+_OPTIONS: dict[str, type[_Options]] = {
+    "ppo": _PpoOptions,
+    "impala": _ImpalaOptions,
+    "appo": _AppoOptions,
+    "dqn": _DqnOptions,
+    "sac": _SacOptions,
 }
+
+
+def given_options(config: Config) -> dict[str, Any]:
+    options = config.backend.options
+    checked = build(_OPTIONS[config.algo.name], options, "backend.options.")
+    return {key: value for key, value in vars(checked).items() if options.get(key) is not None}
 
 
 @dataclass
@@ -51,9 +95,7 @@ class RLlib(Backend):
                 )
             if "kl_coeff" in self.options and algo.kl_penalty_target is None:
                 raise UserError("backend.options.kl_coeff needs algo.kl_penalty_target.")
-        for key in set(self.options) - set(OPTIONS[algo.name]):
-            honoured = (f"backend.options.{name}" for name in OPTIONS[algo.name])
-            raise unknown(f"key for RLlib's {algo.name}", f"backend.options.{key}", honoured)
+        given_options(config)
         if self.workers > config.env.num_envs:
             raise UserError(
                 f"backend.workers={self.workers} is more than env.num_envs={config.env.num_envs}, "

@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
 from orchestrator import UserError
@@ -84,3 +84,12 @@ def connected(address: str | None, cpus: int) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def room_for(needs: Mapping[str, float]) -> int:
+    """How many of these fit on the cluster. Ray waits for ever, and in silence, for one more."""
+    import ray
+
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    wanted = {name: amount for name, amount in needs.items() if amount}
+    return sum(min(int(node.get(k, 0) / x + 1e-9) for k, x in wanted.items()) for node in nodes)

@@ -5,6 +5,8 @@ leaves out.
 """
 
 import os
+import shutil
+import socket
 import tempfile
 import time
 from contextlib import AbstractContextManager
@@ -16,15 +18,18 @@ from pydantic import Field
 
 from orchestrator import UserError
 from orchestrator.errors import require
-from orchestrator.runs.folder import Run
+from orchestrator.runs.folder import Run, phase
 from orchestrator.sweeps.job import JobProcess, SweepJob
 from orchestrator.sweeps.processes import Processes, Running
 from orchestrator.tracking.location import configured_uri
-from orchestrator_rllib.cluster import check_address, connected
+from orchestrator.tracking.tracker import fetch
+from orchestrator_rllib.cluster import check_address, connected, room_for
 
 
 @dataclass
 class RayLauncher(Processes):
+    is_local = False
+
     address: str = ""
     cpus_per_job: Annotated[int, Field(ge=1)] = 1
     gpus_per_job: Annotated[float, Field(ge=0)] = 0
@@ -44,13 +49,7 @@ class RayLauncher(Processes):
         return connected(self.address, cpus=0)
 
     def slots(self) -> int:
-        import ray
-
-        def room(resources: dict[str, float]) -> float:
-            by_gpus = resources.get("GPU", 0) // self.gpus_per_job if self.gpus_per_job else 1e9
-            return min(resources.get("CPU", 0) // self.cpus_per_job, by_gpus)
-
-        fitting = int(sum(room(node["Resources"]) for node in ray.nodes() if node["Alive"]))
+        fitting = room_for({"CPU": self.cpus_per_job, "GPU": self.gpus_per_job})
         if not fitting and not self.n_jobs:
             raise UserError(
                 f"No node has {self.cpus_per_job} CPUs and {self.gpus_per_job:g} GPUs for a job. "
@@ -68,13 +67,18 @@ class _Host:
     is_stopping = False
 
     def run(self, job: SweepJob, threads: int, environment: dict[str, str]) -> str:
-        with tempfile.TemporaryDirectory(prefix="orchestrator-") as scratch:
-            process = JobProcess(job, Path(scratch), threads, True, environment)
-            while (failure := process.poll()) is None:
-                if self.is_stopping:
-                    process.stop()
-                time.sleep(0.2)
-            return failure
+        scratch = Path(tempfile.mkdtemp(prefix="orchestrator-"))
+        process, run = JobProcess(job, scratch, threads, True, environment), job.run(scratch)
+        while (failure := process.poll()) is None:
+            if self.is_stopping:
+                process.stop()
+            time.sleep(0.2)
+        if run.folder.exists() and run.tracking().get("phase") != phase(run.result()):
+            return (
+                f"{failure} MLflow may lack its end, so {socket.gethostname()} keeps {run.folder}"
+            )
+        shutil.rmtree(scratch, ignore_errors=True)
+        return failure
 
     def stop(self) -> None:
         self.is_stopping = True
@@ -103,11 +107,9 @@ class _RemoteJob:
         except ray.exceptions.RayError as error:
             failure = f"Ray lost it ({type(error).__name__})."
         ray.kill(self._host)
-        from orchestrator.tracking.store import Store
-
         job, run = self._job, self._job.run(self._output_dir)
         try:
-            has_arrived = Store(self._output_dir).pull(run, job.experiment, job.uid)
+            has_arrived = fetch(run, job.experiment, job.uid)
         except Exception as error:
             return f"its run cannot be fetched from MLflow ({type(error).__name__})."
         return failure or ("" if has_arrived else "its run did not reach MLflow.")

@@ -238,5 +238,6 @@ class SoftActorCritic(Module, QNetAPI, TargetNetworkAPI):
         }
 
     def bridge(self) -> TorchBridge:
-        critic = [] if len(self.qf_encoder) else [self.qf]
-        return TorchBridge("squashed_gaussian", [self.pi_encoder, self.pi[0]], critic, self.pi[1])
+        critic, twin = ([], []) if len(self.qf_encoder) else ([self.qf], [self.qf_twin])
+        actor = [self.pi_encoder, self.pi[0]]
+        return TorchBridge("squashed_gaussian", actor, critic, self.pi[1], twin)

@@ -13,6 +13,7 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from orchestrator import Config, Spaces, value_at
 from orchestrator.algorithms import APPO, DQN, IMPALA, PPO, SAC, ActorCritic
 from orchestrator_rllib import modules
+from orchestrator_rllib.backend import given_options
 from orchestrator_rllib.learners import AppoLearner, ImpalaLearner, PpoLearner
 from orchestrator_rllib.sampling import Runner
 
@@ -95,7 +96,7 @@ def algorithm_config(config: Config, spaces: Spaces, workers: int) -> Any:
             "target_entropy": "auto" if algo.target_entropy is None else algo.target_entropy,
         }
     built = config_class()
-    for key, value in (settings | config.backend.options).items():
+    for key, value in (settings | given_options(config)).items():
         getattr(built, key)  # a setting that RLlib has renamed must not pass unseen
         setattr(built, key, value)
     layers: dict[str, Any] = {"hidden_sizes": algo.hidden_sizes, "activation": algo.activation}

@@ -7,6 +7,7 @@ into the home folder, and restores only a part of its state.
 import contextlib
 import io
 import logging
+import math
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,10 +21,10 @@ from ray.rllib.core.learner.torch import torch_learner
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME, NUM_ENV_STEPS_TRAINED_LIFETIME
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
-from orchestrator import GROUP, Job, Policy, value_at
+from orchestrator import GROUP, Job, Policy, UserError, value_at
 from orchestrator.algorithms import APPO, DQN, IMPALA, PPO, ActorCritic, OffPolicy
 from orchestrator.backend import choose_device
-from orchestrator_rllib.cluster import connected
+from orchestrator_rllib.cluster import connected, room_for
 from orchestrator_rllib.modules import Module
 from orchestrator_rllib.replay import Replay
 from orchestrator_rllib.sampling import Order, Runner, Workers
@@ -63,7 +64,13 @@ class RLlibTrainer:
         self._sampler: Runner | Workers
         with contextlib.ExitStack() as stack:
             if workers:
-                stack.enter_context(connected(address, workers))
+                each = {"CPU": config.num_cpus_per_env_runner}
+                stack.enter_context(connected(address, math.ceil(workers * each["CPU"])))
+                if (fitting := room_for(each | config.custom_resources_per_env_runner)) < workers:
+                    raise UserError(
+                        f"backend.workers={workers}: the Ray cluster has room for {fitting}. "
+                        "Ask for fewer workers, or for less per worker."
+                    )
                 self._sampler = Workers(config, job.env, asynchronous=isinstance(algo, IMPALA))
                 stack.callback(self._sampler.close)
             else:

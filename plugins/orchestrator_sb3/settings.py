@@ -1,6 +1,7 @@
 """Each `algo.*` key as an argument of Stable-Baselines3. Schedules are set by the trainer."""
 
 import inspect
+import warnings
 from typing import Any
 
 import stable_baselines3 as sb3
@@ -15,6 +16,8 @@ from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS
 
 # A saved policy could not express these, or the core does their job.
 _RESERVED = {"env", "use_sde", "action_noise", "tensorboard_log", "_init_setup_model"}
+_RESERVED |= {"squash_output", "features_extractor_class", "share_features_extractor"}
+_RESERVED |= {"normalize_images", "optimize_memory_usage"}
 
 
 def model_class(config: Config) -> Any:
@@ -106,7 +109,6 @@ def check_options(config: Config, spaces: Spaces) -> None:
     if not isinstance(network, dict):
         raise UserError("backend.options.policy_kwargs is a section. Set one of its keys.")
     own = {key: value for key, value in options.items() if key != "policy_kwargs"}
-    reserved = {*_RESERVED, "squash_output", "features_extractor_class", "share_features_extractor"}
     for prefix, given, taken, target in (
         ("backend.options.", own, ours, cls),
         (
@@ -116,12 +118,27 @@ def check_options(config: Config, spaces: Spaces) -> None:
             cls.policy_aliases[ours["policy"]],
         ),
     ):
-        free = set(inspect.signature(target).parameters) - set(taken) - reserved
+        free = set(inspect.signature(target).parameters) - set(taken) - _RESERVED
         for key in given:
-            if key in taken or key in reserved:
+            if key in taken or key in _RESERVED:
                 raise UserError(
                     f"{prefix}{key} is set from the algo.* keys, or a saved policy could not hold "
                     "it. Leave it out; --cfg job lists the keys."
                 )
             if key not in free:
                 raise unknown("key", prefix + key, (prefix + name for name in free))
+    try:
+        build_model(with_options(config, spaces), config, spaces)
+    except Exception as error:
+        raise UserError(f"backend.options={options}: SB3 refuses this with {error!r}.") from error
+
+
+def build_model(settings: dict[str, Any], config: Config, spaces: Spaces) -> Any:
+    """Without an env: given one, SB3 guesses where an image's channels are, and may move them."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # advice in terms of its own arguments
+        model = model_class(config)(env=None, _init_setup_model=False, **settings)
+        model.n_envs = config.env.num_envs
+        model.observation_space, model.action_space = spaces.observation, spaces.action
+        model._setup_model()
+    return model

@@ -2,7 +2,6 @@
 
 import io
 import pickle
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from orchestrator.algorithms import DQN, PPO, SAC, ActorCritic, ContinuousContro
 from orchestrator.envs.training import TrainingEnv
 from orchestrator.noise import ActionNoise
 from orchestrator.policy.torch_bridge import TorchBridge
-from orchestrator_sb3.settings import model_class, with_options
+from orchestrator_sb3.settings import build_model, with_options
 from orchestrator_sb3.vec_env import SameStepEnv
 
 _LOSSES = {
@@ -59,23 +58,14 @@ class Sb3Trainer:
             (size,) = job.env.spaces.action.shape or ()
             noise = ActionNoise(algo, job.env.num_envs, size, config.seed)
             settings["action_noise"] = _Noise(noise, job.env)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # advice in terms of its own arguments
-            self._model: Any = model_class(config)(env=None, _init_setup_model=False, **settings)
-            self._attach(SameStepEnv(job.env))
+        self._model = build_model(settings, config, job.env.spaces)
+        self._model.env = SameStepEnv(job.env)
         self._model.set_logger(Logger(None, []))
         if job.initial:
             self._bridge().write(job.initial)
             for name in ("q_net", "actor", "critic"):
                 if target := getattr(self._model.policy, f"{name}_target", None):
                     target.load_state_dict(getattr(self._model.policy, name).state_dict())
-
-    def _attach(self, env: SameStepEnv) -> None:
-        """The constructor would guess where an image's channels are, and might move them."""
-        model = self._model
-        model.env, model.n_envs = env, env.num_envs
-        model.observation_space, model.action_space = env.observation_space, env.action_space
-        model._setup_model()
 
     def step(self) -> Mapping[str, float]:
         model, algo, progress = self._model, self._job.config.algo, self._job.progress
@@ -106,11 +96,14 @@ class Sb3Trainer:
             return TorchBridge("q_values", [policy.q_net])
         if isinstance(algo, ContinuousControl):
             is_image = len(self._job.env.spaces.observation.shape) == 3
-            actor, critic = policy.actor, [] if is_image else [policy.critic.q_networks[0]]
+            actor, critics = policy.actor, [] if is_image else policy.critic.q_networks
             if isinstance(algo, SAC):
                 layers = [actor.features_extractor, actor.latent_pi, actor.mu]
-                return TorchBridge("squashed_gaussian", layers, critic, actor.log_std)
-            return TorchBridge("deterministic", [actor.features_extractor, actor.mu], critic)
+                return TorchBridge(
+                    "squashed_gaussian", layers, critics[:1], actor.log_std, critics[1:2]
+                )
+            layers = [actor.features_extractor, actor.mu]
+            return TorchBridge("deterministic", layers, critics[:1], twin=critics[1:2])
         log_std = getattr(policy, "log_std", None)
         return TorchBridge(
             "categorical" if log_std is None else "gaussian",

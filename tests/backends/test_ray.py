@@ -117,6 +117,11 @@ def test_a_cluster_that_shares_no_disk_takes_workers_and_a_sweep(tmp_path):
         wait_for(lambda: all(runners(node.children(recursive=True)) for node in nodes))
         finish(process)
 
+        said = finish(
+            start(*WORKERS, f"backend.address={HEAD}", "backend.workers=3", cwd=driver), code=2
+        )
+        assert "has room for 2" in said
+
         launcher = "hydra/launcher=ray", f"hydra.launcher.address={HEAD}"
         faulty = "env.kwargs.fault=crash_once", "env.kwargs.fault_from=61", "train.steps=768"
         words = "-m", *TINY, *faulty, "seed=0,1", "sweep=s", *launcher

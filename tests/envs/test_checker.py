@@ -35,3 +35,9 @@ def test_an_env_that_never_ends_is_checked_and_told_so(cli):
 @pytest.mark.parametrize("env", ["cartpole", "opamp", "opamp_autockt"])
 def test_our_own_envs_pass(cli, env):
     assert "No faults found" in cli("check", f"env={env}", "steps=300").stdout
+
+
+def test_a_wrapper_may_make_an_unsupported_space_a_supported_one(cli):
+    words = "env=gym", "env.id=sample_envs:Shown", "env.kwargs.space=text", "steps=20"
+    said = cli("check", *words, "env.wrappers.custom=[{_target_:sample_envs.Length}]")
+    assert "Discrete(5)" in said.stdout

@@ -149,3 +149,13 @@ def test_noise_has_the_memory_and_the_size_that_are_set(kind, memory):
     assert np.corrcoef(before, last)[0, 1] == pytest.approx(memory, abs=0.05)
     assert last.std() == pytest.approx(0.3 / np.sqrt(1 - memory**2), rel=0.05)
     assert noise.draw(np.ones(20_000, bool)).std() == pytest.approx(0.3, rel=0.05)
+
+
+def test_a_workers_fault_is_passed_on_to_the_jobs_env(monkeypatch):
+    warnings = []
+    worker, ours = training_env(words=["env.kwargs.fault=outside"]), training_env()
+    worker.reset()
+    monkeypatch.setattr("orchestrator.envs.batch.log.warning", lambda *said: warnings.append(said))
+    for _ in range(2):
+        ours.absorb(worker.report())
+    assert [said[1] for said in warnings] == ["observation[2] is 7.5, above its upper bound 5.0"]

@@ -22,7 +22,7 @@ BOX = {"kind": "box", "shape": [1], "dtype": "float32", "low": [-1.0], "high": [
 SHOWN = ["env=gym", "env.id=sample_envs:Shown", "algo.hidden_sizes=[16]", "backend.threads=1"]
 PPO = ["algo.rollout_steps=8", "algo.epochs=4"]
 OFF_POLICY = ["algo.learning_starts=16", "algo.batch_size=8", "algo.buffer_size=100"]
-OFF_POLICY += ["algo.updates_per_step=0.1", "algo.rollout_steps=2"]
+OFF_POLICY += ["algo.updates_per_step=0.125", "algo.rollout_steps=2"]
 
 
 def trained(words, steps, folder):
@@ -80,6 +80,17 @@ def test_all_wrappers_at_once_with_a_replay_buffer(tmp_path, backend, pictures):
     words = [*WALK, "algo=sac", "env.kwargs.continuous=true", f"backend={backend}", *OFF_POLICY]
     _, policy = trained([*words, *(f"env.wrappers.{word}" for word in wrappers)], 48, tmp_path)
     assert policy.preprocessing.moments.mean.shape == ((5, 36, 40) if pictures else (15,))
+
+
+@pytest.mark.parametrize("space", ["tuple", "dict"])
+def test_a_policy_that_was_trained_on_clipped_observations_clips_them(tmp_path, space):
+    words = [*SHOWN, *PPO, f"env.kwargs.space={space}", "env.kwargs.continuous=true"]
+    _, policy = trained([*words, "env.out_of_bounds=clip"], 64, tmp_path)
+    if space == "tuple":
+        edge, beyond = ((np.array([n]), np.full((1, 2, 2), n)) for n in (1, 50))
+    else:
+        edge, beyond = ({"a": np.ones((1, 2)), "b": {"c": np.array([[n]])}} for n in (9, 50))
+    np.testing.assert_array_equal(policy.act(edge).actions, policy.act(beyond).actions)
 
 
 @pytest.mark.parametrize("activation", TORCH_ACTIVATIONS)

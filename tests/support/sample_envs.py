@@ -59,6 +59,7 @@ class Walk(gym.Env):
         ended = self.place > 3 and not self.has("endless")
         cut = self.steps >= self.limit and not self.has("endless")
         info = {"distance": 0 if ended else 3 - self.place, "note": "text"}
+        info["path"] = np.zeros(self.steps)  # of another length in each copy
         if self.has("old_step"):
             return self.observe(), reward, ended, info
         return self.observe(), reward, ended, cut, info
@@ -110,3 +111,12 @@ class Bonus(gym.RewardWrapper):
 
     def reward(self, reward):
         return reward + self.amount
+
+
+class Length(gym.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.observation_space = spaces.Discrete(5)
+
+    def observation(self, observation):
+        return len(observation)

@@ -79,7 +79,7 @@ def test_submitit_runs_the_jobs(cli, tmp_path):
 
 
 def test_slurm_gets_the_users_settings_and_its_refusal_is_shown(cli, tmp_path, monkeypatch):
-    words = ["-m", *TINY, "seed=0,1", "hydra/launcher=submitit_slurm"]
+    words = ["-m", *TINY, "seed=0,1", "hydra/launcher=submitit_slurm", "device=cuda"]
     monkeypatch.setenv("PATH", f"{tmp_path}/bin")
     assert "needs Slurm's sbatch" in cli(*words, code=2).stderr
     (tmp_path / "bin").mkdir()

@@ -1,3 +1,4 @@
+import shutil
 from contextlib import nullcontext
 
 import optuna
@@ -90,3 +91,23 @@ def test_a_trial_that_crashed_goes_on_at_a_resume(cli, tmp_path):
     assert "went away" in cli(*SEARCH, *faulty, "hydra.sweeper.n_trials=1", code=1).stderr
     cli("resume", "sweep=s")
     assert [trial.state for trial in study(tmp_path).trials] == [TrialState.COMPLETE]
+
+
+def test_a_trial_that_diverges_does_not_keep_the_search_from_finishing(cli, tmp_path):
+    faulty = "env.kwargs.fault=huge_reward", "env.kwargs.fault_from=1"
+    assert "training stops" in cli(*SEARCH, *faulty, "hydra.sweeper.n_trials=1").stderr
+    assert [trial.state for trial in study(tmp_path).trials] == [TrialState.PRUNED]
+
+
+def test_a_search_keeps_its_source_its_new_size_and_its_own_runs(
+    cli, tmp_path, in_process, untracked
+):
+    cli(*TINY, "name=source")
+    cli(*SEARCH, "train.init_from=latest", "hydra.sweeper.n_trials=1")
+    in_process.append(True)
+    cli("resume", "sweep=s", "hydra.sweeper.n_trials=4", code=1)
+    cli("resume", "sweep=s")
+    sources = [trial.user_attrs["config"]["train"]["init_from"] for trial in study(tmp_path).trials]
+    assert sources == [str(tmp_path / "outputs/runs/source")] * 4
+    shutil.rmtree(tmp_path / "outputs/sweeps")
+    assert "is in the way" in cli(*SEARCH, code=2).stderr
