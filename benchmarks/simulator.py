@@ -82,6 +82,7 @@ def convergence(circuit: Circuit, factor: int) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="fewer designs, and no longer search")
+    parser.add_argument("--no-search", action="store_true", help="leave out the longer search")
     parser.add_argument("--ptm", type=Path, help="also measure on this model card")
     arguments = parser.parse_args()
     cards = {"generic card": None} | ({arguments.ptm.name: arguments.ptm} if arguments.ptm else {})
@@ -90,7 +91,7 @@ def main() -> None:
         circuit = load_circuit(LIBRARY / "opamp.yaml", card)
         columns[name] = against_ngspice(circuit, 100 if arguments.quick else 1000)
         columns[name] |= failures(circuit, 20_000 if arguments.quick else 200_000)
-        if not arguments.quick and card is None:
+        if not (arguments.quick or arguments.no_search) and card is None:
             columns[name] |= convergence(circuit, 10)
     print(f"| figure | {' | '.join(columns)} |")
     print("|---" * (len(columns) + 1) + "|")

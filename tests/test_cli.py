@@ -22,7 +22,7 @@ MISTAKES = [
     ("train.steps=many", "train.steps=many: it must be a valid integer"),
     ("train.steps=true", "train.steps=true"),
     ("train=5", "this is a section"),
-    ("algo.gamma.x=5", "'algo.gamma' holds one value"),
+    ("algo.epochs.x=5", "'algo.epochs' holds one value"),
     ("algo.learning_rate=[[0.5,1],[0.2,0]]", "shares of the run that rise"),
     ("algo.hidden_sizes=[64", "Cannot read"),
     ("algo.gamma=${nowhere}", "nowhere"),

@@ -77,7 +77,7 @@ def parse(word: str) -> Override:
     quoted = f"{key}='{escaped}'"
     parser = OverridesParser.create()
     try:
-        is_text = key in _TEXT_KEYS and "," not in text and text != "null"
+        is_text = key in _TEXT_KEYS and not re.search("[,'\"]", text) and text != "null"
         return parser.parse_overrides([quoted if is_text else word])[0]
     except HydraException as error:
         if re.match(r"[\[{'\"]|\w+\(", text) or not re.fullmatch(r"\+*[A-Za-z_][\w./]*", key):

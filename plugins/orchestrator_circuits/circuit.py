@@ -85,6 +85,8 @@ class Fallback(_Section):
 
     after: Annotated[int, pydantic.Field(ge=1)]
     hold: dict[_Name, _Positive]
+    until_then_at_least: dict[_Name, _Positive] = pydantic.Field(default_factory=dict)
+    """Floors that keep the first attempt out of the second family."""
 
 
 class Hints(_Section):
@@ -111,7 +113,9 @@ class Description(_Section):
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
-        hinted = self.hints.balance | (self.hints.fallback.hold if self.hints.fallback else {})
+        hinted = dict(self.hints.balance)
+        if fallback := self.hints.fallback:
+            hinted |= fallback.hold | fallback.until_then_at_least
         if strangers := hinted.keys() - self.parameters.keys():
             raise ValueError(f"hints name '{min(strangers)}', which is not a parameter")
         for name, rules in self.sets.items():

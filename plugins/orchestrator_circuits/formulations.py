@@ -36,6 +36,8 @@ class LogMoves:
         self.rewind_after = hints.fallback.after if hints.fallback else None
         held = hints.fallback.hold if hints.fallback else {}
         self.held = np.log([held.get(name, np.nan) for name in grid.names])
+        floors = hints.fallback.until_then_at_least if hints.fallback else {}
+        self.first_low = np.fmax(grid.log_low, np.log([floors.get(n, np.nan) for n in grid.names]))
         self.powers = np.array([hints.balance.get(name, 0.0) for name in grid.names])
         self.target_centres, self.target_widths = _target_scales(circuit)
         width = 3 * len(circuit.specs) + len(grid.names) + len(circuit.description.watch) + 3
@@ -56,6 +58,7 @@ class LogMoves:
         corrections = logs + sizes * (_FINE + _COARSE * sizes * sizes)
         holding = falling_back & ~np.isnan(self.held)
         low, high = (np.where(holding, self.held, end) for end in (grid.log_low, grid.log_high))
+        low = np.where(falling_back, low, self.first_low)
         logs = np.where(leaping, leaps, corrections).clip(low, high)
 
         # Share the error in the balance among its parameters, and settle the coarsest of them

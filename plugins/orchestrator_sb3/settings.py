@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from types import SimpleNamespace
 from typing import Any
 
 import stable_baselines3 as sb3
@@ -140,5 +141,6 @@ def build_model(settings: dict[str, Any], config: Config, spaces: Spaces) -> Any
         model = model_class(config)(env=None, _init_setup_model=False, **settings)
         model.n_envs = config.env.num_envs
         model.observation_space, model.action_space = spaces.observation, spaces.action
+        model.env = SimpleNamespace(action_space=spaces.action)  # all that SAC's set-up reads
         model._setup_model()
     return model

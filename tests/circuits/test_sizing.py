@@ -208,3 +208,16 @@ def test_checking_a_config_imports_nothing_heavy():
         "print({'numba', 'scipy', 'matplotlib', 'gymnasium'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_the_first_attempt_keeps_out_of_the_fallbacks_family():
+    from orchestrator.config.compose import load
+
+    env = load(["env=opamp"]).env.make_env(1)
+    env.reset(seed=0)
+    smallest = -np.ones((1, *env.single_action_space.shape), np.float32)
+    drivers = []
+    for _ in range(12):
+        env.step(smallest)
+        drivers.append(env.walks.designs[0, 2] + 1)
+    assert min(drivers[:8]) >= 16 > max(drivers[8:])

@@ -21,7 +21,8 @@ hints:
   balance: {mp3: 1, mp1: -1, mn5: -1, mn3: 1}
   # The Miller capacitor usually sets the dominant pole. With the weakest second stage the load
   # does, which takes less current where little gain is needed.
-  fallback: {after: 8, hold: {mn5: 1}}
+  # The first attempt keeps a strong second stage, or training may settle on the weak one for both.
+  fallback: {after: 8, hold: {mn5: 1}, until_then_at_least: {mp3: 16}}
 
 specs:
   gain: {measure: gain, goal: at_least}
