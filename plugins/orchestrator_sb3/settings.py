@@ -141,6 +141,7 @@ def build_model(settings: dict[str, Any], config: Config, spaces: Spaces) -> Any
         model = model_class(config)(env=None, _init_setup_model=False, **settings)
         model.n_envs = config.env.num_envs
         model.observation_space, model.action_space = spaces.observation, spaces.action
-        model.env = SimpleNamespace(action_space=spaces.action)  # all that SAC's set-up reads
+        # All that its set-up asks of an env. The core seeds the real one.
+        model.env = SimpleNamespace(action_space=spaces.action, seed=lambda seed: None)
         model._setup_model()
     return model
