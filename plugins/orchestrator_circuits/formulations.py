@@ -66,7 +66,8 @@ class LogMoves:
         rows, free = np.arange(len(logs)), np.tile(self.powers, (len(logs), 1))
         for _ in range(np.count_nonzero(self.powers)):
             logs += free * ((balance - logs @ self.powers) / (free * free).sum(axis=1))[:, None]
-            fineness = np.where((logs > high) | holding, -np.inf, logs - np.log(grid.step))
+            bound = (logs > high) | (logs < low) | holding
+            fineness = np.where(bound, -np.inf, logs - np.log(grid.step))
             settled = rows, np.where(free == 0, np.inf, fineness).argmin(axis=1)
             logs[settled] = grid.logs(grid.nearest(logs.clip(low, high)))[settled]
             free[settled] = 0
