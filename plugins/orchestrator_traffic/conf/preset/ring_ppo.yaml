@@ -1,0 +1,18 @@
+# @package _global_
+env:
+  hold: 10
+  reward: shaped
+  wrappers: {normalize_observation: true}
+algo:
+  gamma: 0.98
+  gae_lambda: 0.9
+  learning_rate: [3e-3, 0]
+  initial_std: 0.3
+  rollout_steps: 64
+  minibatch_size: 2048
+  epochs: 4
+  hidden_sizes: [32, 32]
+  reward_scale: 0.005
+train:
+  steps: 1_638_400
+  checkpoint_every: 163_840

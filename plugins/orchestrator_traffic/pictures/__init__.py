@@ -1,0 +1,1 @@
+"""Pictures of recorded episodes. None needs a display."""

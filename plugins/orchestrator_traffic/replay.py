@@ -1,0 +1,135 @@
+"""The `replay` verb."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from orchestrator.errors import RunError, UserError, unknown
+from orchestrator.files import write_atomically
+from orchestrator.runs.folder import Run, find
+from orchestrator.task import MAX_CASES
+from orchestrator.verbs.options import PolicyOptions, changes_env, check_out, read_options
+
+if TYPE_CHECKING:
+    from orchestrator_traffic.recording import Recording
+
+
+@dataclass
+class ReplayOptions(PolicyOptions):
+    out: Path = Path("replay.gif")
+    case: Annotated[int, Field(ge=0, lt=MAX_CASES)] = 0
+    recording: str | None = None
+    start: Annotated[float, Field(ge=0)] | None = None
+    seconds: Annotated[float, Field(gt=0)] | None = None
+    baseline: bool = False
+
+
+def main(words: Sequence[str]) -> int:
+    """Play a traffic run's episode again: as pictures beside the baseline, or for sumo-gui.
+
+    python -m orchestrator replay run=latest out=scene/ring.sumocfg
+
+    out=FILE.gif       an animation (the default is replay.gif)
+    out=FILE.png       a space-time diagram
+    out=FILE.sumocfg   the episode on SUMO, with its network, routes and lights beside it
+    run=RUN            latest (the default), a name, a folder or an MLflow id
+    checkpoint=        best (the default), last or a step
+    case=N             which test case, from 0
+    recording=NAME     draw an episode that the run kept, such as test_default, and simulate nothing
+    start=S seconds=S  the part to animate; by default the last of the busiest 150 frames
+    baseline=true      export the baseline's episode in place of the policy's
+    allow_code=true    let a run from elsewhere import the code that its config names
+    simulator=NAME, env.KEY=, output_dir=DIR
+    """
+    options, overrides = read_options(ReplayOptions, words, changes_env)
+    run, out = find(options.run, options.output_dir), options.out
+    check_out(out, [".gif", ".png", ".sumocfg"])
+    kind = out.suffix.lower()
+    if options.recording and (kind == ".sumocfg" or overrides or options.case):
+        raise UserError(
+            f"recording={options.recording} is drawn as it was kept, to a .gif or a .png. "
+            "Leave it out to play an episode anew."
+        )
+    if kind == ".sumocfg":
+        _check_export(out)
+    recordings = (
+        _kept(run, options.recording) if options.recording else _played(run, options, overrides)
+    )
+    if kind == ".sumocfg":
+        _export(recordings[0], out)
+        print(f"Wrote {out} and its files. Open it with: sumo-gui -c {out}")
+        return 0
+    from orchestrator_traffic.pictures.animation import draw_animation
+    from orchestrator_traffic.pictures.space_time import draw_space_time
+
+    if kind == ".gif":
+        draw_animation(recordings, out, options.start, options.seconds)
+    else:
+        draw_space_time(recordings, out)
+    print(f"Wrote {out}")
+    return 0
+
+
+def _kept(run: Run, name: str) -> list[Recording]:
+    from orchestrator_traffic.filming import BEFORE, FOLDER
+    from orchestrator_traffic.recording import Recording
+
+    folder = run.folder / FOLDER
+    names = [path.stem for path in folder.glob("*.npz") if not path.stem.endswith(BEFORE)]
+    if name not in names:
+        raise unknown("recording", name, names)
+    return [Recording.read(folder / f"{name}{suffix}.npz") for suffix in (BEFORE, "")]
+
+
+def _played(run: Run, options: ReplayOptions, overrides: Sequence[str]) -> list[Recording]:
+    from orchestrator.runs.checkpoints import Checkpoints
+    from orchestrator.runs.loading import load_config
+    from orchestrator_traffic.task import TrafficTask
+
+    config = load_config(run, overrides)
+    if not isinstance(task := config.env, TrafficTask):
+        raise UserError(
+            f"{run.name} is a run of env={config.choices.get('env')}, and replay is for traffic. "
+            "For a video of another env, use: rollout out=FILE.mp4"
+        )
+    from orchestrator.envs.fit import check_fit
+    from orchestrator.policy.storage import read_policies
+    from orchestrator_traffic.filming import film
+
+    policies = read_policies(Checkpoints(run.folder).choose(options.checkpoint).folder)
+    drivers = [None, policies]
+    if options.out.suffix.lower() == ".sumocfg":
+        task, drivers = task.on_sumo(), [None if options.baseline else policies]
+    check_fit(policies, task)
+    case = next(iter(task.cases("test", options.case + 1).values()))[-1]
+    recordings = [recording for who in drivers if (recording := film(task, who, case))]
+    if len(recordings) < len(drivers):
+        raise RunError("SUMO failed in this episode, so there is nothing to show.")
+    return recordings
+
+
+def _check_export(out: Path) -> None:
+    """Its other files take names that the user did not type, and may well have used."""
+    if "," in out.name:
+        raise UserError(
+            f"out={out}: SUMO takes a comma for the end of a file's name. Leave it out."
+        )
+    for path in (out, *(out.with_suffix(f".{kind}.xml") for kind in ("net", "rou", "add"))):
+        if path.exists():
+            raise UserError(f"out={out} would overwrite {path}. Remove it, or choose another name.")
+
+
+def _export(recording: Recording, out: Path) -> None:
+    from xml.sax.saxutils import escape
+
+    stem = escape(out.stem.replace("%", "%25"), {'"': "&quot;"}).encode()
+    for suffix, content in recording.scenario.items():
+        if suffix == ".sumocfg":
+            write_atomically(out, content.replace(b"STEM", stem))
+        else:
+            write_atomically(out.with_suffix(suffix), content)

@@ -1,0 +1,1 @@
+"""The scenes without lights: ring, figure eight, merge and bottleneck."""

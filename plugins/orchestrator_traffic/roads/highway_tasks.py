@@ -1,0 +1,138 @@
+"""The tasks on open roads: `env=merge` and `env=bottleneck`. See docs/traffic.md."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from orchestrator import Episode
+from orchestrator_traffic.driver import SUMO_DRIVER
+from orchestrator_traffic.roads.task import RoadTask, Steps, WarmUp
+
+if TYPE_CHECKING:
+    from orchestrator_traffic.roads.env import Problem
+    from orchestrator_traffic.roads.road import Road, Rules, Traffic
+    from orchestrator_traffic.roads.sumo_scenes import Scene, Stage
+
+Inflow = Annotated[float, Field(ge=0, le=10_000)]
+
+
+@dataclass
+class HighwayTask(RoadTask):
+    automated_percent: Annotated[float, Field(ge=0, le=100)] = 10.0
+
+    speed_limit: ClassVar[float]
+
+    def rules(self) -> Rules:
+        from orchestrator_traffic.roads.road import Rules
+
+        return Rules(0.5, SUMO_DRIVER, SUMO_DRIVER, True)
+
+    def _metrics(self, episode: Episode, last: Mapping[str, float]) -> dict[str, float]:
+        totals = episode.info
+        # An episode that ends early leaves its mean traffic standing for the rest of the time.
+        stretch = self.seconds / (episode.length * self.action_seconds)
+        spent = (totals["road_seconds"] + totals["entry_seconds"]) * stretch
+        metrics = {
+            "mean_speed": totals["metres"] / max(totals["road_seconds"] * stretch, 1e-9),
+            "throughput": totals["arrived"] / self.seconds * 3600,
+            "delay": (spent - totals["metres"] / self.speed_limit) / max(totals["due"], 1),
+        }
+        if totals["arrived"]:
+            metrics["travel_time"] = totals["trip_seconds"] / totals["arrived"]
+        return metrics
+
+
+@dataclass
+class MergeTask(HighwayTask):
+    """Automated vehicles on a busy highway keep it moving where a ramp joins it."""
+
+    steps: Steps = 750
+    highway_inflow: Inflow = 2000.0
+    """Vehicles an hour."""
+    ramp_inflow: Inflow = 100.0
+    slots: Annotated[int, Field(ge=1, le=100)] | None = None
+    """How many automated vehicles are steered at once. By default half the percentage, rounded up:
+    Flow's 5, 13 and 17 for 10, 25 and 33 %."""
+    safe_speed: bool = True
+    """Whether automated vehicles are held to the speed that a human would take."""
+
+    substeps = 2
+    speed_limit = 30.0
+
+    def rules(self) -> Rules:
+        return super().rules()._replace(is_guarded=self.safe_speed)
+
+    def _traffic(self, copies: int) -> Traffic:
+        from orchestrator_traffic.roads.layouts import MERGE_PLACES
+        from orchestrator_traffic.roads.road import Traffic
+
+        return Traffic.empty(copies, 2, MERGE_PLACES)
+
+    def _problem(self, copies: int) -> Problem:
+        from orchestrator_traffic.roads.highways import Merge
+
+        return Merge(
+            self.slots or max(1, int(-(-self.automated_percent // 2))),
+            self.automated_percent / 100,
+            (self.highway_inflow, self.ramp_inflow),
+            self.seconds_with_warm_up,
+            self.action_seconds,
+            self.reward == "shaped",
+        )
+
+    def _native(self, traffic: Traffic, filmed_from: float | None) -> Road:
+        from orchestrator_traffic.roads.native_merge import NativeMerge
+
+        return NativeMerge(traffic, self.rules(), filmed_from)
+
+    def _on_sumo(self, filmed_from: float | None) -> tuple[Scene, Callable[[Any], Stage]]:
+        from orchestrator_traffic.roads import networks
+        from orchestrator_traffic.roads.sumo_scenes import MergeScene
+
+        stage = functools.partial(networks.merge_stage, networks.merge(), self.rules())
+        return MergeScene(self.rules(), filmed_from), stage
+
+
+@dataclass
+class BottleneckTask(HighwayTask):
+    """Speed limits for automated vehicles meter the traffic where four lanes become one."""
+
+    warm_up: WarmUp = 40
+    inflow: Inflow = 2500.0
+    """Vehicles an hour."""
+
+    has_native = False
+    speed_limit = 23.0
+    last_seconds = 500.0
+
+    def _traffic(self, copies: int) -> Traffic:
+        from orchestrator_traffic.roads.road import Traffic
+        from orchestrator_traffic.roads.sumo_scenes import BottleneckScene
+
+        return Traffic.empty(copies, BottleneckScene.lanes, BottleneckScene.places)
+
+    def _problem(self, copies: int) -> Problem:
+        from orchestrator_traffic.roads.highways import Bottleneck
+
+        return Bottleneck(
+            self.automated_percent / 100,
+            self.inflow,
+            self.seconds_with_warm_up,
+            self.action_seconds,
+            self.reward == "shaped",
+        )
+
+    def _on_sumo(self, filmed_from: float | None) -> tuple[Scene, Callable[[Any], Stage]]:
+        from orchestrator_traffic.roads import networks
+        from orchestrator_traffic.roads.sumo_scenes import BottleneckScene
+
+        stage = functools.partial(networks.bottleneck_stage, networks.bottleneck(), self.rules())
+        return BottleneckScene(self.rules(), filmed_from), stage
+
+    def _metrics(self, episode: Episode, last: Mapping[str, float]) -> dict[str, float]:
+        return {"outflow": last["arrived"] * 3600, **super()._metrics(episode, last)}

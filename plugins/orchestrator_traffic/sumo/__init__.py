@@ -1,0 +1,1 @@
+"""Real SUMO: its worker processes, its files, and what runs beside libsumo."""
