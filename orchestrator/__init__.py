@@ -3,8 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from orchestrator.agents import Agents, Group, MultiAgentTask, Scenes
 from orchestrator.algorithms import Algorithm
-from orchestrator.backend import GROUP, Backend, Job, Spaces, Trainer
+from orchestrator.backend import (
+    GROUP,
+    Backend,
+    Experience,
+    GroupJob,
+    GroupTrainer,
+    Job,
+    Spaces,
+    Trainer,
+)
 from orchestrator.config.schema import Config
 from orchestrator.errors import UserError
 from orchestrator.hooks import Verb, hookimpl
@@ -13,6 +23,7 @@ from orchestrator.task import Case, Episode, Outcome, Task
 
 if TYPE_CHECKING:
     from orchestrator.evaluation import Evaluation
+    from orchestrator.groups.parallel import as_pettingzoo
     from orchestrator.policy.network import Layer, Network
     from orchestrator.policy.policy import Decision, Policy
     from orchestrator.rollouts.archive import load_trajectories
@@ -28,12 +39,14 @@ _LATE = {
     "Network": "policy.network",
     "Policy": "policy.policy",
     "Trajectory": "rollouts.trajectory",
+    "as_pettingzoo": "groups.parallel",
     "load_policy": "runs.loading",
     "load_trajectories": "rollouts.archive",
     "rollout": "rollouts.collect",
 }
 __all__ = [
     "GROUP",
+    "Agents",
     "Algorithm",
     "Backend",
     "Case",
@@ -41,17 +54,24 @@ __all__ = [
     "Decision",
     "Episode",
     "Evaluation",
+    "Experience",
+    "Group",
+    "GroupJob",
+    "GroupTrainer",
     "Job",
     "Layer",
+    "MultiAgentTask",
     "Network",
     "Outcome",
     "Policy",
+    "Scenes",
     "Spaces",
     "Task",
     "Trainer",
     "Trajectory",
     "UserError",
     "Verb",
+    "as_pettingzoo",
     "hookimpl",
     "load_policy",
     "load_trajectories",

@@ -35,6 +35,8 @@ class ActorCritic(Algorithm):
     entropy_coefficient: Schedule = 0.0
     value_coefficient: Annotated[float, Field(ge=0)] = 0.5
     max_grad_norm: Positive = 0.5
+    initial_std: Annotated[float, Field(gt=0, le=10)] = 1.0
+    """The deviation that continuous actions start with, where they span -1 to 1."""
 
 
 @dataclass

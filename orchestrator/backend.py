@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from orchestrator.config.schema import Config
     from orchestrator.envs.training import TrainingEnv
+    from orchestrator.policy.layout import Array
     from orchestrator.policy.network import Network
     from orchestrator.policy.policy import Policy
 
@@ -35,6 +36,8 @@ class Spaces:
 
     observation: gym.spaces.Box
     action: gym.Space[Any]
+    state_size: int = 0
+    """The values that a centralized critic reads after the observation."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,47 @@ class Trainer(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass(frozen=True)
+class GroupJob:
+    """What one group's trainer is built from. `config.algo` is PPO, with the group's settings."""
+
+    config: Config
+    spaces: Spaces
+    threads: int
+    initial: Network | None = None
+
+
+@dataclass(frozen=True)
+class Experience:
+    """A row for each action that an agent of one group took in a rollout."""
+
+    observations: Array
+    critic_inputs: Array
+    actions: Array
+    log_probabilities: Array
+    values: Array
+    advantages: Array
+
+    def minibatch_size(self, wanted: int) -> int:
+        """Near the wanted size, but leaving no small last minibatch: agents come and go."""
+        rows = len(self.values)
+        return -(-rows // max(1, round(rows / wanted)))
+
+
+class GroupTrainer(Protocol):
+    def act(self, observations: Array, critic_inputs: Array) -> tuple[Array, Array, Array]:
+        """Sampled actions, their log-probabilities, and values."""
+
+    def learn(self, experience: Experience, progress: float) -> Mapping[str, float]:
+        """One round of updates, with schedules at `progress`. Returns the losses."""
+
+    def network(self) -> Network: ...
+
+    def save(self, folder: Path) -> None: ...
+
+    def restore(self, folder: Path) -> None: ...
+
+
 @dataclass
 class Backend:
     """Base of every `backend` config. A subclass's fields are its `backend.*` keys.
@@ -94,6 +138,15 @@ class Backend:
         """Raise `UserError` for any setting that this backend cannot honour."""
 
     def build(self, job: Job) -> Trainer:
+        raise NotImplementedError
+
+    def check_groups(self, config: Config, spaces: Mapping[str, Spaces]) -> None:
+        """As `check`, for a multi-agent run as a whole. `check` follows for each learning group."""
+        raise UserError(
+            "This env has groups of agents, and this backend has none. Use backend=rllib."
+        )
+
+    def build_group(self, job: GroupJob) -> GroupTrainer:
         raise NotImplementedError
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator import plugins
+from orchestrator.confidential import concealed
 from orchestrator.errors import RunError, UserError, unknown
 from orchestrator.hooks import Verb
 from orchestrator.logs import log_to_screen
@@ -24,6 +25,7 @@ BUILT_IN = {
     "runs": "list the runs",
     "plugins": "list what is installed and what runs where",
     "ui": "open the MLflow UI on loopback",
+    "completion": "set up the Tab key in bash, zsh or fish",
 }
 
 
@@ -35,7 +37,7 @@ def main(words: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(list(sys.argv[1:] if words is None else words))
     except (UserError, RunError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {concealed(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
@@ -55,24 +57,33 @@ def _plugin_verbs() -> dict[str, Verb]:
     return verbs
 
 
+def verbs() -> dict[str, str]:
+    """Each verb's summary."""
+    return BUILT_IN | {name: verb.summary for name, verb in _plugin_verbs().items()}
+
+
+def help_text(name: str) -> str:
+    if name in BUILT_IN:
+        return str(importlib.import_module(f"orchestrator.verbs.{name}").__doc__).strip()
+    verb = _plugin_verbs()[name]
+    return inspect.getdoc(verb.main) or verb.summary
+
+
 def _dispatch(words: list[str]) -> int:
     plugins.catalogue()  # refuses two plugins that claim one name
-    extra = _plugin_verbs()
+    if words[:1] in (["-sc"], ["--shell-completion"]):  # as Hydra spells it
+        words = ["completion", *(word.removeprefix("install=") for word in words[1:])]
     is_named = bool(words) and "=" not in words[0] and words[0][:1] not in "-~"
     name = words.pop(0) if is_named else "train"
-    wants_help = bool({"-h", "--help"} & set(words))
-    if name in extra:
-        run, text = extra[name].main, inspect.getdoc(extra[name].main) or extra[name].summary
-    elif name in BUILT_IN:
-        module = importlib.import_module(f"orchestrator.verbs.{name}")
-        run, text = module.main, str(module.__doc__).strip()
-    else:
-        raise unknown("verb", name, [*BUILT_IN, *extra])
-    if not wants_help:
-        return run(words)
-    print(text)
+    if name not in verbs():
+        raise unknown("verb", name, verbs())
+    if not {"-h", "--help"} & set(words):
+        if name not in BUILT_IN:
+            return _plugin_verbs()[name].main(words)
+        return int(importlib.import_module(f"orchestrator.verbs.{name}").main(words))
+    print(help_text(name))
     if not is_named:
         print("\nVerbs, each with its own --help:")
-        for verb, summary in (BUILT_IN | {k: v.summary for k, v in extra.items()}).items():
-            print(f"  {verb:10}{summary}")
+        for verb, summary in verbs().items():
+            print(f"  {verb:12}{summary}")
     return 0

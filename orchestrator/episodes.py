@@ -43,25 +43,39 @@ def time_limit(task: Task, env: Batch) -> int | None:
     return task.wrappers.max_episode_steps or getattr(env, "time_limit", None)
 
 
+class Dealer:
+    """Hands the cases out to the copies of a batch as these fall free."""
+
+    def __init__(self, cases: Sequence[Case], copies: int) -> None:
+        self._cases, self._waiting = cases, iter(range(len(cases)))
+        self._seed: int | None = int(cases[0].get("seed", 0)) if cases else 0
+        self.playing = np.full(copies, -1)
+        """Each copy's case number, or -1."""
+
+    def deal(self, free: Array) -> dict[str, Any] | None:
+        """The arguments of the `reset` that begins the next cases, or None once all have ended."""
+        self.playing = self.playing.copy()
+        self.playing[free] = [next(self._waiting, -1) for _ in range(np.count_nonzero(free))]
+        if self.playing.max() < 0:
+            return None
+        pairs = zip(self.playing, free, strict=True)
+        chosen = [self._cases[n] if n >= 0 and is_free else None for n, is_free in pairs]
+        options = {"cases": chosen} if free.all() else {"cases": chosen, "reset_mask": free}
+        seed, self._seed = self._seed, None
+        return {"seed": seed, "options": options}
+
+
 def play(task: Task, env: Batch, decide: Decide, cases: Sequence[Case], cap: int) -> Iterator[Step]:
     """Episodes are cut after `cap` steps. While a step is yielded the env still shows it."""
     guard = BoundsGuard(task, env.single_observation_space, quiet=True)
-    waiting = iter(range(len(cases)))
-    playing, lengths = np.full(env.num_envs, -1), np.zeros(env.num_envs, int)
+    dealer, lengths = Dealer(cases, env.num_envs), np.zeros(env.num_envs, int)
     starts, state = np.ones(env.num_envs, bool), None
-    seed: int | None = int(cases[0].get("seed", 0)) if cases else 0
     while True:
         if starts.any():
-            playing = playing.copy()
-            playing[starts] = [next(waiting, -1) for _ in range(np.count_nonzero(starts))]
-            if playing.max() < 0:
+            if (dealt := dealer.deal(starts)) is None:
                 return
-            chosen = [
-                cases[n] if n >= 0 and s else None for n, s in zip(playing, starts, strict=True)
-            ]
-            options = {"cases": chosen} if starts.all() else {"cases": chosen, "reset_mask": starts}
-            observations = copy.deepcopy(guard(env.reset(seed=seed, options=options)[0]))
-            seed, lengths[starts] = None, 0
+            observations = copy.deepcopy(guard(env.reset(**dealt)[0]))
+            playing, lengths[starts] = dealer.playing, 0
         decision = decide(observations, state, starts, playing)
         following, rewards, terminated, truncated, info = env.step(decision.actions)
         following = copy.deepcopy(guard(following))  # an env may write into its last array

@@ -1,8 +1,14 @@
 """The user's mistakes, and the wording they share."""
 
+import contextlib
 import difflib
 import importlib.util
+import json
+import shlex
 from collections.abc import Iterable
+from importlib import metadata
+
+DISTRIBUTION = "rl-orchestrator"
 
 
 class UserError(Exception):
@@ -33,10 +39,18 @@ def unknown(kind: str, value: str, known: Iterable[str], guess: bool = True) -> 
 def require(module: str, extra: str, purpose: str) -> None:
     """Refuse with the install line if an optional dependency is missing."""
     if importlib.util.find_spec(module) is None:
-        raise UserError(
-            f"{purpose} needs the '{extra}' extra. In the project's folder, run: "
-            f"pip install '.[{extra}]'"
-        )
+        raise UserError(f"{purpose} needs the '{extra}' extra. {_install_line(extra)}")
+
+
+def _install_line(extra: str) -> str:
+    """From where this copy came, as pip recorded it."""
+    with contextlib.suppress(metadata.PackageNotFoundError, ValueError, KeyError):
+        origin = json.loads(metadata.distribution(DISTRIBUTION).read_text("direct_url.json") or "")
+        if not origin.get("dir_info", {}).get("editable"):
+            vcs, url = origin.get("vcs_info"), origin["url"]
+            source = f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
+            return f"Run: pip install {shlex.quote(f'{DISTRIBUTION}[{extra}] @ {source}')}"
+    return f"In the project's folder, run: pip install '.[{extra}]'"
 
 
 class RunError(Exception):

@@ -15,9 +15,12 @@ from typing import Any
 
 import numpy as np
 
+from orchestrator.agents import MultiAgentTask
+from orchestrator.backend import GROUP
 from orchestrator.envs.batch import info_row, make_batch
 from orchestrator.episodes import ENDLESS, Decide, play, time_limit
 from orchestrator.files import write_atomically
+from orchestrator.groups.episodes import Rule, play_scenes
 from orchestrator.policy.policy import Decision, Policy
 from orchestrator.task import Case, Episode, Outcome, Task
 
@@ -92,11 +95,16 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     write_atomically(path, text.getvalue())
 
 
-def evaluate(task: Task, policy: Policy, cases: Sequence[Case], label: str) -> Evaluation:
-    """Score the policy's most likely actions."""
+def evaluate(
+    task: Task, players: Policy | Mapping[str, Policy], cases: Sequence[Case], label: str
+) -> Evaluation:
+    """Score the most likely actions of a policy, or of one for each group."""
+    policies = {GROUP: players} if isinstance(players, Policy) else players
+    if isinstance(task, MultiAgentTask):
+        return Evaluation(label, cases, _outcomes_of_scenes(task, policies, cases))
 
     def decide(observations: Any, state: Any, starts: Any, _: Any) -> Decision:
-        return policy.act(observations, state, starts)
+        return policies[GROUP].act(observations, state, starts)
 
     return Evaluation(label, cases, _outcomes(task, decide, cases))
 
@@ -112,6 +120,9 @@ def evaluate_baselines(task: Task, set_name: str, cases: Sequence[Case]) -> dict
 def outcomes_of_rule(
     task: Task, rule: Callable[[Any], Any], cases: Sequence[Case]
 ) -> list[Outcome]:
+    if isinstance(task, MultiAgentTask):
+        return _outcomes_of_scenes(task, rule, cases)
+
     def decide(observations: Any, _: Any, starts: Any, __: Any) -> Decision:
         unknown = np.full(len(starts), np.nan)
         return Decision(np.asarray(rule(observations)), unknown, unknown, None)
@@ -119,8 +130,25 @@ def outcomes_of_rule(
     return _outcomes(task, decide, cases)
 
 
+def _copies(task: Task, cases: Sequence[Case]) -> int:
+    return min(len(cases), task.evaluation_envs or max(task.num_envs, 32))
+
+
+def _outcomes_of_scenes(
+    task: MultiAgentTask, players: Mapping[str, Policy] | Rule, cases: Sequence[Case]
+) -> list[Outcome]:
+    outcomes = {}
+    for number, episode, returns in play_scenes(task, players, cases, _copies(task, cases)):
+        if episode.length == ENDLESS and not task.wrappers.max_episode_steps:
+            _say_endless()
+        scored = _scored(task, episode)
+        by_group = {f"return_{name}": value for name, value in returns.items()}
+        outcomes[number] = Outcome({**scored.metrics, **by_group}, scored.details)
+    return [outcomes[number] for number in range(len(cases))]
+
+
 def _outcomes(task: Task, decide: Decide, cases: Sequence[Case]) -> list[Outcome]:
-    copies = min(len(cases), task.evaluation_envs or max(task.num_envs, 32))
+    copies = _copies(task, cases)
     outcomes: dict[int, Outcome] = {}
     returns, lengths = np.zeros(copies), np.zeros(copies, int)
     with closing(make_batch(task, copies)) as env:

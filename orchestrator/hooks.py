@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ import pluggy
 if TYPE_CHECKING:
     from orchestrator.config.schema import Config
     from orchestrator.evaluation import Evaluation
+    from orchestrator.policy.policy import Policy
 
 hookspec = pluggy.HookspecMarker("orchestrator")
 hookimpl = pluggy.HookimplMarker("orchestrator")
@@ -44,5 +45,14 @@ def orchestrator_verbs() -> Sequence[Verb]:
 
 
 @hookspec
-def orchestrator_evaluated(config: Config, evaluation: Evaluation, plots: Path) -> None:
-    """A set of any task was scored. Name files for `plots` after `evaluation.label`."""
+def orchestrator_evaluated(
+    config: Config,
+    evaluation: Evaluation,
+    plots: Path,
+    baselines: Mapping[str, Evaluation],
+    policies: Mapping[str, Policy],
+) -> None:
+    """A set of any task was scored. Name files for `plots` after `evaluation.label`.
+
+    `policies` are by group. An implementation lists only the arguments that it needs.
+    """

@@ -3,8 +3,11 @@
 import contextlib
 import logging
 import sys
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
+
+from orchestrator.confidential import concealed
 
 # Built-in plugins log under this name too.
 _LOGGER = logging.getLogger("orchestrator")
@@ -16,10 +19,13 @@ class _Screen(logging.Handler):
             prefix = "warning: " if record.levelno >= logging.WARNING else ""
             # Looked up each time: a progress bar stands in for it while it is shown.
             with contextlib.suppress(OSError):
-                print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+                print(prefix + concealed(record.getMessage()), file=sys.stderr, flush=True)
 
 
 class _File(logging.FileHandler):
+    def format(self, record: logging.LogRecord) -> str:
+        return concealed(super().format(record))
+
     def handleError(self, record: logging.LogRecord) -> None:
         """A full disk is reported once, by the checkpoint that it stops."""
 
@@ -28,6 +34,9 @@ def log_to_screen() -> None:
     _LOGGER.handlers = [_Screen()]
     _LOGGER.setLevel(logging.INFO)
     _LOGGER.propagate = False
+    sys.excepthook = lambda _, error, __: sys.stderr.write(
+        concealed("".join(traceback.format_exception(error)))
+    )
 
 
 @contextlib.contextmanager

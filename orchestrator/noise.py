@@ -1,9 +1,12 @@
 """Exploration noise on actions, the same process on every backend."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.algorithms import ContinuousControl
+from orchestrator.algorithms import Algorithm, ContinuousControl
+from orchestrator.envs.training import TrainingEnv
 
 
 class ActionNoise:
@@ -14,6 +17,14 @@ class ActionNoise:
         self._sigma = algo.noise_sigma
         self._rng = np.random.default_rng(seed)
         self._value = np.zeros((copies, size))
+
+    @classmethod
+    def of(cls, algo: Algorithm, env: TrainingEnv, seed: int) -> Self | None:
+        """The noise that the algorithm asks for, if any."""
+        if not isinstance(algo, ContinuousControl) or algo.action_noise == "none":
+            return None
+        (size,) = env.spaces.action.shape or ()
+        return cls(algo, env.num_envs, size, seed)
 
     def draw(self, episode_starts: NDArray[np.bool_]) -> NDArray[np.float32]:
         """The next noise of each copy. A new episode starts from none."""

@@ -17,13 +17,14 @@ from orchestrator.terminal import number, print_table
 class Score:
     policy: Evaluation
     baselines: Mapping[str, Evaluation]
+    policies: Mapping[str, Policy]
 
 
 def score_set(
-    config: Config, policy: Policy, set_name: str, cases: Sequence[Case], label: str
+    config: Config, policies: Mapping[str, Policy], set_name: str, cases: Sequence[Case], label: str
 ) -> Score:
-    evaluation = evaluate(config.env, policy, cases, label)
-    return Score(evaluation, evaluate_baselines(config.env, set_name, cases))
+    evaluation = evaluate(config.env, policies, cases, label)
+    return Score(evaluation, evaluate_baselines(config.env, set_name, cases), policies)
 
 
 def keep(config: Config, score: Score, run_folder: Path) -> None:
@@ -31,13 +32,22 @@ def keep(config: Config, score: Score, run_folder: Path) -> None:
     write_rows(run_folder / "evaluations" / f"{score.policy.label}.csv", score.policy.rows)
     (plots := run_folder / "plots").mkdir(exist_ok=True)
     hook = plugins.manager().hook
-    hook.orchestrator_evaluated(config=config, evaluation=score.policy, plots=plots)
+    hook.orchestrator_evaluated(
+        config=config,
+        evaluation=score.policy,
+        plots=plots,
+        baselines=score.baselines,
+        policies=score.policies,
+    )
 
 
 def print_scores(scores: Mapping[str, Score], objective: str) -> None:
     metrics = dict.fromkeys(name for score in scores.values() for name in score.policy.means)
     # Where a task has a measure of its own, the return is only what training climbed.
-    others = [name for name in metrics if name not in (objective, "return")][:4]
+    others = [name for name in metrics if name not in (objective, "return")]
+    by_group = [name for name in others if name.startswith("return_")]
+    shows_groups = objective == "return" and len(by_group) > 1
+    others = ([name for name in others if name not in by_group] + by_group * shows_groups)[:5]
     rows = []
     for set_name, score in scores.items():
         for name, evaluation in {"policy": score.policy, **score.baselines}.items():

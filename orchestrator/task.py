@@ -91,6 +91,8 @@ class Task:
     log_info: list[str] = field(default_factory=list)
     objective: str = "return"
     """The metric, averaged over sets, whose highest validation value picks the best checkpoint."""
+    minimize: bool = False
+    """The lowest value is the best, as for a delay. A run's score is then minus the objective."""
     validation_cases: Annotated[int, Field(ge=1, le=MAX_CASES)] = 20
     test_cases: Annotated[int, Field(ge=1, le=MAX_CASES)] = 100
     simulator: Any = field(default=None, init=False, repr=False)
@@ -127,3 +129,21 @@ class Task:
     def baselines(self, set_name: str, cases: Sequence[Case]) -> Mapping[str, Baseline]:
         """What the policy is shown beside, by name (lower case with underscores)."""
         return {}
+
+    def code_names(self) -> Sequence[str]:
+        """The modules or `module:Name`s that the settings make `make_env` import or call.
+
+        In a run that came from elsewhere, they need the user's consent.
+        """
+        return ()
+
+    def judges(self) -> Mapping[str, Task]:
+        """This task on other simulators, by name, on which a run's final test is repeated."""
+        return {}
+
+    def keep_files(self, folder: Path) -> None:
+        """Copy the user's files into `folder` of a new run, and point the settings at the copies.
+
+        The folder does not exist yet, and is moved afterwards: only settings that are a `Path`
+        follow it, so the copies must name each other by relative paths.
+        """

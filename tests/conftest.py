@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ SUPPORT = str(Path(__file__).with_name("support"))
 sys.path.insert(0, SUPPORT)
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [SUPPORT, os.environ.get("PYTHONPATH")]))
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# The key that marks a run as one's own stays out of the home folder.
+os.environ["XDG_STATE_HOME"] = str(Path(tempfile.gettempdir(), f"orchestrator-tests-{os.getuid()}"))
 for variable in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS"):
     os.environ.pop(variable, None)
 

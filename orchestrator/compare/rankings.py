@@ -27,7 +27,8 @@ class Question:
     metric: str | None = None
     """By default each run's objective."""
     set_name: str | None = None
-    lower_is_better: bool = False
+    lower_is_better: bool | None = None
+    """By default true for an objective that its runs minimise."""
 
 
 @dataclass(frozen=True)
@@ -117,9 +118,11 @@ def _rank(field: Field, question: Question, warnings: list[str]) -> Iterator[Ran
     for (split, set_name, metric), table in tables.items():
         groups = [field.groups[number] for number in table]
         entries = [_entry(g.name, scored) for g, scored in zip(groups, table.values(), strict=True)]
-        lower = question.lower_is_better
-        entries.sort(key=lambda entry: entry.score.value, reverse=not lower)
         results = [(run, result) for scored in table.values() for run, result, _ in scored]
+        lower = question.lower_is_better
+        if lower is None:
+            lower = any(x["minimize"] and x["objective"] == metric for _, x in results)
+        entries.sort(key=lambda entry: entry.score.value, reverse=not lower)
         baselines = _baselines(results, set_name, metric)
         ranking = Ranking(
             field.env, split, set_name, metric, lower, entries, baselines, field.usual

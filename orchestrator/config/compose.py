@@ -25,12 +25,12 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from orchestrator import plugins
+from orchestrator.config.references import resolved
 from orchestrator.config.schema import Config
+from orchestrator.config.stored import from_tree
 from orchestrator.config.typed import Tree, assign, build, with_defaults
 from orchestrator.errors import UserError, unknown
 
-# A run's id may read as a number: 1234e5.
-_TEXT_KEYS = {"train.init_from"}
 user_dirs: list[Path] = []
 
 
@@ -77,7 +77,8 @@ def parse(word: str) -> Override:
     quoted = f"{key}='{escaped}'"
     parser = OverridesParser.create()
     try:
-        is_text = key in _TEXT_KEYS and not re.search("[,'\"]", text) and text != "null"
+        # A run's id may read as a number: 1234e5.
+        is_text = key.endswith(".init_from") and not re.search("[,'\"]", text) and text != "null"
         return parser.parse_overrides([quoted if is_text else word])[0]
     except HydraException as error:
         if re.match(r"[\[{'\"]|\w+\(", text) or not re.fullmatch(r"\+*[A-Za-z_][\w./]*", key):
@@ -151,15 +152,22 @@ def load(words: Sequence[str], stored: Tree | None = None) -> Config:
     """The config that these command-line words describe, from the defaults or a stored config."""
     if stored is not None:
         return _amend(stored, words)
+    tree = _written(words)
+    return build(Config, resolved(with_defaults(Config, tree)) if "${" in repr(tree) else tree)
+
+
+def outline(words: Sequence[str]) -> Tree:
+    """Every key that these words lead to, with its value unchecked."""
+    tree = with_defaults(Config, _written(words))
+    return {key: value for key, value in tree.items() if key != "choices"}
+
+
+def _written(words: Sequence[str]) -> Tree:
     choices, values = _sort(words)
     picks = tuple(f"~{k}" if name == "null" else f"{k}={name}" for k, name in choices.items())
     tree = copy.deepcopy(_composed("train", picks))
     _apply(tree, values)
-    if "${" in repr(tree):
-        with hydra_session():
-            full = OmegaConf.create(with_defaults(Config, tree))
-            tree = cast(Tree, OmegaConf.to_container(full, resolve=True))
-    return build(Config, tree)
+    return tree
 
 
 def _amend(stored: Tree, words: Sequence[str]) -> Config:
@@ -172,7 +180,7 @@ def _amend(stored: Tree, words: Sequence[str]) -> Config:
         if name != tree.setdefault("choices", {}).get(group):
             tree[group], tree["choices"][group] = component(group, name), name
     _apply(tree, values)
-    return build(Config, tree)
+    return from_tree(tree)
 
 
 def component(group: str, name: str) -> Tree:

@@ -1,12 +1,15 @@
 """The whole typed config of a run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from orchestrator.agents import MultiAgentTask
 from orchestrator.algorithms import Algorithm
 from orchestrator.backend import Backend
+from orchestrator.config.typed import build, to_tree
+from orchestrator.errors import UserError
 from orchestrator.task import Task
 
 Steps = Annotated[int, Field(ge=1, le=10**12)]
@@ -34,12 +37,28 @@ class Train:
 
 
 @dataclass
+class GroupSettings:
+    """The `groups.NAME.*` keys of an env with groups of agents."""
+
+    algo: dict[str, Any] = field(default_factory=dict)
+    """`algo.*` keys that differ for this group."""
+    centralized_critic: bool = False
+    """The critic also reads the state that the env gives. The actor never does."""
+    init_from: str | None = None
+    """A run whose policy for this group, or whose only policy, is the starting point."""
+    frozen: bool = False
+    """The group keeps the policy that it starts from, and takes its most likely actions."""
+
+
+@dataclass
 class Config:
     env: Task
     algo: Algorithm
     backend: Backend
     simulator: Any = None
     train: Train = field(default_factory=Train)
+    groups: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Read them through `group` and `for_group`."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"
     choices: dict[str, str] = field(default_factory=dict)
@@ -47,3 +66,25 @@ class Config:
 
     def __post_init__(self) -> None:
         self.env.simulator = self.simulator
+        for name in self.groups:
+            self.for_group(name)
+            if isinstance(self.env, MultiAgentTask) and self.group(name).centralized_critic:
+                self.env.needs_state = True
+
+    def group(self, name: str) -> GroupSettings:
+        return build(GroupSettings, self.groups.get(name, {}), f"groups.{name}.")
+
+    def source_of(self, name: str) -> str | None:
+        """The run that a group starts from."""
+        return self.group(name).init_from or self.train.init_from
+
+    def for_group(self, name: str) -> "Config":
+        """The config with one group's `algo` settings in place."""
+        own, prefix = self.group(name).algo, f"groups.{name}.algo."
+        algo = build(type(self.algo), to_tree(self.algo) | own, prefix)
+        if algo.rollout_steps != self.algo.rollout_steps:
+            raise UserError(
+                f"{prefix}rollout_steps={algo.rollout_steps}: all groups share one rollout. Set "
+                "algo.rollout_steps."
+            )
+        return replace(self, algo=algo, groups={})

@@ -1,17 +1,23 @@
 """`config.yaml`: a config with every value written out, which needs no Hydra to be read."""
 
+import os
 from pathlib import Path
+from typing import Any
 
 import yaml
 
+from orchestrator.config.references import as_written, resolved, variables
 from orchestrator.config.schema import Config
-from orchestrator.config.typed import TARGET, Tree, to_tree
+from orchestrator.config.typed import TARGET, Tree, build, to_tree
 from orchestrator.errors import UserError
 from orchestrator.files import check_format
 
 FORMAT = 1
 COMPONENTS = ("env", "simulator", "algo", "backend")
 MAX_BYTES = 1_000_000
+INPUTS = "inputs"
+"""A run's copies of the user's files."""
+_IN_RUN = f"<run>/{INPUTS}/"
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -19,7 +25,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
 
 def as_tree(config: Config) -> Tree:
-    tree: Tree = to_tree(config)
+    tree: Tree = as_written(to_tree(config)) | {"choices": dict(config.choices)}
     for key in COMPONENTS:
         if (component := getattr(config, key)) is not None:
             schema = type(component)
@@ -27,8 +33,35 @@ def as_tree(config: Config) -> Tree:
     return tree
 
 
+def from_tree(tree: Tree) -> Config:
+    """Undo `as_tree`."""
+    return build(Config, resolved(tree) if variables(tree) else tree)
+
+
 def as_yaml(tree: Tree) -> str:
     return yaml.safe_dump({"format": FORMAT, **tree}, sort_keys=False, allow_unicode=True)
+
+
+def config_text(config: Config, run_folder: Path) -> str:
+    """Paths into the run's own inputs are written so that they follow it when it moves."""
+    return as_yaml(_moved(as_tree(config), f"{run_folder / INPUTS}{os.sep}", _IN_RUN))
+
+
+def read_config(path: Path) -> Tree:
+    """The config of a run, or of one of its checkpoints, with its paths leading somewhere."""
+    folder = path.absolute().parent
+    run_folder = folder.parents[1] if folder.parent.name == "checkpoints" else folder
+    tree: Tree = _moved(read_tree(path), _IN_RUN, f"{run_folder / INPUTS}{os.sep}")
+    return tree
+
+
+def _moved(value: Any, old: str, new: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _moved(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_moved(item, old, new) for item in value]
+    is_inside = isinstance(value, str) and value.startswith(old)
+    return new + Path(value.removeprefix(old)).as_posix() if is_inside else value
 
 
 def read_tree(path: Path) -> Tree:

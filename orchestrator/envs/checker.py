@@ -14,6 +14,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
+from orchestrator.agents import Group, MultiAgentTask
 from orchestrator.envs.batch import as_single
 from orchestrator.envs.bounds import Bounds
 from orchestrator.envs.spaces import action_layout, observation_layout
@@ -35,6 +36,7 @@ class Findings:
     steps: int = 0
     episodes: int = 0
     info_keys: set[str] = field(default_factory=set)
+    groups: dict[str, Group] = field(default_factory=dict)
 
 
 class _Fatal(Exception):
@@ -43,6 +45,10 @@ class _Fatal(Exception):
 
 def check_env(task: Task, steps: int, seconds: float) -> Findings:
     """The bare env goes first, so that its faults are not blamed on a wrapper."""
+    if isinstance(task, MultiAgentTask):
+        from orchestrator.groups.checker import check_scenes
+
+        return check_scenes(task, steps, seconds)
     if not needs_single_envs(task.wrappers):
         return _check(as_single(_make(task)), task, steps, seconds)
     faults = {}
@@ -63,10 +69,10 @@ def _make(task: Task) -> Any:
     except UserError:
         raise
     except Exception as error:
-        raise UserError(f"Making the env {_raised(error)}") from error
+        raise UserError(f"Making the env {raised(error)}") from error
 
 
-def _raised(error: Exception) -> str:
+def raised(error: Exception) -> str:
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"raised {type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
 
@@ -96,7 +102,7 @@ def _check(env: Env, task: Task, steps: int, seconds: float) -> Findings:
         except UserError:
             raise
         except Exception as error:
-            findings.fatal = f"At step {findings.steps} the env {_raised(error)}"
+            findings.fatal = f"At step {findings.steps} the env {raised(error)}"
         return findings
 
 

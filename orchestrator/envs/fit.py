@@ -1,7 +1,13 @@
 """Whether a stored policy can act in an env whose settings were changed."""
 
+from collections.abc import Mapping
 from contextlib import closing
+from typing import Any
 
+from gymnasium import Space
+
+from orchestrator.agents import MultiAgentTask
+from orchestrator.backend import GROUP
 from orchestrator.envs.batch import local_batch
 from orchestrator.envs.spaces import action_layout, observation_layout
 from orchestrator.errors import UserError
@@ -10,19 +16,25 @@ from orchestrator.policy.policy import Policy
 from orchestrator.task import Task
 
 
-def check_fit(policy: Policy, task: Task) -> None:
-    with closing(local_batch(task, 1)) as env:
-        observations, actions = env.single_observation_space, env.single_action_space
-    preprocessing, wrappers = policy.preprocessing, task.wrappers
-    if (wrappers.frame_stack, wrappers.normalize_observation) != (
-        preprocessing.frame_stack,
-        preprocessing.moments is not None,
-    ):
+def check_fit(players: Policy | Mapping[str, Policy], task: Task) -> None:
+    policies = {GROUP: players} if isinstance(players, Policy) else players
+    if isinstance(task, MultiAgentTask):
+        with closing(task.make_scenes(1)) as scenes:
+            spaces = {k: (x.observation_space, x.action_space) for k, x in scenes.groups.items()}
+    else:
+        with closing(local_batch(task, 1)) as env:
+            spaces = {GROUP: (env.single_observation_space, env.single_action_space)}
+    if set(spaces) != set(policies):
         raise UserError(
-            "env.wrappers.frame_stack and normalize_observation are part of the saved policy and "
-            "cannot be changed. Leave them out."
+            f"The run has policies for {', '.join(policies)}, and this env has the groups "
+            f"{', '.join(spaces)}. Leave out the env settings that change them."
         )
-    if (_form(preprocessing.layout), _form(policy.action_layout)) != (
+    for name, (observations, actions) in spaces.items():
+        _check_spaces(policies[name], observations, actions)
+
+
+def _check_spaces(policy: Policy, observations: Space[Any], actions: Space[Any]) -> None:
+    if (_form(policy.preprocessing.layout), _form(policy.action_layout)) != (
         _form(observation_layout(observations)),
         _form(action_layout(actions)),
     ):

@@ -11,9 +11,9 @@ from orchestrator.task import Wrappers
 class RewardShaper:
     """Sign, clip, divide by the deviation of the discounted return, scale: those that are set."""
 
-    def __init__(self, wrappers: Wrappers, algo: Algorithm, copies: int) -> None:
+    def __init__(self, wrappers: Wrappers, algo: Algorithm, shape: int | tuple[int, int]) -> None:
         self._wrappers, self._gamma, self._scale = wrappers, algo.gamma, algo.reward_scale
-        self.returns = np.zeros(copies)
+        self.returns = np.zeros(shape)
         self.moments = Moments.empty(()) if wrappers.normalize_reward else None
 
     def bounded(self, rewards: Array) -> Array:

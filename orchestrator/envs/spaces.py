@@ -11,7 +11,8 @@ from orchestrator.backend import Spaces
 from orchestrator.envs.bounds import Bounds
 from orchestrator.errors import UserError
 from orchestrator.policy.layout import Layout
-from orchestrator.policy.preprocessing import Preprocessing
+from orchestrator.policy.preprocessing import Moments, Preprocessing
+from orchestrator.task import Task
 
 SMALLEST_IMAGE = 36
 """Pixels a side that the convolutions need. Anything smaller is read as a vector."""
@@ -97,6 +98,15 @@ def action_layout(space: gym.Space[Any]) -> Layout:
         f"The action space {space} is not supported. Use Discrete, MultiDiscrete, MultiBinary, "
         "or a Box of floats with finite bounds."
     )
+
+
+def training_preprocessing(task: Task, space: gym.Space[Any]) -> Preprocessing:
+    """What the task's wrappers ask for, before anything has been seen."""
+    layout = observation_layout(space, task.out_of_bounds == "clip")
+    preprocessing = Preprocessing(layout, task.wrappers.frame_stack)
+    if task.wrappers.normalize_observation:
+        preprocessing.moments = Moments.empty(preprocessing.shape)
+    return preprocessing
 
 
 def backend_spaces(preprocessing: Preprocessing, actions: Layout) -> Spaces:

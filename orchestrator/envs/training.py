@@ -1,8 +1,8 @@
 """The env that every backend trains on. All that could differ between libraries is settled here."""
 
 import copy
-import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,16 +14,16 @@ from gymnasium.vector.utils import batch_space
 from orchestrator.config.schema import Config
 from orchestrator.envs.batch import BatchStep, BoundsGuard, make_batch
 from orchestrator.envs.rewards import RewardShaper
-from orchestrator.envs.spaces import action_layout, backend_spaces, observation_layout
+from orchestrator.envs.snapshots import pickled, unpickled
+from orchestrator.envs.spaces import action_layout, backend_spaces, training_preprocessing
 from orchestrator.envs.wrappers import raw_rewards
 from orchestrator.errors import RunError
 from orchestrator.policy.layout import ActionDecoder, Array
 from orchestrator.policy.network import Network
 from orchestrator.policy.policy import Policy
-from orchestrator.policy.preprocessing import Moments, Preprocessing
+from orchestrator.policy.preprocessing import Moments
 from orchestrator.task import FIRST_SEED, MAX_ENVS
 
-log = logging.getLogger(__name__)
 Statistics = tuple[Moments | None, Moments | None]
 """Of observations and of returns, where they are normalised."""
 
@@ -44,6 +44,21 @@ class Report:
     fault: str | None = None
     """The first observation outside its space. In a worker nobody hears the warning."""
 
+    def add(self, metric: str, values: Array) -> None:
+        self.totals[metric] += values.sum(), values.size
+
+    def add_info(self, keys: Sequence[str], info: dict[str, Any], stepped: Array) -> None:
+        for key in keys:
+            if key in info:
+                given = stepped & info.get(f"_{key}", True)
+                self.add(f"info/{key}", np.asarray(info[key][given], float))
+
+
+def training_seed(seed: int, stream: int, steps: int) -> int:
+    """Below those of the held-out cases, also once a copy's number is added."""
+    entropy = np.random.SeedSequence([seed, stream, steps])
+    return int(entropy.generate_state(1)[0]) % (FIRST_SEED["validation"] - MAX_ENVS)
+
 
 class TrainingEnv(VectorEnv[Any, Any, Any]):
     """A batch in the form of `Spaces`, which counts its steps and its raw returns.
@@ -62,12 +77,7 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         self._config, self._stream, self._seeded = config, stream, False
         self._env = make_batch(task, self.num_envs)
         self._guard = BoundsGuard(task, self._env.single_observation_space)
-        layout = observation_layout(
-            self._env.single_observation_space, task.out_of_bounds == "clip"
-        )
-        self._preprocessing = Preprocessing(layout, task.wrappers.frame_stack)
-        if task.wrappers.normalize_observation:
-            self._preprocessing.moments = Moments.empty(self._preprocessing.shape)
+        self._preprocessing = training_preprocessing(task, self._env.single_observation_space)
         self._rewards = RewardShaper(task.wrappers, config.algo, self.num_envs)
         self._action_layout = action_layout(self._env.single_action_space)
         self._decode = ActionDecoder(self._action_layout)
@@ -90,7 +100,8 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         mask = (options or {}).get("reset_mask")
         if mask is None or self._frames is None:
             mask, self._frames = np.ones(self.num_envs, bool), None
-            observations, _ = self._env.reset(seed=None if self._seeded else self._next_seed())
+            seed = training_seed(self._config.seed, self._stream, self.steps)
+            observations, _ = self._env.reset(seed=None if self._seeded else seed)
             self._seeded = True
         else:
             observations, _ = self._env.reset(options={"reset_mask": mask})
@@ -101,10 +112,6 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         self.episode_starts = self.episode_starts | mask
         self._returns[mask] = self._lengths[mask] = self._rewards.returns[mask] = 0
         return self._observe(frames, frames[mask]), {}
-
-    def _next_seed(self) -> int:
-        entropy = np.random.SeedSequence([self._config.seed, self._stream, self.steps])
-        return int(entropy.generate_state(1)[0]) % (FIRST_SEED["validation"] - MAX_ENVS)
 
     def step(self, actions: Array) -> BatchStep:
         observations, rewards, terminated, truncated, info = self._env.step(self._decode(actions))
@@ -133,15 +140,11 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         self._report.steps += steps
         self._returns += rewards
         self._lengths += stepped
-        totals, done = self._report.totals, self._done
-        if episodes := np.count_nonzero(done):
-            totals["return"] += self._returns[done].sum(), episodes
-            totals["episode_length"] += self._lengths[done].sum(), episodes
+        if (done := self._done).any():
+            self._report.add("return", self._returns[done])
+            self._report.add("episode_length", self._lengths[done])
             self._returns[done] = self._lengths[done] = 0
-        for key in self._config.env.log_info:
-            if key in info:
-                values = np.asarray(info[key][stepped & info.get(f"_{key}", True)], float)
-                totals[f"info/{key}"] += values.sum(), values.size
+        self._report.add_info(self._config.env.log_info, info, stepped)
 
     def _merge_observations(self, moments: Moments) -> None:
         if self._preprocessing.moments is not None:
@@ -183,32 +186,17 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
 
     def snapshot(self) -> bytes:
         """The state for `restore`, with the running episodes if the env can be pickled."""
-        try:
-            episodes: bytes | str = cloudpickle.dumps(self._env)
-        except Exception as error:
-            episodes = str(error).strip().rpartition("\n")[2] or type(error).__name__
         own = {key: value for key, value in vars(self).items() if key not in ("_env", "_config")}
-        return bytes(cloudpickle.dumps((own, episodes)))
+        return bytes(cloudpickle.dumps((own, pickled(self._env))))
 
     def restore(self, snapshot: bytes, fresh_episodes: bool = False) -> bool:
         """Returns whether the running episodes came back."""
         own, episodes = cloudpickle.loads(snapshot)
         vars(self).update(own)
-        if not fresh_episodes:
-            try:
-                if isinstance(episodes, str):
-                    raise TypeError(episodes)
-                restored = cloudpickle.loads(episodes)
-            except Exception as error:
-                log.warning(
-                    "The env cannot save its state (%s). Training goes on from fresh episodes, so "
-                    "it will differ from a run that was never interrupted.",
-                    error,
-                )
-            else:
-                self._env.close()
-                self._env = restored
-                return True
+        if not fresh_episodes and (restored := unpickled(episodes)) is not None:
+            self._env.close()
+            self._env = restored
+            return True
         self._seeded, self._frames = False, None
         return False
 

@@ -38,6 +38,9 @@ class Policy:
         self._decode = ActionDecoder(actions)
         self._torso, self._outputs = runner(network.actor[:-1]), runner(network.actor[-1:])
         self._critic = runner(network.critic) if network.critic else None
+        is_ppo = network.head in ("categorical", "gaussian") and network.critic
+        if is_ppo and network.critic[0].weight.shape[1] != network.actor[0].weight.shape[1]:
+            self._critic = None  # a centralized one, which needs more than the observation
         self._log_std = runner([network.log_std] if network.log_std else [])
 
     def act(

@@ -42,9 +42,15 @@ class TorchBridge:
         return Network(self.head, actor, _layers(self.critic), log_std, live)
 
     def write(self, network: Network) -> None:
-        """Take over the weights of a network with the same layers."""
-        pairs = [(self.actor, network.actor), (self.critic, network.critic)]
-        for modules, layers in pairs + [(self.twin, network.critic)] * bool(self.twin):
+        """Take over the weights of a network with the same layers.
+
+        A critic that reads other inputs, as one of the two is centralized, is not taken.
+        """
+        pairs = [(self.actor, network.actor)]
+        shapes = [[x.weight.shape for x in c] for c in (_layers(self.critic), network.critic)]
+        if shapes[0] == shapes[1]:
+            pairs += [(critic, network.critic) for critic in (self.critic, self.twin) if critic]
+        for modules, layers in pairs:
             weighted = [module for module in _leaves(modules) if hasattr(module, "weight")]
             for module, layer in zip(weighted, layers, strict=True):
                 _copy(module.weight, layer.weight)

@@ -15,9 +15,9 @@ from orchestrator.envs.batch import Batch
 from orchestrator.envs.spaces import action_layout
 from orchestrator.episodes import Decide
 from orchestrator.errors import UserError
+from orchestrator.nests import each_array, take
 from orchestrator.policy.layout import ActionDecoder, Array
 from orchestrator.policy.policy import Decision, Policy
-from orchestrator.rollouts.trajectory import each_array, take
 
 _ACTIONS = 1
 """Sets the actions' stream apart from the env's, which the same number may seed."""

@@ -15,8 +15,9 @@ import numpy as np
 from orchestrator.envs.spaces import observation_layout
 from orchestrator.errors import UserError
 from orchestrator.files import check_format
+from orchestrator.nests import join
 from orchestrator.policy.layout import Layout, parts
-from orchestrator.rollouts.trajectory import PER_STEP, Trajectory, join, split
+from orchestrator.rollouts.trajectory import PER_STEP, Trajectory, split
 
 FORMAT = 1
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from orchestrator.agents import MultiAgentTask
 from orchestrator.config import compose
 from orchestrator.config.schema import Config
 from orchestrator.config.typed import build, locate
@@ -105,6 +106,8 @@ def _source(request: Request, settings: Sequence[str]) -> tuple[Config, Policy |
         return compose.load(settings), None
     run = find(request.run or "latest", request.output_dir)
     config = load_config(run, settings)
+    if isinstance(config.env, MultiAgentTask):
+        config.env.make_env(1)  # says why not
     if request.policy is not None and not config.env.wrappers.normalize_reward:
         return config, None
     return config, read_policy(Checkpoints(run.folder).choose(request.checkpoint).folder)

@@ -9,8 +9,9 @@ import psutil
 from orchestrator.envs.rewards import RewardShaper
 from orchestrator.episodes import Step
 from orchestrator.errors import UserError
+from orchestrator.nests import each_array, join, take
 from orchestrator.policy.layout import Array
-from orchestrator.rollouts.trajectory import Trajectory, each_array, join, split, take
+from orchestrator.rollouts.trajectory import Trajectory, split
 from orchestrator.task import Case
 
 MEMORY_SHARE = 0.25

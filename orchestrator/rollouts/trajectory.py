@@ -1,12 +1,13 @@
 """A trajectory, and the nested arrays that observations come in."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from orchestrator.nests import take
 from orchestrator.policy.layout import Array
 from orchestrator.task import Case
 
@@ -37,24 +38,6 @@ class Trajectory:
 
     def __len__(self) -> int:
         return len(self.actions)
-
-
-def each_array(function: Callable[..., Any], *nests: Any) -> Any:
-    """The function of the arrays at each place of some nests of one form, in that form."""
-    first = nests[0]
-    if isinstance(first, Mapping):
-        return {key: each_array(function, *(nest[key] for nest in nests)) for key in first}
-    if isinstance(first, tuple):
-        return tuple(each_array(function, *parts) for parts in zip(*nests, strict=True))
-    return function(*nests)
-
-
-def take(nest: Any, index: Any) -> Any:
-    return each_array(lambda array: array[index], nest)
-
-
-def join(nests: Sequence[Any]) -> Any:
-    return each_array(lambda *arrays: np.concatenate(arrays), *nests)
 
 
 def split(

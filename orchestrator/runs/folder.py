@@ -24,7 +24,7 @@ FORMAT = 1
 Kind = Literal["runs", "sweeps"]
 Status = Literal["created", "running", "finished", "pruned", "stopped", "killed", "failed"]
 DONE = ("finished", "pruned")
-_OPTIONAL = {"starts": 0, "started": 0.0, "objective": "return"}
+_OPTIONAL = {"starts": 0, "started": 0.0, "objective": "return", "minimize": False}
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class Run:
         with contextlib.suppress(UserError):
             return read_json(self.folder / "tracking.json", FORMAT)
         return {}
+
+    def is_mirrored(self, result: Mapping[str, Any]) -> bool:
+        """Whether MLflow has been told of the start or the end that this result shows."""
+        return self.tracking().get("phase") == phase(result)
 
     def set_tracking(self, state: dict[str, Any]) -> None:
         write_json(self.folder / "tracking.json", state, FORMAT)
@@ -111,7 +115,12 @@ def slug(text: str) -> str:
 
 
 def create(
-    output_dir: Path, kind: Kind, name: str, files: Mapping[str, str], exact: bool, **facts: Any
+    output_dir: Path,
+    kind: Kind,
+    name: str,
+    files: Mapping[str, str | bytes],
+    exact: bool,
+    **facts: Any,
 ) -> Run:
     """A folder that appears whole or not at all. Unless `exact`, a taken name gets a number."""
     result: dict[str, Any] = {
@@ -129,6 +138,7 @@ def create(
     try:
         draft.mkdir(parents=True)
         for file, text in {**files, "result.json": json.dumps(result, indent=2)}.items():
+            (draft / file).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(draft / file, text)
         for number in itertools.count(1):
             folder = draft.with_name(name if number == 1 else f"{name}-{number}")

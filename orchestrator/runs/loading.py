@@ -4,25 +4,49 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.config.schema import Config
-from orchestrator.config.stored import read_tree
+from orchestrator.config.stored import read_config
+from orchestrator.errors import UserError
 from orchestrator.policy.policy import Policy
-from orchestrator.policy.storage import read_policy
+from orchestrator.policy.storage import read_policies, read_policy
+from orchestrator.runs import trust
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.folder import Run, find
 
 
 def load_policy(
-    run: str | Path, checkpoint: str | int = "best", output_dir: str | Path = "outputs"
+    run: str | Path,
+    checkpoint: str | int = "best",
+    output_dir: str | Path = "outputs",
+    group: str | None = None,
 ) -> Policy:
     """The policy of a run: `latest`, its name, its folder or its MLflow id.
 
-    `checkpoint` is `best`, `last` or a step. No learning library and no env is imported.
+    `checkpoint` is `best`, `last` or a step. A run with several groups of agents needs `group`.
+    No learning library and no env is imported.
     """
     folder = find(str(run), Path(output_dir)).folder
-    return read_policy(Checkpoints(folder).choose(str(checkpoint)).folder)
+    return read_policy(Checkpoints(folder).choose(str(checkpoint)).folder, group)
+
+
+def load_policies(run_folder: str | Path) -> dict[str, Policy]:
+    """The best checkpoint's, by group."""
+    return read_policies(Checkpoints(Path(run_folder)).choose("best").folder)
 
 
 def load_config(run: Run, overrides: Sequence[str] = ()) -> Config:
+    """Among the overrides, `allow_code=true` lets a run from elsewhere name any code."""
     from orchestrator.config.compose import load
 
-    return load(overrides, read_tree(run.folder / "config.yaml"))
+    given = dict(word.lstrip("+~").partition("=")[::2] for word in overrides)
+    for key in given.keys() & {"env.wrappers.frame_stack", "env.wrappers.normalize_observation"}:
+        raise UserError(f"{key} is part of the saved policy and cannot be changed. Leave it out.")
+    consent = given.get(trust.ALLOW, "false")
+    if consent.lower() not in ("true", "false"):
+        raise UserError(f"{trust.ALLOW}={consent}: it must be true or false.")
+    tree = read_config(run.folder / "config.yaml")
+    if is_foreign := consent.lower() == "false" and not trust.is_own(run):
+        trust.check_tree(run, tree)
+    config = load([word for word in overrides if not word.startswith(f"{trust.ALLOW}=")], tree)
+    if is_foreign:
+        trust.check_names(run, set(config.env.code_names()) - set(given.values()))
+    return config

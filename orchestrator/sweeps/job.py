@@ -12,8 +12,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from orchestrator.config.schema import Config
-from orchestrator.config.typed import Tree, build
+from orchestrator.confidential import concealed
+from orchestrator.config.stored import from_tree
+from orchestrator.config.typed import Tree
 from orchestrator.errors import RunError, UserError
 from orchestrator.logs import log_to_screen
 from orchestrator.machine import tune_process
@@ -97,18 +98,18 @@ def _stop_when_input_closes() -> None:
 
 
 def _work(job: SweepJob, output_dir: Path, remote: bool) -> None:
-    from orchestrator.training.experiment import conduct, create_run
+    from orchestrator.training.experiment import conduct, create_run, stored_config
 
-    run, config = job.run(output_dir), build(Config, job.config)
+    run = job.run(output_dir)
     if remote:
         fetch(run, job.experiment, job.uid)
     if not run.folder.exists():
         facts = {key: getattr(job, key) for key in ("title", "parent", "experiment", "uid")}
-        create_run(config, output_dir, job.name, **facts)
+        create_run(from_tree(job.config), output_dir, job.name, **facts)
     with run.lock(LOCK_PATIENCE_SECONDS):
         if run.result()["status"] in DONE:
             return
-    conduct(run, config, job.floors, track=remote)
+    conduct(run, stored_config(run), job.floors, track=remote)
 
 
 if __name__ == "__main__":
@@ -119,4 +120,4 @@ if __name__ == "__main__":
     try:
         _work(order, Path(sys.argv[1]), remote=len(sys.argv) > 2)
     except (UserError, RunError) as error:
-        sys.exit(" ".join(str(error).split()))
+        sys.exit(" ".join(concealed(str(error)).split()))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.backend import ActionKind
+from orchestrator.backend import GROUP, ActionKind
 from orchestrator.config.compose import component
 from orchestrator.config.compose import load as load_config
 from orchestrator.config.schema import Config
@@ -16,7 +16,7 @@ from orchestrator.config.typed import TARGET, hints, locate
 from orchestrator.evaluation import evaluate
 from orchestrator.policy.layout import ActionDecoder
 from orchestrator.policy.policy import Policy
-from orchestrator.policy.storage import read_policy, save_policy
+from orchestrator.policy.storage import read_policy, save_policies
 from orchestrator.runs.checkpoints import TRAINER, Checkpoint
 from orchestrator.testing.envs import CUE_STEPS, TinyTask
 from orchestrator.training.learner import Learner
@@ -96,8 +96,8 @@ def learns_and_saves_what_it_learnt(subject: Subject) -> None:
     wrappers = "env.wrappers.frame_stack=2", "env.wrappers.normalize_observation=true"
     config = subject.config("cue", *wrappers)
     with _trained(config, config.train.steps) as learner, tempfile.TemporaryDirectory() as folder:
-        live = learner.policy()
-        save_policy(live, Path(folder))
+        live = learner.trainer.policies()[GROUP]
+        save_policies({GROUP: live}, Path(folder))
         saved = read_policy(Path(folder))
         _compare_with_live(saved, live)
     cases = config.env.cases("test", 20)["default"]
@@ -118,7 +118,7 @@ def bootstraps_at_a_time_limit_only(subject: Subject) -> None:
     for problem, wanted in (("time_limit", 1 / (1 - GAMMA)), ("true_end", 1.0)):
         config = subject.config(problem)
         with _trained(config, config.train.steps) as learner:
-            (value,) = learner.policy().act(np.ones((1, 1), np.float32)).values
+            (value,) = learner.trainer.policies()[GROUP].act(np.ones((1, 1), np.float32)).values
         if not np.isnan(value):  # a method without a critic has nothing to bootstrap
             _expect(
                 abs(value - wanted) < 0.2, f"At a {problem} the value is {value}, not {wanted}."
@@ -135,13 +135,13 @@ def resumes_exactly(subject: Subject) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with _trained(config, 1500) as learner:
-            save_policy(learner.policy(), folder)
+            save_policies(learner.trainer.policies(), folder)
         straight = (folder / "policy.npz").read_bytes()
         (folder / TRAINER).mkdir()
         with _trained(config, 700) as learner:
             learner.save(folder)
         with _trained(config, 1500, Checkpoint(folder)) as learner:
-            save_policy(learner.policy(), folder)
+            save_policies(learner.trainer.policies(), folder)
         _expect((folder / "policy.npz").read_bytes() == straight, "A resumed run ends otherwise.")
 
 

@@ -1,12 +1,12 @@
 """Which MLflow store is meant, and the switches that keep MLflow from contacting any other."""
 
 import os
-import re
 import socket
 import urllib.request
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
+from orchestrator.confidential import without_passwords
 from orchestrator.errors import UserError
 
 QUIET = {
@@ -41,10 +41,6 @@ def database_file(uri: str) -> Path | None:
 def store_name() -> str:
     """What a run remembers of its store. The local one moves with the output folder."""
     return without_passwords(configured_uri() or LOCAL)
-
-
-def without_passwords(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 def check_store() -> None:

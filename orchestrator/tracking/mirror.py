@@ -13,14 +13,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from orchestrator.confidential import concealed
 from orchestrator.errors import UserError
 from orchestrator.machine import tune_process
-from orchestrator.runs.folder import Run, phase
+from orchestrator.runs.folder import Run
 from orchestrator.tracking.location import (
     PATIENCE_SECONDS,
     database_file,
     tracking_uri,
-    without_passwords,
 )
 
 INTERVAL_SECONDS = 2.0
@@ -39,7 +39,7 @@ def _unsent_children(sweep: Run) -> Iterator[Run]:
             child = Run(folder, sweep.output_dir)
             with contextlib.suppress(UserError):
                 result = child.look()
-                is_sent = child.tracking().get("phase") == phase(result)
+                is_sent = child.is_mirrored(result)
                 if result.get("parent") == uid and (result["status"] == "running" or not is_sent):
                     yield child
 
@@ -58,7 +58,7 @@ def mirror(run: Run) -> int:
                 store.push(one)
         except Exception as error:
             if not failing:
-                reason = without_passwords(str(error)).partition("\n")[0][:300]
+                reason = concealed(str(error)).partition("\n")[0][:300]
                 _say(run, f"MLflow cannot be reached, and is tried again: {reason}")
             failing = True
             if deadline and time.monotonic() > deadline:

@@ -12,8 +12,9 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
+from orchestrator.confidential import concealed
 from orchestrator.errors import RunError, UserError
-from orchestrator.tracking.location import QUIET, tracking_uri, without_passwords
+from orchestrator.tracking.location import QUIET, tracking_uri
 
 HOST = "127.0.0.1"
 
@@ -50,7 +51,7 @@ def serving(output_dir: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
             while not _answers(port):
                 if server.poll() is not None:
                     output.seek(0)
-                    said = without_passwords(output.read().decode(errors="replace"))[-2000:]
+                    said = concealed(output.read().decode(errors="replace"))[-2000:]
                     raise RunError(f"The MLflow server did not start:\n{said}")
                 time.sleep(0.2)
             yield server

@@ -9,8 +9,9 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from orchestrator.runs.folder import Run, phase
-from orchestrator.tracking.location import PATIENCE_SECONDS, store_name, without_passwords
+from orchestrator.confidential import concealed
+from orchestrator.runs.folder import Run
+from orchestrator.tracking.location import PATIENCE_SECONDS, store_name
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def catch_up(surveyed: Iterable[tuple[Run, dict[str, Any]]]) -> None:
     stores: dict[Any, Any] = {}
     for run, result in surveyed:
         state = run.tracking()
-        is_behind = result["status"] != "running" and state.get("phase") != phase(result)
+        is_behind = result["status"] != "running" and not run.is_mirrored(result)
         if state.get("store") != store_name() or not is_behind:
             continue
         from orchestrator.tracking.store import Store
@@ -71,6 +72,6 @@ def catch_up(surveyed: Iterable[tuple[Run, dict[str, Any]]]) -> None:
                 stores[run.output_dir] = Store(run.output_dir)
             stores[run.output_dir].push(run)
         except Exception as error:
-            reason = without_passwords(str(error)).partition("\n")[0][:200]
+            reason = concealed(str(error)).partition("\n")[0][:200]
             log.warning("MLflow is behind on '%s' and cannot be reached: %s", run.name, reason)
             return

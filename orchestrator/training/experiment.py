@@ -4,19 +4,23 @@ import contextlib
 import json
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from orchestrator.confidential import concealed
 from orchestrator.config.schema import Config
-from orchestrator.config.stored import as_tree, as_yaml
+from orchestrator.config.stored import config_text, from_tree, read_config
 from orchestrator.errors import RunError, UserError
 from orchestrator.files import write_atomically
 from orchestrator.logs import log_to_file
-from orchestrator.policy.storage import read_policy
+from orchestrator.policy.storage import read_policies
 from orchestrator.runs import folder
-from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.checkpoints import Checkpoint, Checkpoints
 from orchestrator.runs.folder import Run
+from orchestrator.runs.inputs import first_files
 from orchestrator.runs.provenance import provenance
+from orchestrator.runs.trust import seal
 from orchestrator.scoring import Score, keep, score_set
 from orchestrator.signals import stop_requests
 from orchestrator.tracking.location import store_name
@@ -30,10 +34,16 @@ log = logging.getLogger(__name__)
 
 def create_run(config: Config, output_dir: Path, name: str | None, **facts: Any) -> Run:
     stem = "-".join(config.choices.get(group, "") for group in ("env", "algo", "backend"))
-    files = {"config.yaml": as_yaml(as_tree(config))}
+    files = first_files(config)
     files["tracking.json"] = json.dumps({"format": folder.FORMAT, "store": store_name()})
-    facts |= {"objective": config.env.objective, "provenance": provenance()}
+    facts |= {"objective": config.env.objective, "minimize": config.env.minimize}
+    facts["provenance"] = provenance()
     return folder.create(output_dir, "runs", name or folder.dated(stem), files, bool(name), **facts)
+
+
+def stored_config(run: Run) -> Config:
+    """The config of a run that was just created. It names the run's own copies of files."""
+    return from_tree(read_config(run.folder / "config.yaml"))
 
 
 def conduct(run: Run, config: Config, floors: Floors = (), track: bool = True) -> dict[str, Score]:
@@ -45,13 +55,14 @@ def conduct(run: Run, config: Config, floors: Floors = (), track: bool = True) -
         stack.enter_context(run.lock())
         stack.enter_context(log_to_file(run.folder / "log.txt"))
         try:
-            Checkpoints(run.folder).to_resume()  # refuses before anything is changed
-            write_atomically(run.folder / "config.yaml", as_yaml(as_tree(config)))
-            run.begin(error=None, test={})
+            start = Checkpoints(run.folder).to_resume()  # refuses before anything is changed
+            text = config_text(config, run.folder).encode()
+            write_atomically(run.folder / "config.yaml", text)
+            run.begin(error=None, test={}, seal=seal(text))
             if track:
                 stack.enter_context(tracked(run))
             with stop_requests() as stop:
-                return _train_and_test(run, config, stop, floors)
+                return _train_and_test(run, config, start, stop, floors)
         except BaseException as error:
             is_disk_full = isinstance(error, OSError) and error.errno in DISK_ERRORS
             _record_failure(run, error)
@@ -73,18 +84,20 @@ def _record_failure(run: Run, error: BaseException) -> None:
             run.update(status="stopped")
         else:
             reason = str(error) if is_known else f"{type(error).__name__}: {error}"
-            run.update(status="failed", error=reason, diverged=isinstance(error, RunError))
+            run.update(
+                status="failed", error=concealed(reason), diverged=isinstance(error, RunError)
+            )
 
 
 def _train_and_test(
-    run: Run, config: Config, stop: Callable[[], bool], floors: Floors
+    run: Run, config: Config, start: Checkpoint | None, stop: Callable[[], bool], floors: Floors
 ) -> dict[str, Score]:
     with (
         contextlib.closing(Progress(config.train.steps, config.env.objective)) as progress,
         contextlib.closing(Recorder(run, config, progress)) as recorder,
     ):
         try:
-            status = Loop(run, config, recorder, stop, floors).run()
+            status = Loop(run, config, recorder, stop, floors).run(start)
         finally:
             from orchestrator.training.curve import draw_learning_curve
 
@@ -119,9 +132,12 @@ def _train_and_test(
 
 def _test(run: Run, config: Config) -> tuple[dict[str, Score], int]:
     best = Checkpoints(run.folder).choose("best")
-    policy, scores = read_policy(best.folder), {}
+    policies, scores = read_policies(best.folder), {}
     log.info("Testing the best checkpoint, of step %s.", f"{best.step:,}")
-    for name, cases in config.env.cases("test", config.env.test_cases).items():
-        scores[name] = score_set(config, policy, name, cases, f"test_{folder.slug(name)}")
-        keep(config, scores[name], run.folder)
+    for judge, task in {"": config.env, **config.env.judges()}.items():
+        judged = replace(config, env=task, simulator=task.simulator)
+        for own_name, cases in task.cases("test", task.test_cases).items():
+            name = f"{own_name}_{judge}".removeprefix("default_") if judge else own_name
+            scores[name] = score_set(judged, policies, own_name, cases, f"test_{folder.slug(name)}")
+            keep(judged, scores[name], run.folder)
     return scores, best.step

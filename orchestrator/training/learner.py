@@ -2,18 +2,22 @@
 
 import pickle
 import random
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from orchestrator.backend import GROUP, Job, is_large
+from orchestrator.agents import MultiAgentTask
+from orchestrator.backend import GROUP, Job, Trainer, is_large
 from orchestrator.config.schema import Config
 from orchestrator.envs.training import TrainingEnv
+from orchestrator.groups.training import Team, TrainingScenes
 from orchestrator.machine import threads
 from orchestrator.policy.policy import Policy
+from orchestrator.policy.storage import read_policies
 from orchestrator.runs.checkpoints import TRAINER, Checkpoint
-from orchestrator.runs.loading import load_policy
+from orchestrator.training.warm_start import starting_policies
 
 
 class Learner:
@@ -21,43 +25,46 @@ class Learner:
         random.seed(config.seed)
         np.random.seed(config.seed)
         # With no checkpoint to go on from, only another stream gives other episodes.
-        self.env = TrainingEnv(config, stream=2**31 if fresh_episodes and not start else 0)
+        stream = 2**31 if fresh_episodes and not start else 0
+        self.env: TrainingEnv | TrainingScenes
+        if isinstance(config.env, MultiAgentTask):
+            given = read_policies(start.folder) if start else starting_policies(config)
+            self.env = TrainingScenes(config, given, stream)
+        else:
+            given = {} if start else starting_policies(config)
+            self.env = TrainingEnv(config, stream=stream)
         try:
-            if start is None:
-                self._begin(config)
-            else:
-                self._resume(config, start.folder / TRAINER, fresh_episodes)
+            saved = start and pickle.loads((start.folder / TRAINER / "core.pkl").read_bytes())
+            # Sums are split by thread, so another number of threads would round differently.
+            usual = saved["threads"] if saved else self._usual_threads(config)
+            self._threads = config.backend.threads or usual
+            self.trainer = self._build(config, given)
+            if start and saved:
+                is_exact = self.env.restore(saved["env"], fresh_episodes)
+                self.trainer.restore(start.folder / TRAINER, fresh_episodes=not is_exact)
+                set_random_state(saved["random"])
         except BaseException:
             self.env.close()
             raise
 
-    def _begin(self, config: Config) -> None:
-        initial = None
-        if config.train.init_from:
-            policy = load_policy(config.train.init_from)
-            initial = policy.network
+    def _usual_threads(self, config: Config) -> int:
+        env = self.env
+        fed = env.collectors.values() if isinstance(env, TrainingScenes) else [env]
+        return min(threads(), 4) if any(is_large(config, x.spaces) for x in fed) else 1
+
+    def _build(self, config: Config, given: Mapping[str, Policy]) -> Trainer:
+        if isinstance(self.env, TrainingScenes):
+            return Team(config, self.env, given, self._threads)
+        if policy := given.get(GROUP):
             returns = self.env.statistics[1] and (policy.reward_moments or self.env.statistics[1])
             self.env.statistics = policy.preprocessing.moments, returns
-        usual = min(threads(), 4) if is_large(config, self.env.spaces) else 1
-        self._threads = config.backend.threads or usual
-        self.trainer = config.backend.build(Job(config, self.env, self._threads, initial))
-
-    def _resume(self, config: Config, folder: Path, fresh_episodes: bool) -> None:
-        saved = pickle.loads((folder / "core.pkl").read_bytes())
-        # Sums are split by thread, so another number of threads would round differently.
-        self._threads = config.backend.threads or saved["threads"]
-        self.trainer = config.backend.build(Job(config, self.env, self._threads))
-        is_exact = self.env.restore(saved["env"], fresh_episodes)
-        self.trainer.restore(folder, fresh_episodes=not is_exact)
-        set_random_state(saved["random"])
+        initial = policy.network if policy else None
+        return config.backend.build(Job(config, self.env, self._threads, initial))
 
     def save(self, folder: Path) -> None:
         saved = {"env": self.env.snapshot(), "random": random_state(), "threads": self._threads}
         (folder / TRAINER / "core.pkl").write_bytes(pickle.dumps(saved))
         self.trainer.save(folder / TRAINER)
-
-    def policy(self) -> Policy:
-        return self.trainer.policies()[GROUP]
 
     def close(self) -> None:
         try:

@@ -10,12 +10,12 @@ from pathlib import Path
 from statistics import fmean
 
 from orchestrator.config.schema import Config
-from orchestrator.config.stored import as_tree, as_yaml
+from orchestrator.config.stored import config_text
 from orchestrator.errors import RunError, UserError
 from orchestrator.evaluation import evaluate
 from orchestrator.policy.policy import Policy
-from orchestrator.policy.storage import save_policy
-from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.policy.storage import save_policies
+from orchestrator.runs.checkpoints import Checkpoint, Checkpoints
 from orchestrator.runs.folder import Run, Status
 from orchestrator.training.learner import Learner, random_state, set_random_state
 from orchestrator.training.recorder import Recorder
@@ -37,11 +37,10 @@ class Loop:
         self._cases = config.env.cases("validation", config.env.validation_cases)
         self._deadline = time.monotonic() + (config.train.time_limit or math.inf)
 
-    def run(self) -> Status:
+    def run(self, start: Checkpoint | None) -> Status:
         """Train to the end, going back to the last checkpoint after a crash if that is allowed."""
         crashed_at: list[int] = []
         while True:
-            start = self._checkpoints.to_resume()
             if start:
                 log.info("Going on from step %s.", f"{start.step:,}")
             self._recorder.start(start)
@@ -63,6 +62,7 @@ class Loop:
                         *(type(error).__name__, error),
                         *(len(crashed_at), self._config.train.max_failures),
                     )
+            start = self._checkpoints.to_resume()
 
     def _train(self, learner: Learner) -> Status:
         env, train = learner.env, self._config.train
@@ -98,35 +98,38 @@ class Loop:
         return "stopped" if self._stop_requested() else None
 
     def _checkpoint(self, learner: Learner, validate: bool) -> None:
-        policy, steps = self._check_weights(learner), learner.env.steps
-        facts = self._validate(policy) if validate else {}
+        policies, steps = self._check_weights(learner), learner.env.steps
+        facts = self._validate(policies) if validate else {}
         # Points go to the disk first: a resume would not come by this step again.
         self._recorder.validation(steps, facts)
 
         def fill(folder: Path) -> None:
-            (folder / "config.yaml").write_text(as_yaml(as_tree(self._config)), "utf-8")
-            save_policy(policy, folder)
+            (folder / "config.yaml").write_text(
+                config_text(self._config, self._run.folder), "utf-8"
+            )
+            save_policies(policies, folder)
             learner.save(folder)
 
         self._checkpoints.write(steps, fill, {"seconds": self._recorder.seconds, **facts})
         self._checkpoints.thin_out(self._config.train.keep_last)
         self._run.update(steps=steps, seconds=self._recorder.seconds, best=self._recorder.best)
 
-    def _validate(self, policy: Policy) -> dict[str, object]:
+    def _validate(self, policies: Mapping[str, Policy]) -> dict[str, object]:
         task, state = self._config.env, random_state()
-        sets = {name: evaluate(task, policy, c, name).means for name, c in self._cases.items()}
+        sets = {name: evaluate(task, policies, c, name).means for name, c in self._cases.items()}
         set_random_state(state)  # an env may draw from it, and training must not notice
+        mean = fmean(metrics[task.objective] for metrics in sets.values())
         return {
-            "score": fmean(metrics[task.objective] for metrics in sets.values()),
+            "score": -mean if task.minimize else mean,
             "return": fmean(metrics["return"] for metrics in sets.values()),
             "validation": sets,
         }
 
-    def _check_weights(self, learner: Learner) -> Policy:
-        policy = learner.policy()
-        if not policy.network.is_finite():
+    def _check_weights(self, learner: Learner) -> Mapping[str, Policy]:
+        policies = learner.trainer.policies()
+        if not all(policy.network.is_finite() for policy in policies.values()):
             raise _diverged("A weight of the network is NaN or infinite", learner.env.steps)
-        return policy
+        return policies
 
 
 def _check_losses(losses: Mapping[str, float], steps: int) -> None:

@@ -3,16 +3,23 @@
 import copy
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from orchestrator import plugins
+from orchestrator.agents import MultiAgentTask
 from orchestrator.algorithms import OffPolicy
-from orchestrator.backend import Backend, Spaces
+from orchestrator.backend import GROUP, Backend, Spaces
 from orchestrator.config.compose import component
 from orchestrator.config.schema import Config
 from orchestrator.config.typed import TARGET, locate
 from orchestrator.errors import UserError, require, unknown
+from orchestrator.task import Task
+
+if TYPE_CHECKING:
+    from orchestrator.envs.checker import Findings
 
 log = logging.getLogger(__name__)
 
@@ -33,18 +40,30 @@ def preflight(config: Config, output_dir: Path | None = None, is_local: bool = T
     if config.train.tensorboard:
         require("tensorboardX", "tensorboard", "train.tensorboard")
     plugins.manager().hook.orchestrator_check(config=config)
-    spaces = _try_env(config)
+    if isinstance(config.env, MultiAgentTask):
+        spaces = _try_groups(config, is_local)
+    elif config.groups:
+        raise UserError(
+            f"groups.{next(iter(config.groups))}: this env has one agent and no groups. Use the "
+            "algo.* and train.* keys."
+        )
+    else:
+        spaces = {GROUP: _try_env(config)}
+        _check_learner(config, spaces[GROUP], 1, is_local)
+    if output_dir and any(map(config.source_of, spaces)):
+        from orchestrator.training.warm_start import settle_sources
+
+        settle_sources(config, spaces, output_dir)
+
+
+def _check_learner(config: Config, spaces: Spaces, slots: int, is_local: bool) -> None:
     kind = type(spaces.action).__name__
     if kind not in config.backend.algorithms[config.algo.name]:
         raise _impossible(config, kind)
     _check_updates(config)
     if is_local:
-        _check_memory(config, spaces)
+        _check_memory(config, spaces, slots)
     config.backend.check(config if is_local else replace(config, device="auto"), spaces)
-    if config.train.init_from and output_dir:
-        from orchestrator.training.warm_start import settle_source
-
-        settle_source(config, spaces, output_dir)
 
 
 def _impossible(config: Config, kind: str | None) -> UserError:
@@ -68,13 +87,33 @@ def _impossible(config: Config, kind: str | None) -> UserError:
     )
 
 
-def _try_env(config: Config) -> Spaces:
-    from orchestrator.envs.checker import check_env
-    from orchestrator.envs.spaces import action_layout, backend_spaces, observation_layout
-    from orchestrator.evaluation import outcomes_of_rule
-    from orchestrator.policy.preprocessing import Moments, Preprocessing
+def _try_groups(config: Config, is_local: bool) -> dict[str, Spaces]:
+    from orchestrator.groups.settings import check_for_groups, group_spaces
+    from orchestrator.groups.stage import idle_actions
 
-    task = config.env
+    check_for_groups(config)
+    groups = _findings(config.env).groups
+    spaces = group_spaces(config, groups)
+    config.backend.check_groups(config, spaces)
+    for name, group in groups.items():
+        if not config.group(name).frozen:
+            _check_learner(config.for_group(name), spaces[name], group.slots, is_local)
+    _check_objective(config.env, lambda _: {k: idle_actions(x, 1) for k, x in groups.items()})
+    return spaces
+
+
+def _try_env(config: Config) -> Spaces:
+    from orchestrator.envs.spaces import action_layout, backend_spaces, training_preprocessing
+
+    findings = _findings(config.env)
+    _check_objective(config.env, lambda _: [findings.action_space.sample()])
+    preprocessing = training_preprocessing(config.env, findings.observation_space)
+    return backend_spaces(preprocessing, action_layout(findings.action_space))
+
+
+def _findings(task: Task) -> "Findings":
+    from orchestrator.envs.checker import check_env
+
     findings = check_env(task, steps=50, seconds=0.5)
     if findings.fatal:
         raise UserError(findings.fatal)
@@ -86,15 +125,17 @@ def _try_env(config: Config) -> Spaces:
     for key in set(task.log_info) - findings.info_keys:
         seen = ", ".join(sorted(findings.info_keys)) or "nothing"
         log.warning("env.log_info names '%s'; in its first steps the info had %s.", key, seen)
+    return findings
+
+
+def _check_objective(task: Task, rule: Callable[[Any], Any]) -> None:
+    from orchestrator.evaluation import outcomes_of_rule
+
     if task.objective not in ("return", type(task).objective):
-        actions, cases = findings.action_space, next(iter(task.cases("train", 1).values()))
-        (outcome,) = outcomes_of_rule(copy.copy(task), lambda _: [actions.sample()], cases)
+        cases = next(iter(task.cases("train", 1).values()))
+        (outcome,) = outcomes_of_rule(copy.copy(task), rule, cases)
         if task.objective not in outcome.metrics:
             raise unknown("env.objective", task.objective, outcome.metrics)
-    moments = Moments.empty(()) if task.wrappers.normalize_observation else None
-    layout = observation_layout(findings.observation_space)
-    preprocessing = Preprocessing(layout, task.wrappers.frame_stack, moments)
-    return backend_spaces(preprocessing, action_layout(findings.action_space))
 
 
 def _check_updates(config: Config) -> None:
@@ -110,16 +151,16 @@ def _check_updates(config: Config) -> None:
             )
 
 
-def _check_memory(config: Config, spaces: Spaces) -> None:
+def _check_memory(config: Config, spaces: Spaces, slots: int) -> None:
     import psutil
 
     algo = config.algo
-    observation_bytes = spaces.observation.low.nbytes
+    observation_bytes = spaces.observation.low.nbytes + 4 * spaces.state_size
     if isinstance(algo, OffPolicy):
         key, rows = f"algo.buffer_size={algo.buffer_size}", 2 * algo.buffer_size
     else:
         key = f"algo.rollout_steps={algo.rollout_steps} with env.num_envs={config.env.num_envs}"
-        rows = 2 * algo.rollout_steps * config.env.num_envs
+        rows = 2 * algo.rollout_steps * config.env.num_envs * slots
     needed, memory = rows * (observation_bytes + 16), psutil.virtual_memory().total
     if needed > memory:
         raise UserError(

@@ -19,7 +19,7 @@ def by_set(prefix: str, sets: Mapping[str, Mapping[str, float]]) -> dict[str, fl
 class Recorder:
     def __init__(self, run: Run, config: Config, progress: Progress) -> None:
         self._run, self._progress, self._journal = run, progress, Journal(run.folder)
-        self._board = None
+        self._sign, self._board = -1 if config.env.minimize else 1, None
         if config.train.tensorboard:
             from tensorboardX import SummaryWriter
 
@@ -75,7 +75,7 @@ class Recorder:
             }
             metrics |= {"best/score": best["score"], "best/step": best["step"]}
             self.log(steps, metrics | by_set("best", best["validation"]))
-            self._progress.validated(steps, facts["score"])
+            self._progress.validated(steps, self._sign * facts["score"])
         self._journal.sync()
 
     def close(self) -> None:

@@ -35,7 +35,7 @@ class CompareOptions(Options):
     sweep: str | None = None
     runs: str | None = None
     metric: str | None = None
-    better: Literal["higher", "lower"] = "higher"
+    better: Literal["higher", "lower"] | None = None
     set: str | None = None
     out: Path | None = None
 
@@ -54,7 +54,8 @@ def main(words: Sequence[str]) -> int:
         runs = _named(options.runs, runs, output_dir)
     if sweep:
         runs = children(sweep, runs)
-    comparison = compare(runs, Question(options.metric, options.set, options.better == "lower"))
+    lower = options.better == "lower" if options.better else None
+    comparison = compare(runs, Question(options.metric, options.set, lower))
     if not comparison.rankings:
         where = f"the sweep '{sweep.name}'" if sweep else output_dir
         fix = comparison.warnings or ["Train some, or set output_dir=FOLDER if they are elsewhere."]

@@ -9,6 +9,7 @@ cases=FILE       your own cases
 count=N          the first N cases of each set
 horizon=N        steps allowed in an episode
 out=FILE.csv     a row per case
+allow_code=true  let a run from elsewhere import the code that its config names
 simulator=NAME, env.KEY=, output_dir=DIR
 """
 
@@ -58,11 +59,11 @@ def main(words: Sequence[str]) -> int:
 
     from orchestrator.envs.fit import check_fit
     from orchestrator.evaluation import write_rows
-    from orchestrator.policy.storage import read_policy
+    from orchestrator.policy.storage import read_policies
     from orchestrator.scoring import keep, print_scores, score_set
 
-    policy, scores = read_policy(checkpoint.folder), {}
-    check_fit(policy, config.env)
+    policies, scores = read_policies(checkpoint.folder), {}
+    check_fit(policies, config.env)
     is_writable = os.access(run.folder, os.W_OK)
     # Scoring someone else's run does not copy it into this store.
     is_tracked = is_writable and run.tracking().get("store") == store_name()
@@ -73,7 +74,7 @@ def main(words: Sequence[str]) -> int:
     ):
         for name, cases in sets.items():
             label = _label(name, checkpoint.step, config.choices.get("simulator"), cases, overrides)
-            score = scores[name] = score_set(config, policy, name, cases, label)
+            score = scores[name] = score_set(config, policies, name, cases, label)
             if is_writable:
                 keep(config, score, run.folder)
                 metrics = {f"evaluate/{label}/{key}": x for key, x in score.policy.means.items()}

@@ -5,6 +5,7 @@ python -m orchestrator export run=latest out=policy.onnx
 run=RUN         latest (the default), a name, a folder or an MLflow id
 checkpoint=     best (the default), last or a step
 out=FILE.onnx   by default policy.onnx in the run's folder
+group=NAME      for a run with several groups of agents
 output_dir=DIR
 """
 
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.files import write_atomically
-from orchestrator.runs.folder import find
+from orchestrator.runs.folder import find, slug
 from orchestrator.runs.loading import load_policy
 from orchestrator.verbs.options import PolicyOptions, check_out, read_options
 
@@ -21,14 +22,15 @@ from orchestrator.verbs.options import PolicyOptions, check_out, read_options
 @dataclass
 class ExportOptions(PolicyOptions):
     out: Path | None = None
+    group: str | None = None
 
 
 def main(words: Sequence[str]) -> int:
     options, _ = read_options(ExportOptions, words)
     run = find(options.run, options.output_dir)
-    out = options.out or run.folder / "policy.onnx"
+    out = options.out or run.folder / f"{slug(options.group or 'policy')}.onnx"
     check_out(out, [".onnx"])
-    policy = load_policy(run.folder, options.checkpoint)
+    policy = load_policy(run.folder, options.checkpoint, group=options.group)
     from orchestrator.policy.export import as_onnx, verify
 
     model = as_onnx(policy)

@@ -24,7 +24,7 @@ class PolicyOptions(Options):
 
 
 def changes_env(key: str) -> bool:
-    return key == "simulator" or key.startswith(("env.", "simulator."))
+    return key in ("simulator", "allow_code") or key.startswith(("env.", "simulator."))
 
 
 def read_options(

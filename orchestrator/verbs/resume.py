@@ -47,7 +47,8 @@ def main(words: Sequence[str]) -> int:
                 f"{word}: a resumed run keeps its settings, but for train.*, device, "
                 f"backend.threads and backend.address. Start anew with train.init_from={run.name}"
             )
-    config, result = load_config(run, overrides), run.result()
+    # Consent would guard nothing here: the trainer's state is a pickle.
+    config, result = load_config(run, [*overrides, "allow_code=true"]), run.result()
     if result["status"] == "finished" and result["steps"] >= config.train.steps:
         if overrides and (result["test"] or not config.train.test):
             raise UserError(

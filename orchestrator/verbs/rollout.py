@@ -12,7 +12,7 @@ history=K              your function sees the last K observations
 max_steps=N            cut an episode after N steps
 seed=S                 episode i plays case S + i (0)
 split=, set=NAME       whose cases: train (the default), validation or test
-simulator=NAME, env.KEY=, output_dir=DIR
+simulator=NAME, env.KEY=, allow_code=true, output_dir=DIR
 """
 
 from collections.abc import Sequence
@@ -45,4 +45,4 @@ def main(words: Sequence[str]) -> int:
 
 
 def _shapes_a_trajectory(key: str) -> bool:
-    return key.partition(".")[0] in ("env", "simulator", "algo", "preset")
+    return key.partition(".")[0] in ("env", "simulator", "algo", "preset", "allow_code")

@@ -17,9 +17,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.agents import MultiAgentTask
 from orchestrator.config import compose
 from orchestrator.config.schema import Config
-from orchestrator.config.stored import as_tree, as_yaml, read_tree
+from orchestrator.config.stored import as_tree, as_yaml, read_config
 from orchestrator.errors import UserError, unknown
 from orchestrator.runs.folder import Run, check_name, taken
 from orchestrator.terminal import command
@@ -41,7 +42,7 @@ class TrainOptions(Options):
 def main(words: Sequence[str]) -> int:
     flags, words = _read_flags(words)
     options, overrides = read_options(TrainOptions, words, passes=lambda key: True)
-    stored = read_tree(options.config) if options.config else None
+    stored = read_config(options.config) if options.config else None
     if "--multirun" in flags and "--cfg" not in flags:
         from orchestrator.sweeps.sweep import start_sweep
 
@@ -60,9 +61,10 @@ def main(words: Sequence[str]) -> int:
             raise taken(folder)
     preflight(config, options.output_dir)
     check_store()
-    from orchestrator.training.experiment import create_run
+    from orchestrator.training.experiment import create_run, stored_config
 
-    return conduct_and_report(create_run(config, options.output_dir, options.name), config)
+    run = create_run(config, options.output_dir, options.name)
+    return conduct_and_report(run, stored_config(run))
 
 
 def _read_flags(words: Sequence[str]) -> tuple[set[str], list[str]]:
@@ -99,6 +101,7 @@ def conduct_and_report(run: Run, config: Config) -> int:
         print()
         print_scores(scores, config.env.objective)
     print("\nNext:")
-    for words in ("ui", f"evaluate run={run.name} out=cases.csv", f"export run={run.name}"):
+    export = f"export run={run.name}" + " group=NAME" * isinstance(config.env, MultiAgentTask)
+    for words in ("ui", f"evaluate run={run.name} out=cases.csv", export):
         print(f"  {command(words, run.output_dir)}")
     return 0

@@ -1,4 +1,4 @@
-"""CartPole, any Gymnasium id, and your own env class."""
+"""CartPole, any Gymnasium id, any PettingZoo parallel env, and your own env class."""
 
 from pathlib import Path
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from orchestrator import Task, UserError
 from orchestrator.config.typed import locate
 from orchestrator.errors import unknown
+from orchestrator_gym.makers import check_kwargs, takes
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -25,6 +25,10 @@ class GymTask(Task):
     def __post_init__(self) -> None:
         if not self.id:
             raise UserError("env=gym needs an id, as in env.id=Pendulum-v1 or my_module:MyEnv.")
+
+    def code_names(self) -> list[str]:
+        # Gymnasium's bridges to the old Gym import whatever their arguments name.
+        return [self.id] if ":" in self.id or self.id.startswith("GymV2") else []
 
     def make_env(self, copies: int) -> gym.Env[Any, Any]:
         import gymnasium as gym
@@ -61,14 +65,8 @@ class GymTask(Task):
     def _construct(self, maker: Any) -> gym.Env[Any, Any]:
         import gymnasium as gym
 
-        if not callable(maker):
-            raise UserError(f"env.id={self.id} is neither a class nor a function.")
-        parameters = inspect.signature(maker).parameters
-        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-        for key in self.kwargs:
-            if key not in parameters and not takes_any:
-                raise unknown("key", f"env.kwargs.{key}", (f"env.kwargs.{p}" for p in parameters))
-        rendering = self._render_mode() if "render_mode" in parameters or takes_any else {}
+        check_kwargs(self.id, maker, self.kwargs)
+        rendering = self._render_mode() if takes(maker, "render_mode") else {}
         env = maker(**rendering | self.kwargs)
         if not isinstance(env, gym.Env):
             raise UserError(

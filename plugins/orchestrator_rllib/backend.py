@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from orchestrator import Backend, Config, Job, Spaces, Trainer, UserError
+from orchestrator import Backend, Config, GroupJob, GroupTrainer, Job, Spaces, Trainer, UserError
 from orchestrator.algorithms import PPO, Count, Positive, Share
 from orchestrator.backend import ActionKind, choose_device
 from orchestrator.config.typed import build
 from orchestrator.errors import require
-from orchestrator_rllib.cluster import check_address
+from orchestrator_rllib.cluster import check_address, prepare
 
 
 # The settings of RLlib's config that its runners and learners read and no `algo.*` key sets.
@@ -111,9 +111,20 @@ class RLlib(Backend):
             choose_device(config, spaces, torch.cuda.is_available)
 
     def build(self, job: Job) -> Trainer:
-        from orchestrator_rllib.cluster import prepare
-
         prepare(self.address)
         from orchestrator_rllib.trainer import RLlibTrainer
 
         return RLlibTrainer(job, self.workers, self.address)
+
+    def check_groups(self, config: Config, spaces: Mapping[str, Spaces]) -> None:
+        if self.workers:
+            raise UserError(
+                f"backend.workers={self.workers}: scenes with groups of agents are played in one "
+                "process. Leave it out."
+            )
+
+    def build_group(self, job: GroupJob) -> GroupTrainer:
+        prepare(None)
+        from orchestrator_rllib.group import RLlibGroup
+
+        return RLlibGroup(job)

@@ -18,7 +18,7 @@ from pydantic import Field
 
 from orchestrator import UserError
 from orchestrator.errors import require
-from orchestrator.runs.folder import Run, phase
+from orchestrator.runs.folder import Run
 from orchestrator.sweeps.job import JobProcess, SweepJob
 from orchestrator.sweeps.processes import Processes, Running
 from orchestrator.tracking.location import configured_uri
@@ -73,7 +73,7 @@ class _Host:
             if self.is_stopping:
                 process.stop()
             time.sleep(0.2)
-        if run.folder.exists() and run.tracking().get("phase") != phase(run.result()):
+        if run.folder.exists() and not run.is_mirrored(run.result()):
             return (
                 f"{failure} MLflow may lack its end, so {socket.gethostname()} keeps {run.folder}"
             )

@@ -25,7 +25,7 @@ class PpoLearner(PPOTorchLearner):
         batch, inputs = self._last
         now = self.module[DEFAULT_MODULE_ID].action_dist_cls.from_logits(inputs)
         log_ratio = now.logp(batch[Columns.ACTIONS]) - batch[Columns.ACTION_LOGP]
-        estimate = (log_ratio.exp() - 1 - log_ratio)[batch[Columns.LOSS_MASK]].mean()
+        estimate = (log_ratio.exp() - 1 - log_ratio)[batch.get(Columns.LOSS_MASK, ...)].mean()
         self.metrics.log_value((DEFAULT_MODULE_ID, "approx_kl"), estimate, window=1)
 
 

@@ -24,6 +24,8 @@ from torch import Tensor, nn
 from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS, TorchBridge
 
 Batch = dict[str, Any]
+CRITIC_INPUTS = "critic_inputs"
+"""In a group's batch: the observation, and after it the state if the critic is centralized."""
 
 
 def _frozen_copy(network: nn.Module) -> nn.Module:
@@ -31,7 +33,7 @@ def _frozen_copy(network: nn.Module) -> nn.Module:
 
 
 class Module(TorchRLModule):
-    """`model_config` holds `hidden_sizes` and `activation`."""
+    """`model_config` holds the `algo.*` keys that shape a network, and `state_size`."""
 
     random_share = 0.0
     """How often an off-policy module explores with a uniformly random action."""
@@ -64,9 +66,9 @@ class Module(TorchRLModule):
             layers.extend([nn.Linear(before, after), activation()])
         return layers.append(nn.Linear(sizes[-1], outputs)) if outputs else layers
 
-    def _network(self, outputs: int | None) -> nn.Sequential:
+    def _network(self, outputs: int | None, more_inputs: int = 0) -> nn.Sequential:
         encoder, size = self._encoder()
-        return encoder + self._dense(size, outputs)
+        return encoder + self._dense(size + more_inputs, outputs)
 
 
 class ActorCritic(Module, ValueFunctionAPI):
@@ -75,14 +77,17 @@ class ActorCritic(Module, ValueFunctionAPI):
         self.log_std: nn.Parameter | None = None
         if isinstance(space, gym.spaces.Box):
             self._counts, self.action_dist_cls = [space.shape[0]], distributions.TorchDiagGaussian
-            self.log_std = nn.Parameter(torch.zeros(space.shape))
+            self.log_std = nn.Parameter(
+                torch.full(space.shape, math.log(self.model_config["initial_std"]))
+            )
         elif isinstance(space, gym.spaces.Discrete):
             self._counts, self.action_dist_cls = [int(space.n)], distributions.TorchCategorical
         else:
             self._counts = space.nvec.tolist()
             several = distributions.TorchMultiCategorical
             self.action_dist_cls = several.get_partial_dist_cls(input_lens=self._counts)
-        self.actor, self.critic = self._network(sum(self._counts)), self._network(1)
+        self.actor = self._network(sum(self._counts))
+        self.critic = self._network(1, self.model_config["state_size"])
         for network, last_gain in ((self.actor, 0.01), (self.critic, 1.0)):
             for layer in network:
                 if isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
@@ -101,7 +106,9 @@ class ActorCritic(Module, ValueFunctionAPI):
         return {Columns.ACTION_DIST_INPUTS: inputs}
 
     def compute_values(self, batch: Batch, embeddings: Any = None) -> Tensor:
-        values: Tensor = self.critic(self._inputs(batch[Columns.OBS]))
+        values: Tensor = self.critic(
+            self._inputs(batch[CRITIC_INPUTS if CRITIC_INPUTS in batch else Columns.OBS])
+        )
         return values.squeeze(-1)
 
     def best_actions(self, batch: Batch) -> Tensor:

@@ -12,7 +12,6 @@ from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from orchestrator import Config, UserError
-from orchestrator.algorithms import ContinuousControl
 from orchestrator.envs.training import Statistics, TrainingEnv
 from orchestrator.errors import RunError
 from orchestrator.noise import ActionNoise
@@ -44,10 +43,8 @@ class Runner(SingleAgentEnvRunner):
             env = TrainingEnv(self._ours, copies, stream=index)
         self._training_env = env
         super().__init__(config=config, **kwargs)
-        algo, self._noise = self._ours.algo, None
-        if isinstance(algo, ContinuousControl) and algo.action_noise != "none":
-            (size,) = env.single_action_space.shape or ()
-            self._noise = ActionNoise(algo, env.num_envs, size, self._ours.seed + index)
+        self._noise = ActionNoise.of(self._ours.algo, env, self._ours.seed + index)
+        if self._noise:
             self.module.noise = lambda: self._noise and self._noise.draw(env.episode_starts)
 
     def make_env(self) -> None:

@@ -100,5 +100,6 @@ def algorithm_config(config: Config, spaces: Spaces, workers: int) -> Any:
         getattr(built, key)  # a setting that RLlib has renamed must not pass unseen
         setattr(built, key, value)
     layers: dict[str, Any] = {"hidden_sizes": algo.hidden_sizes, "activation": algo.activation}
+    layers |= {"initial_std": getattr(algo, "initial_std", 1.0), "state_size": spaces.state_size}
     layers["double_q"] = getattr(built, "double_q", False)
     return built.rl_module(rl_module_spec=RLModuleSpec(module_class, model_config=layers))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from orchestrator import Backend, Config, Job, Spaces, Trainer, UserError
+from orchestrator import Backend, Config, GroupJob, GroupTrainer, Job, Spaces, Trainer, UserError
 from orchestrator.algorithms import PPO
 from orchestrator.backend import ActionKind
 
@@ -45,3 +45,21 @@ class StableBaselines3(Backend):
         from orchestrator_sb3.trainer import Sb3Trainer
 
         return Sb3Trainer(job)
+
+    def check_groups(self, config: Config, spaces: Mapping[str, Spaces]) -> None:
+        if len(spaces) > 1:
+            raise UserError(
+                f"This env has the groups {', '.join(spaces)}, and backend=sb3 trains one group of "
+                "like agents. Use backend=rllib."
+            )
+        for name, own in spaces.items():
+            if own.state_size:
+                raise UserError(
+                    f"groups.{name}.centralized_critic=true: backend=sb3 has no centralized "
+                    "critic. Use backend=rllib."
+                )
+
+    def build_group(self, job: GroupJob) -> GroupTrainer:
+        from orchestrator_sb3.group import Sb3Group
+
+        return Sb3Group(job)

@@ -1,6 +1,7 @@
 """Each `algo.*` key as an argument of Stable-Baselines3. Schedules are set by the trainer."""
 
 import inspect
+import math
 import warnings
 from types import SimpleNamespace
 from typing import Any
@@ -51,6 +52,7 @@ def arguments(config: Config, spaces: Spaces) -> dict[str, Any]:
     }
     if isinstance(algo, ActorCritic):
         network["share_features_extractor"] = not is_image
+        network["log_std_init"] = math.log(algo.initial_std)
         settings |= {
             "n_steps": algo.rollout_steps,
             "ent_coef": value_at(algo.entropy_coefficient, 0),

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from harness import WALK
 
+from orchestrator.backend import GROUP
 from orchestrator.config.compose import load
 from orchestrator.errors import UserError
 from orchestrator.testing import subjects
@@ -67,7 +68,7 @@ def weights(words):
     with closing(Learner(config, None, fresh_episodes=False)) as learner:
         while learner.env.steps < config.train.steps:
             learner.trainer.step()
-        layers = learner.policy().network.named_layers()
+        layers = learner.trainer.policies()[GROUP].network.named_layers()
         return np.concatenate([layer.weight.ravel() for _, layer in layers])
 
 

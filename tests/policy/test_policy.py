@@ -6,6 +6,7 @@ import torch
 from harness import WALK
 
 from orchestrator import Layer, Network, Policy
+from orchestrator.backend import GROUP
 from orchestrator.config.compose import load
 from orchestrator.envs.batch import make_batch
 from orchestrator.errors import RunError
@@ -14,7 +15,7 @@ from orchestrator.policy.export import as_onnx, verify
 from orchestrator.policy.layout import ActionDecoder
 from orchestrator.policy.network import runner
 from orchestrator.policy.preprocessing import Preprocessing
-from orchestrator.policy.storage import read_policy, save_policy
+from orchestrator.policy.storage import read_policy, save_policies
 from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS, TorchBridge
 from orchestrator.training.learner import Learner
 
@@ -31,8 +32,8 @@ def trained(words, steps, folder):
     with closing(Learner(config, None, fresh_episodes=False)) as learner:
         while learner.env.steps < steps:
             learner.trainer.step()
-        live = learner.policy()
-        save_policy(live, folder)
+        live = learner.trainer.policies()[GROUP]
+        save_policies({GROUP: live}, folder)
         policy = read_policy(folder)
         with closing(make_batch(config.env, 16)) as env:
             observations, _ = env.reset(seed=1)

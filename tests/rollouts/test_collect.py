@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator import Decision, UserError, load_policy, rollout
 from orchestrator.evaluation import evaluate
-from orchestrator.rollouts.trajectory import each_array, take
+from orchestrator.nests import each_array, take
 from orchestrator.runs.folder import find
 from orchestrator.runs.loading import load_config
 

@@ -1,0 +1,1 @@
+"""Training and scoring for a `MultiAgentTask`. The core plays the scenes; a backend learns."""

@@ -1,0 +1,28 @@
+"""What torch backends do alike. Each passes its `torch`, which the core does not import."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+
+def prepare(torch: Any, threads: int) -> None:
+    torch.set_num_threads(threads)
+    # A third of PPO's time on small networks. The core checks losses and weights for NaN.
+    torch.distributions.Distribution.set_default_validate_args(False)
+
+
+def write_state(torch: Any, path: Path, state: dict[str, Any], device: Any) -> None:
+    """The state, with torch's random generators."""
+    cuda = torch.cuda.get_rng_state() if device.type == "cuda" else None
+    # Written by torch itself, a full disk would be an error that does not say so.
+    torch.save({**state, "torch": torch.get_rng_state(), "cuda": cuda}, content := io.BytesIO())
+    path.write_bytes(content.getbuffer())
+
+
+def read_state(torch: Any, path: Path, device: Any) -> dict[str, Any]:
+    """Undo `write_state`. The random generators are set here."""
+    state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=False)
+    torch.set_rng_state(state["torch"])
+    if state["cuda"] is not None and device.type == "cuda":
+        torch.cuda.set_rng_state(state["cuda"])
+    return state

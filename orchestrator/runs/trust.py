@@ -1,0 +1,103 @@
+"""A config can name any code. One that someone else wrote may only name installed plugins'."""
+
+import contextlib
+import dataclasses
+import hmac
+import secrets
+from collections.abc import Iterable, Iterator
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from orchestrator.config.references import variables
+from orchestrator.config.stored import COMPONENTS
+from orchestrator.config.typed import TARGET, Tree, locate
+from orchestrator.errors import UserError
+from orchestrator.runs.folder import Run
+
+ALLOW = "allow_code"
+
+
+def seal(config_text: bytes) -> str | None:
+    """A mark on a config that only this user can make. None if there is nowhere to keep a key."""
+    path = platformdirs.user_state_path("orchestrator") / "key"
+    if not path.exists():
+        with contextlib.suppress(OSError):
+            _make_key(path)
+    try:
+        return hmac.new(path.read_bytes(), config_text, "sha256").hexdigest()
+    except OSError:
+        return None
+
+
+def _make_key(path: Path) -> None:
+    """Of several jobs that start at once, the first one's stays."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".key-{secrets.token_hex(8)}")
+    try:
+        draft.touch(0o600)
+        draft.write_bytes(secrets.token_bytes(32))
+        path.hardlink_to(draft)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def is_own(run: Run) -> bool:
+    """Whether this user's own command wrote the run's config, as it now is."""
+    with contextlib.suppress(OSError):
+        ours = seal((run.folder / "config.yaml").read_bytes())
+        return ours is not None and run.result().get("seal") == ours
+    return False
+
+
+def check_tree(run: Run, tree: Tree) -> None:
+    """What building this config would import or read."""
+    for name in sorted(variables(tree)):
+        raise _refusal(run, f"reads the environment variable {name}")
+    for key, value in tree.items():
+        is_component = key in COMPONENTS and isinstance(value, dict)
+        if is_component and TARGET in value:
+            target = str(value[TARGET])
+            if not dataclasses.is_dataclass(_class_in_a_plugin(target)):
+                raise _refusal(run, f"names the code {target}")
+        check_names(run, _targets(list(value.values()) if is_component else value))
+
+
+def check_names(run: Run, names: Iterable[str]) -> None:
+    """Each is called with the config's arguments, so even in a plugin not all code will do."""
+    for name in names:
+        found = _class_in_a_plugin(name)
+        bases = {base.__name__ for base in found.__mro__} if found else set()
+        if not (bases & {"Env", "ParallelEnv"} or dataclasses.is_dataclass(found)):
+            raise _refusal(run, f"names the code {name}")
+
+
+def _targets(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        if TARGET in value:
+            yield str(value[TARGET])
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _targets(item)
+
+
+def _class_in_a_plugin(name: str) -> type | None:
+    packages = [entry.module.partition(".")[0] for entry in entry_points(group="orchestrator")]
+    homes = tuple(f"{home}." for home in (*packages, "orchestrator.algorithms"))
+    if not name.replace(":", ".").startswith(homes) or "__main__" in name:
+        return None
+    with contextlib.suppress(UserError):
+        found = locate(name)
+        if isinstance(found, type) and f"{found.__module__}.".startswith(homes):
+            return found
+    return None
+
+
+def _refusal(run: Run, what: str) -> UserError:
+    return UserError(
+        f"'{run.name}' was made elsewhere or edited, and its config {what}, which is not part of "
+        f"an installed plugin. Install the plugin, or if you trust the run, add {ALLOW}=true."
+    )

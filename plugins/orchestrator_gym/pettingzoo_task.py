@@ -1,0 +1,59 @@
+"""`env=pettingzoo`: any PettingZoo parallel env."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator import MultiAgentTask, Scenes, UserError
+from orchestrator.config.typed import locate
+from orchestrator.errors import unknown
+from orchestrator_gym.makers import check_kwargs
+
+
+@dataclass
+class PettingZooTask(MultiAgentTask):
+    """Observations, actions, rewards and ends are the env's own. A case is a seed."""
+
+    id: str = ""
+    """A registered id, a module with a function `parallel_env`, or a class as `module:Name`."""
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    members: dict[str, list[str]] = field(default_factory=dict)
+    """Patterns of agents' names by group. Other agents are grouped by their names' stems."""
+
+    def __post_init__(self) -> None:
+        if not self.id:
+            raise UserError(
+                "env=pettingzoo needs an id, as in env.id=sisl/pursuit-v6 or my_module:MyEnv."
+            )
+
+    def code_names(self) -> list[str]:
+        return [self.id] if self._is_code() else []
+
+    def make_scenes(self, copies: int) -> Scenes:
+        from pettingzoo import ParallelEnv
+
+        from orchestrator_gym.pettingzoo_scenes import ParallelScenes
+
+        if self.simulator is not None:
+            raise UserError(f"{self.id} runs by itself and takes no simulator. Leave that out.")
+        maker = self._maker()
+        check_kwargs(self.id, maker, self.kwargs)
+        envs = [maker(**self.kwargs) for _ in range(copies)]
+        if not isinstance(envs[0], ParallelEnv):
+            raise UserError(
+                f"env.id={self.id} gave a {type(envs[0]).__name__}, which must be a "
+                "pettingzoo.ParallelEnv. Envs in which agents take turns are not supported."
+            )
+        return ParallelScenes(envs, self.members, self.needs_state)
+
+    def _is_code(self) -> bool:
+        return "/" not in self.id or ":" in self.id
+
+    def _maker(self) -> Any:
+        import pettingzoo
+
+        if self._is_code():
+            return locate(self.id if ":" in self.id else f"{self.id}:parallel_env")
+        if self.id not in pettingzoo.parallel_registry:
+            raise unknown("env.id", self.id, pettingzoo.parallel_registry)
+        return functools.partial(pettingzoo.make, "parallel", self.id)

@@ -1,0 +1,107 @@
+"""What both trainers do with RLlib's learner and its module."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner.torch import torch_learner
+from ray.rllib.utils.schedules.scheduler import Scheduler
+
+from orchestrator import Config, Network, Spaces, value_at
+from orchestrator.algorithms import APPO, PPO, ActorCritic
+from orchestrator.backend import choose_device
+from orchestrator.policy.torch_state import prepare, read_state, write_state
+from orchestrator_rllib.modules import Module
+from orchestrator_rllib.settings import algorithm_config
+
+_LOSSES = {
+    "policy_loss": "policy",
+    "mean_pi_loss": "policy",
+    "vf_loss": "value",
+    "mean_vf_loss": "value",  # IMPALA's `vf_loss` is a sum
+    "qf_loss": "value",
+    "entropy": "entropy",
+    "approx_kl": "kl",
+    "alpha_value": "temperature",
+}
+# What RLlib's own checkpoints lose.
+_VARIABLES = ("curr_kl_coeffs_per_module", "curr_log_alpha")
+_CLOCKS = ("last_update_ts_by_mid", "_last_update_ts_by_mid")
+
+
+def losses(results: Any) -> Mapping[str, float]:
+    """From what a learner's `update` returns."""
+    own = results.get(DEFAULT_MODULE_ID, {})
+    return {ours: float(own[key].peek()) for key, ours in _LOSSES.items() if key in own}
+
+
+class Model:
+    def __init__(
+        self, config: Config, spaces: Spaces, threads: int, initial: Network | None, workers: int
+    ) -> None:
+        prepare(torch, threads)
+        self._algo, self.settings = config.algo, algorithm_config(config, spaces, workers)
+        self.device = torch.device(choose_device(config, spaces, torch.cuda.is_available))
+        # It would ask a running Ray which device is its own.
+        with mock.patch.object(torch_learner, "get_device", lambda *_: self.device):
+            self.learner = self.settings.build_learner(
+                spaces={DEFAULT_MODULE_ID: (spaces.observation, spaces.action)}
+            )
+        self.learner._optimizer_lr_schedules.clear()
+        # Adam as the SB3 backend has it.
+        self._set_optimizers(eps=1e-5 if isinstance(self._algo, PPO) else 1e-8, fused=True)
+        self.module: Module = self.learner.module[DEFAULT_MODULE_ID]
+        if initial:
+            self.module.bridge().write(initial)
+            for network, target in getattr(self.module, "get_target_network_pairs", list)():
+                target.load_state_dict(network.state_dict())
+
+    def _set_optimizers(self, **settings: Any) -> None:
+        for optimizer in self.learner._named_optimizers.values():
+            for group in optimizer.param_groups:
+                group.update(settings)
+
+    def follow_schedules(self, progress: float) -> None:
+        learner, algo = self.learner, self._algo
+        self._set_optimizers(lr=value_at(algo.learning_rate, progress))
+        if isinstance(algo, ActorCritic):
+            entropy = Scheduler(value_at(algo.entropy_coefficient, progress), device=self.device)
+            learner.entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID] = entropy
+        if isinstance(algo, PPO | APPO):
+            learner.config.clip_param = value_at(algo.clip_range, progress)
+
+    def network(self) -> Network:
+        @torch.no_grad()
+        def live(observations: Any) -> Any:
+            batch = {Columns.OBS: torch.from_numpy(observations).to(self.device)}
+            return self.module.best_actions(batch).cpu().numpy()
+
+        return self.module.bridge().read(live)
+
+    def save(self, folder: Path, **extra: Any) -> None:
+        learner = self.learner
+        saved = {
+            "module": self.module.state_dict(),
+            "optimizers": {k: x.state_dict() for k, x in learner._named_optimizers.items()},
+            "variables": {
+                k: getattr(learner, k)[DEFAULT_MODULE_ID] for k in _VARIABLES if hasattr(learner, k)
+            },
+            "clocks": {k: dict(getattr(learner, k)) for k in _CLOCKS if hasattr(learner, k)},
+        }
+        write_state(torch, folder / "rllib.pt", saved | extra, self.device)
+
+    def restore(self, folder: Path) -> dict[str, Any]:
+        """Returns what was saved, for the extras among it."""
+        learner, saved = self.learner, read_state(torch, folder / "rllib.pt", self.device)
+        self.module.load_state_dict(saved["module"])
+        for name, state in saved["optimizers"].items():
+            learner._named_optimizers[name].load_state_dict(state)
+        for name, variable in saved["variables"].items():
+            getattr(learner, name)[DEFAULT_MODULE_ID].data.copy_(variable.data)
+        for name, clock in saved["clocks"].items():
+            getattr(learner, name).update(clock)
+        return saved

@@ -1,0 +1,51 @@
+"""Stable-Baselines3's PPO for one group of agents that share a policy."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from stable_baselines3.common.buffers import RolloutBuffer
+
+from orchestrator import Experience, GroupJob, Network
+from orchestrator.policy.layout import Array
+from orchestrator.policy.torch_state import read_state, write_state
+from orchestrator_sb3.model import Model
+
+
+class Sb3Group:
+    def __init__(self, job: GroupJob) -> None:
+        self._model = Model(job.config, job.spaces, job.threads, job.initial)
+        self._minibatch_size: int = vars(job.config.algo)["minibatch_size"]
+
+    @torch.no_grad()
+    def act(self, observations: Array, critic_inputs: Array) -> tuple[Array, Array, Array]:
+        model = self._model.sb3
+        outputs = model.policy(torch.as_tensor(observations, device=model.device))
+        actions, values, log_probabilities = (output.cpu().numpy() for output in outputs)
+        return actions, log_probabilities, values[:, 0]
+
+    def learn(self, experience: Experience, progress: float) -> Mapping[str, float]:
+        model, rows = self._model.sb3, len(experience.values)
+        buffer = RolloutBuffer(rows, model.observation_space, model.action_space, model.device)
+        buffer.observations[:, 0] = experience.observations
+        buffer.actions[:, 0] = experience.actions.reshape(rows, -1)
+        buffer.log_probs[:, 0] = experience.log_probabilities
+        buffer.values[:, 0], buffer.advantages[:, 0] = experience.values, experience.advantages
+        buffer.returns, buffer.full = buffer.values + buffer.advantages, True
+        model.rollout_buffer = buffer
+        model.batch_size = experience.minibatch_size(self._minibatch_size)
+        self._model.follow_schedules(progress)
+        model.train()
+        return self._model.losses()
+
+    def network(self) -> Network:
+        return self._model.network()
+
+    def save(self, folder: Path) -> None:
+        model = self._model.sb3
+        write_state(torch, folder / "sb3.pt", {"parameters": model.get_parameters()}, model.device)
+
+    def restore(self, folder: Path) -> None:
+        model = self._model.sb3
+        saved = read_state(torch, folder / "sb3.pt", model.device)
+        model.set_parameters(saved["parameters"], device=model.device)
