@@ -1,8 +1,10 @@
-"""Every benchmark, one after the other: python -m benchmarks [--ptm PATH]"""
+"""Every benchmark, one after the other: python -m benchmarks [--quick] [--ptm PATH]"""
 
 import subprocess
 import sys
 
-for name in ("opamp", "simulator", "learning", "speed", "robustness", "scale"):
-    options = sys.argv[1:] if name in ("opamp", "simulator") else []
-    subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *options], check=True)
+from benchmarks.page import MODULES
+
+command = [sys.executable, "-m"]
+failed = [m for m in MODULES if subprocess.call([*command, f"benchmarks.{m}", *sys.argv[1:]])]
+sys.exit(f"These failed: {', '.join(failed)}." if failed else 0)

@@ -7,9 +7,20 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
-from scipy import stats
 
-from benchmarks.measure import listed, orchestrator, results, run_parts, scratch, table
+from benchmarks.measure import (
+    QUICK,
+    ends,
+    interval,
+    listed,
+    orchestrator,
+    results,
+    run_parts,
+    scratch,
+    sized,
+    table,
+    verdict,
+)
 from orchestrator.runs.journal import read_points, series
 
 BACKENDS = ("sb3", "rllib")
@@ -19,23 +30,23 @@ OPAMP = ("env=opamp", "train.steps=614400", "train.checkpoint_every=61440")
 CARTPOLE = ("env=gym", "env.id=CartPole-v1")
 PENDULUM = ("env=gym", "env.id=Pendulum-v1", "train.steps=15000")
 OFF_POLICY = (
-    ("sac", PENDULUM, BACKENDS, "0,1,2"),
-    ("dqn", CARTPOLE, BACKENDS, "0,1,2"),
-    ("td3", PENDULUM, ("sb3",), "0,1"),
+    ("sac", PENDULUM, BACKENDS, 3),
+    ("dqn", CARTPOLE, BACKENDS, 3),
+    ("td3", PENDULUM, ("sb3",), 2),
 )
 ON_POLICY = (
-    ("ppo", CARTPOLE, BACKENDS, "0"),
-    ("a2c", CARTPOLE, ("sb3",), "0,1"),
-    ("impala", CARTPOLE, ("rllib",), "0,1"),
-    ("appo", CARTPOLE, ("rllib",), "0,1"),
+    ("ppo", CARTPOLE, BACKENDS, 2),
+    ("a2c", CARTPOLE, ("sb3",), 2),
+    ("impala", CARTPOLE, ("rllib",), 2),
+    ("appo", CARTPOLE, ("rllib",), 2),
 )
+TINY = ("train.steps=1100", "env.test_cases=4", "env.validation_cases=2")
 
 
-def sweep(folder: Path, backends: tuple[str, ...], seeds: str, *words: str) -> dict[str, Any]:
+def sweep(folder: Path, backends: tuple[str, ...], seeds: int, *words: str) -> dict[str, Any]:
     """Each backend's results, two jobs at a time."""
-    orchestrator(
-        "-m", *words, f"backend={','.join(backends)}", f"seed={seeds}", f"output_dir={folder}"
-    )
+    words += sized((f"seed=range(0,{seeds})",), TINY)
+    orchestrator("-m", *words, f"backend={','.join(backends)}", f"output_dir={folder}")
     return {
         name: results(folder, f"*backend-{name}*" if len(backends) > 1 else "*")
         for name in backends
@@ -43,35 +54,38 @@ def sweep(folder: Path, backends: tuple[str, ...], seeds: str, *words: str) -> d
 
 
 def parity() -> None:
+    """PPO on both backends
+
+    One config and five seeds on each. `opamp` has a quarter of its preset's steps. The target is
+    intervals that overlap.
+    """
     figure = Figure(figsize=(10, 3.6), layout="constrained")
 
     def rows() -> Iterator[list[str]]:
         tasks = (("CartPole", ("env=cartpole",), "return"), ("opamp", OPAMP, "success"))
-        for axes, (title, words, metric) in zip(figure.subplots(1, 2), tasks, strict=True):
+        for axes, (title, words, metric) in zip(
+            figure.subplots(1, 2), tasks[: sized(2, 1)], strict=False
+        ):
             with scratch() as folder:
-                for name, runs in sweep(folder, BACKENDS, "0,1,2,3,4", *words).items():
+                runs = sweep(folder, BACKENDS, 5, *words)
+                for name in BACKENDS:
                     _draw(axes, folder, name)
-                    for cases in runs[0]["test"]:
-                        scores = np.array([run["test"][cases][metric] for run in runs])
-                        half = stats.t.ppf(0.975, 4) * stats.sem(scores)
-                        interval = f"{scores.mean() - half:.4g} to {scores.mean() + half:.4g}"
-                        seconds = f"{np.median([run['seconds'] for run in runs]):.0f}"
-                        yield [
-                            f"{title} {cases} {metric}",
-                            name,
-                            listed(scores, ".4g"),
-                            interval,
-                            seconds,
-                        ]
+            scale = 100 if metric == "success" else 1
+            for cases in runs["sb3"][0]["test"]:
+                scores = [[scale * x["test"][cases][metric] for x in runs[b]] for b in BACKENDS]
+                lows, highs = zip(*map(ends, scores), strict=True)
+                label = f"{title}, return" if scale == 1 else f"`{cases}`, success, %"
+                yield [label, *map(interval, scores), verdict("overlap", max(lows) <= min(highs))]
             axes.set(
                 title=f"PPO on {title}", xlabel="environment steps", ylabel=f"validation {metric}"
             )
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             axes.legend(loc="lower right")
 
-    table(["test score", "backend", "seeds 0 to 4", "95 % interval of the mean", "s a run"], rows())
-    PICTURE.parent.mkdir(exist_ok=True)
-    figure.savefig(PICTURE, dpi=100)
+    table(["test score", "SB3", "RLlib", "target"], rows())
+    if not QUICK:
+        figure.savefig(PICTURE, dpi=100)
+        print("\n![Validation curves of PPO on both backends](images/backends.png)")
 
 
 def _draw(axes: Any, folder: Path, backend: str) -> None:
@@ -83,38 +97,53 @@ def _draw(axes: Any, folder: Path, backend: str) -> None:
 
 
 def off_policy() -> None:
+    """SAC, DQN and TD3 with their defaults
+
+    The targets are -200 on Pendulum and 475 on CartPole. DQN's greedy policy comes and goes between
+    the ten validations of a default run, so it misses on some seeds; see its preset below.
+    """
     _returns(OFF_POLICY)
 
 
+def dqn_preset() -> None:
+    """DQN with its preset
+
+    `env=cartpole algo=dqn` validates every 1,024 steps and stops at a perfect score. The target is a
+    test return of 475.
+    """
+    _returns([("dqn", ("env=cartpole", "env.id=CartPole-v1"), BACKENDS, 5)])
+
+
 def on_policy() -> None:
+    """PPO, A2C, IMPALA and APPO with their defaults
+
+    A random policy earns about 22 on CartPole, and the most is 500.
+    """
     _returns(ON_POLICY)
 
 
-def dqn_preset() -> None:
-    _returns([("dqn", ("env=cartpole", "env.id=CartPole-v1"), BACKENDS, "0,1,2,3,4")])
-
-
-def _returns(plans: Sequence[tuple[str, tuple[str, ...], tuple[str, ...], str]]) -> None:
+def _returns(plans: Sequence[tuple[str, tuple[str, ...], tuple[str, ...], int]]) -> None:
     def rows() -> Iterator[list[str]]:
-        for algo, words, backends, seeds in plans:
+        for algo, words, backends, seeds in plans[: sized(None, 1)]:
             with scratch() as folder:
                 for name, runs in sweep(folder, backends, seeds, f"algo={algo}", *words).items():
                     returns = listed((run["test"]["default"]["return"] for run in runs), ".0f")
-                    cost = (
-                        f"{np.median([run['steps'] for run in runs]):,.0f}",
-                        f"{np.median([r['seconds'] for r in runs]):.0f}",
-                    )
-                    yield [algo, words[1].removeprefix("env.id="), name, returns, *cost]
+                    steps = f"{np.median([run['steps'] for run in runs]):,.0f}"
+                    yield [algo, words[1].removeprefix("env.id="), name, returns, steps]
 
-    table(["algo", "env", "backend", "test return by seed", "steps", "s a run"], rows())
+    table(["algo", "env", "backend", "test return by seed", "median steps"], rows())
 
 
 def charging() -> None:
+    """EV charging
+
+    The example's SAC preset on 500 test days, as a share of charge-on-arrival. The target is a lower
+    cost with 98 % of the energy.
+    """
+
     def rows() -> Iterator[list[str]]:
         with scratch() as folder:
-            for name, runs in sweep(
-                folder, BACKENDS, "0,1,2", "env=ev_charging", "algo=sac"
-            ).items():
+            for name, runs in sweep(folder, BACKENDS, 3, "env=ev_charging", "algo=sac").items():
                 shares = [
                     listed(
                         100
@@ -135,4 +164,4 @@ def charging() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(parity, off_policy, on_policy, dqn_preset, charging)
+    run_parts(parity, off_policy, dqn_preset, on_policy, charging)

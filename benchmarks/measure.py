@@ -1,6 +1,8 @@
 """Runs commands and prints what they cost."""
 
+import argparse
 import contextlib
+import io
 import json
 import os
 import subprocess
@@ -10,12 +12,25 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from statistics import fmean, stdev
+from typing import Any, TypeVar
 
 import psutil
+from scipy.special import stdtrit
+
+from benchmarks import page
 
 COMMAND = [sys.executable, "-m", "orchestrator"]
-SEEDS = (0, 1, 2)
+T = TypeVar("T")
+_PARSER = argparse.ArgumentParser()
+_PARSER.add_argument("parts", nargs="*", help="by default all")
+_PARSER.add_argument("--quick", action="store_true", help="small sizes; the page is left as it is")
+_PARSER.add_argument("--text", action="store_true", help="rewrite the methods, and measure nothing")
+_PARSER.add_argument("--ptm", type=lambda path: Path(path).resolve(), help="the 45 nm PTM card")
+_ARGUMENTS, _ = _PARSER.parse_known_args()
+QUICK: bool = _ARGUMENTS.quick
+PTM: Path | None = _ARGUMENTS.ptm
+SEEDS = (0,) if QUICK else (0, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -68,10 +83,45 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
+def interval(values: Iterable[float], form: str = ".1f") -> str:
+    """The mean, with Student's 95 % interval where there are several values."""
+    numbers = list(values)
+    mean, (low, high) = format(fmean(numbers), form), ends(numbers)
+    return f"{mean} ({low:{form}} to {high:{form}})" if len(numbers) > 1 else mean
+
+
+def ends(values: Sequence[float]) -> tuple[float, float]:
+    count = len(values)
+    half = stdtrit(count - 1, 0.975) * stdev(values) / count**0.5 if count > 1 else 0
+    return fmean(values) - half, fmean(values) + half
+
+
+def verdict(target: str, is_met: bool) -> str:
+    return f"{target}: {'met' if is_met else '**missed**'}"
+
+
+def sized(full: T, quick: T) -> T:
+    return quick if QUICK else full
+
+
 def run_parts(*parts: Callable[[], None]) -> None:
-    """Those that the command line names, or all."""
+    """Run those that the command line names, or all, and put what they print in the page."""
     known = {part.__name__: part for part in parts}
-    for name in sys.argv[1:] or known:
+    for name in _ARGUMENTS.parts:
         if name not in known:
             sys.exit(f"There is no part '{name}'. Choose from: {', '.join(known)}.")
-        known[name]()
+    for name in _ARGUMENTS.parts or known:
+        figures = None
+        if not _ARGUMENTS.text:
+            print(f"\n{Path(sys.argv[0]).stem} {name}", flush=True)
+            with contextlib.redirect_stdout(_Tee()) as printed:
+                known[name]()
+            figures = printed.getvalue()
+        if not QUICK:
+            page.rewrite(Path(sys.argv[0]).stem, known[name], figures)
+
+
+class _Tee(io.StringIO):
+    def write(self, text: str) -> int:
+        print(text, end="", file=sys.__stdout__, flush=True)
+        return super().write(text)

@@ -11,7 +11,16 @@ from typing import Any
 
 import psutil
 
-from benchmarks.measure import COMMAND, orchestrator, results, run_parts, scratch, table
+from benchmarks.measure import (
+    COMMAND,
+    QUICK,
+    orchestrator,
+    results,
+    run_parts,
+    scratch,
+    sized,
+    table,
+)
 from orchestrator.runs.journal import read_points, series
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
@@ -22,7 +31,13 @@ PENDULUM = ["env=gym", "env.id=Pendulum-v1", "algo=sac", "algo.action_noise=ou"]
 PENDULUM += ["algo.learning_starts=200", "algo.updates_per_step=0.25", "train.checkpoint_every=200"]
 VICTIMS = {
     "sb3-ppo": ["env=cartpole", "train.steps=60000", "train.checkpoint_every=2048"],
-    "sb3-dqn": ["env=cartpole", "algo=dqn", "train.steps=14000", "train.checkpoint_every=512"],
+    "sb3-dqn": [
+        "env=cartpole",
+        "algo=dqn",
+        "preset=none",
+        "train.steps=14000",
+        "train.checkpoint_every=512",
+    ],
     "sb3-sac": [*PENDULUM, "train.steps=7000"],
     "rllib-ppo": [
         "env=cartpole",
@@ -32,7 +47,10 @@ VICTIMS = {
     ],
     "rllib-sac": [*PENDULUM, "backend=rllib", "train.steps=5000"],
 }
-KILLS_EACH = 10
+if QUICK:
+    VICTIMS = {"sb3-ppo": [*VICTIMS["sb3-ppo"], "train.steps=20000"]}
+KILLS_EACH = sized(10, 1)
+CROWD = sized(16, 2)
 QUIET: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
@@ -80,6 +98,11 @@ def _kill_repeatedly(name: str, folder: Path) -> list[object]:
 
 
 def kills() -> None:
+    """Killed runs
+
+    Five runs are each sent `kill -9` ten times: at start-up, in training, and while a checkpoint is
+    being written. Each is then resumed to its end, and set beside one that was never interrupted.
+    """
     with scratch() as folder, ThreadPoolExecutor(2) as pool:
         rows = list(pool.map(lambda name: _kill_repeatedly(name, folder), VICTIMS))
         client = harness.mlflow_client(folder)
@@ -105,9 +128,13 @@ def kills() -> None:
 
 
 def crowd() -> None:
+    """A crowd on a new store
+
+    Commands start at once, on an MLflow store that does not exist yet.
+    """
     with scratch() as folder:
         words = [*COMMAND, *SMALL, "train.steps=2048", f"output_dir={folder}"]
-        jobs = [subprocess.Popen([*words, f"seed={seed}"], **QUIET) for seed in range(16)]
+        jobs = [subprocess.Popen([*words, f"seed={seed}"], **QUIET) for seed in range(CROWD)]
         exits = sum(job.wait() == 0 for job in jobs)
         tracked = harness.mlflow_runs(harness.mlflow_client(folder))
         whole = [
@@ -117,21 +144,25 @@ def crowd() -> None:
         ]
     table(
         ["commands", "exit 0", "runs in MLflow", "complete"],
-        [[16, exits, len(tracked), len(whole)]],
+        [[CROWD, exits, len(tracked), len(whole)]],
     )
 
 
 def outage() -> None:
+    """A tracking server that goes away
+
+    The server is killed during a run, and started again a minute later.
+    """
     with scratch() as folder:
         port, run = harness.unused_port(), folder / "outputs" / "runs" / "a"
         with harness.mlflow_server(folder / "server", port) as uri:
             words = "name=a", "train.steps=10000000", "train.checkpoint_every=50000"
             process = harness.start(
-                *words, "train.time_limit=80", cwd=folder, MLFLOW_TRACKING_URI=uri
+                *words, f"train.time_limit={sized(80, 10)}", cwd=folder, MLFLOW_TRACKING_URI=uri
             )
             harness.wait_for(lambda: run.exists() and harness.result(run)["run_id"])
         before = results(folder / "outputs")[0]["steps"]
-        time.sleep(60)
+        time.sleep(sized(60, 1))
         meanwhile = results(folder / "outputs")[0]["steps"] - before
         with harness.mlflow_server(folder / "server", port):
             harness.finish(process)

@@ -1,6 +1,7 @@
-"""What the framework costs: python -m benchmarks.speed [cartpole] [solve] [overhead] [profile]"""
+"""What the framework costs: python -m benchmarks.speed [PART ...]"""
 
 import contextlib
+import math
 import os
 import re
 import signal
@@ -9,28 +10,36 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 from unittest import mock
 
 from benchmarks.measure import (
     COMMAND,
     SEEDS,
+    interval,
     listed,
     orchestrator,
     results,
     run_parts,
     scratch,
+    sized,
     table,
+    verdict,
 )
 from orchestrator.runs.journal import read_points
 
 BARE = [sys.executable, "-m", "benchmarks.bare"]
-SOLVED = 475
+SOLVED = sized(475, 0)
 VALIDATE_EVERY = 4096
+CHECKPOINT_EVERY = {"env=opamp": 245_760, "env=cartpole": 51_200}
 
 
 def cartpole() -> None:
+    """CartPole from start to end
+
+    The whole command `env=cartpole`. The target is a test return of 475 within a minute.
+    """
     with scratch() as folder:
         words = "env=cartpole", f"output_dir={folder}"
         costs = [orchestrator(*words, f"seed={seed}", f"name=s{seed}") for seed in SEEDS]
@@ -38,47 +47,102 @@ def cartpole() -> None:
     table(["whole command, s", "test return"], [[listed(cost.seconds for cost in costs), returns]])
 
 
-def _seconds_to_solve(command: list[str]) -> float:
-    """From the start of the process to its first line with a greedy score that solves CartPole."""
+def _seconds_to_score(command: list[str], wanted: float) -> float:
+    """From the start of the process to its first line with a greedy score this high."""
     began = time.perf_counter()
     pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     environment = os.environ | {"PYTHONUNBUFFERED": "1"}
     with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
         for line in process.stdout or ():
-            score = re.search(r"(?:validation return |episode_reward=)([\d.]+)", line)
-            if score and float(score[1]) >= SOLVED:
+            score = re.search(r"(?:validation \w+ |episode_reward=)(-?[\d.]+)", line)
+            if score and float(score[1]) >= wanted:
                 seconds = time.perf_counter() - began
                 os.killpg(process.pid, signal.SIGKILL)
-                time.sleep(4)  # for what it started to end
+                time.sleep(sized(4, 1))  # for what it started to end
                 return seconds
-    raise RuntimeError(f"{command} did not solve CartPole.")
+    raise RuntimeError(f"{command} did not reach {wanted}.")
 
 
 def solve() -> None:
+    """Time to solve CartPole
+
+    From the start of the process to its first greedy score of 475 over 20 episodes, which each takes
+    about every 4,096 steps. The targets are half of rl-zoo3's time and a fifth of that of RLlib's
+    defaults. Ratios are of medians.
+    """
+    medians = {}
+
     def rows() -> Iterator[list[str]]:
         with scratch() as folder:
             ours = [*COMMAND, f"train.checkpoint_every={VALIDATE_EVERY}", f"output_dir={folder}"]
             zoo = [sys.executable, "-m", "rl_zoo3.train", "--algo=ppo", "--env=CartPole-v1"]
             zoo += [f"--eval-freq={VALIDATE_EVERY}", "--eval-episodes=20", "--n-eval-envs=20"]
             for name, command, flag, seeds in (
-                ("orchestrator, sb3", ours, "seed=", range(5)),
-                ("rl-zoo3's tuned PPO", [*zoo, f"--log-folder={folder}"], "--seed=", range(5)),
+                ("orchestrator, sb3", ours, "seed=", range(sized(5, 1))),
+                (
+                    "rl-zoo3's tuned PPO",
+                    [*zoo, f"--log-folder={folder}"],
+                    "--seed=",
+                    range(sized(5, 1)),
+                ),
                 ("orchestrator, rllib", [*ours, "backend=rllib"], "seed=", SEEDS),
                 ("RLlib's defaults", [*BARE, "rllib_defaults"], "", SEEDS),
             ):
-                times = [_seconds_to_solve([*command, f"{flag}{seed}"]) for seed in seeds]
-                yield [name, listed(times), f"{median(times):.1f}"]
+                times = [_seconds_to_score([*command, f"{flag}{seed}"], SOLVED) for seed in seeds]
+                medians[name] = median(times)
+                yield [name, listed(times), interval(times)]
 
-    table(["time to solve CartPole", "s by seed", "median"], rows())
+    table(["", "s by seed", "mean"], rows())
+    sb3, zoo, rllib, defaults = medians.values()
+    table(["against", "times less time", "target"], against(sb3, zoo, rllib, defaults))
+
+
+def against(sb3: float, zoo: float, rllib: float, defaults: float) -> Iterator[list[str]]:
+    for name, ratio, wanted in (
+        ("rl-zoo3, on sb3", zoo / sb3, 2),
+        ("RLlib's defaults, on rllib", defaults / rllib, 5),
+    ):
+        yield [name, f"{ratio:.1f}", verdict(str(wanted), ratio >= wanted)]
+
+
+def start() -> None:
+    """Time to the first step
+
+    From the start of the process to the end of the first rollout and a validation on one case, with
+    empty caches and then three times with the compiled code that the first run left.
+    """
+
+    def rows() -> Iterator[list[str]]:
+        words = "train.checkpoint_every=1", "env.validation_cases=1"
+        for env in sized(("opamp", "ring", "grid"), ("cartpole",)):
+            with scratch() as folder:
+                caches = {
+                    "ORCHESTRATOR_CACHE": f"{folder}/ours",
+                    "NUMBA_CACHE_DIR": f"{folder}/numba",
+                }
+                command = [*COMMAND, f"env={env}", *words, f"output_dir={folder}"]
+                with mock.patch.dict(os.environ, caches):
+                    first, *later = (_seconds_to_score(command, -math.inf) for _ in (0, *SEEDS))
+            yield [f"`{env}`", f"{first:.1f}", listed(later), verdict("8 s", median(later) <= 8)]
+
+    table(["env", "first run, s", "later runs, s", "target"], rows())
 
 
 def overhead() -> None:
+    """The framework against a bare script
+
+    Steps a second after the first rollout, with logging, validation, checkpoints and MLflow on our
+    side. `benchmarks/bare.py` gives the library the same env, networks and settings. Each seed's two
+    runs follow one another, and the extra time is taken within the pair. We validate and write a
+    checkpoint every 245,760 steps on `opamp` and every 51,200 on CartPole.
+    """
+
     def rows() -> Iterator[list[str]]:
         for backend, words in (
-            ("sb3", ["env=opamp", "train.steps=614400", "train.checkpoint_every=307200"]),
-            ("sb3", ["env=cartpole", "train.steps=204800", "train.checkpoint_every=51200"]),
-            ("rllib", ["env=cartpole", "train.steps=51200", "train.checkpoint_every=51200"]),
-        ):
+            ("sb3", ["env=opamp", f"train.steps={sized(1228800, 30720)}"]),
+            ("sb3", ["env=cartpole", f"train.steps={sized(409600, 4096)}"]),
+            ("rllib", ["env=cartpole", f"train.steps={sized(51200, 4096)}"]),
+        )[sized(0, 1) :]:
             ours, bare = [], []
             for seed in SEEDS:
                 with scratch() as folder:
@@ -87,6 +151,7 @@ def overhead() -> None:
                         f"backend={backend}",
                         f"seed={seed}",
                         "train.test=false",
+                        f"train.checkpoint_every={CHECKPOINT_EVERY[words[0]]}",
                         f"output_dir={folder}",
                     )
                     first, *_, last = read_points(next(folder.glob("runs/*")))[0]
@@ -96,19 +161,23 @@ def overhead() -> None:
                     [*BARE, backend, str(seed), *words], capture_output=True, check=True
                 )
                 bare.append(float(done.stdout.split()[-1]))
-            cost = f"{100 * (median(bare) / median(ours) - 1):+.1f} %"
+            extra = [100 * (b / a - 1) for a, b in zip(ours, bare, strict=True)]
             yield [
                 f"{backend}, `{' '.join(words)}`",
                 listed(ours, ".0f"),
                 listed(bare, ".0f"),
-                cost,
+                interval(extra, "+.1f"),
+                verdict("5 %", fmean(extra) <= 5),
             ]
 
-    table(["PPO", "steps/s", "bare steps/s", "extra time"], rows())
+    table(["PPO", "steps/s", "bare steps/s", "extra time, %", "target"], rows())
 
 
 def profile() -> None:
-    """Where a training step on `opamp` goes. An outer timer's time includes the inner ones'."""
+    """Where the time goes
+
+    PPO on `opamp` with seed 0, over 100,000 steps after a warm-up.
+    """
     from orchestrator.config.compose import load
     from orchestrator.envs.training import TrainingEnv
     from orchestrator.training.learner import Learner
@@ -132,17 +201,19 @@ def profile() -> None:
             with contextlib.ExitStack() as stack:
                 learner = Learner(load(["env=opamp", f"backend={backend}"]), None, False)
                 stack.callback(learner.close)
-                while learner.env.steps < 50_000:
+                while learner.env.steps < sized(50_000, 1):
                     learner.trainer.step()
                 for method in ("step", "reset"):
                     stack.enter_context(timed(learner.env._env, method, "env"))
                 if backend == "sb3":
-                    stack.enter_context(timed(learner.trainer._model.env, "step_wait", "adapters"))
+                    stack.enter_context(
+                        timed(learner.trainer._model.sb3.env, "step_wait", "adapters")
+                    )
                 else:
                     stack.enter_context(timed(TrainingEnv, "step", "adapters"))
                 stack.enter_context(timed(learner.trainer, "step", "all"))
                 before = learner.env.steps
-                while learner.env.steps < 150_000:
+                while learner.env.steps < before + sized(100_000, 1):
                     learner.trainer.step()
             parts = spent["all"] - spent["adapters"], spent["env"], spent["adapters"] - spent["env"]
             yield [backend, *(f"{1e6 * part / (learner.env.steps - before):.1f}" for part in parts)]
@@ -151,4 +222,4 @@ def profile() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(cartpole, solve, overhead, profile)
+    run_parts(cartpole, start, solve, overhead, profile)
