@@ -1,0 +1,11 @@
+# @package _global_
+# A grid of traffic lights that share one policy.
+defaults:
+  - override /simulator: native
+
+env:
+  _target_: orchestrator_traffic.lights.task.GridTask
+  num_envs: 64
+  objective: delay
+  minimize: true
+  validation_cases: 32

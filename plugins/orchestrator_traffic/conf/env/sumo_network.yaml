@@ -1,0 +1,14 @@
+# @package _global_
+# The traffic lights of your own SUMO scenario.
+defaults:
+  - override /simulator: sumo
+
+env:
+  _target_: orchestrator_traffic.lights.network_task.NetworkTask
+  num_envs: 4
+  objective: delay
+  minimize: true
+  min_green_seconds: 5
+  tuning_cases: 2
+  validation_cases: 4
+  test_cases: 8

@@ -1,0 +1,213 @@
+"""The scenes of `env=sumo_network`."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from orchestrator import Agents, UserError
+from orchestrator.errors import unknown
+from orchestrator_traffic.lights import readings as column
+from orchestrator_traffic.lights.inputs import NOWHERE, Bundle
+from orchestrator_traffic.lights.layout import Floats, Whole
+from orchestrator_traffic.lights.network_views import SIZE, Junctions
+from orchestrator_traffic.lights.network_worker import (
+    TOTALS,
+    Control,
+    NetworkWorker,
+    Report,
+    Survey,
+)
+from orchestrator_traffic.lights.programs import Green, greens_of
+from orchestrator_traffic.lights.scenes import LightScenes
+from orchestrator_traffic.lights.signals import Timings
+from orchestrator_traffic.lights.task import MAX_SECONDS
+from orchestrator_traffic.sumo.process import SumoFailure, SumoProcess
+
+if TYPE_CHECKING:
+    from orchestrator_traffic.lights.network_task import NetworkTask
+
+MAX_LIGHTS = 1000
+DEFAULT_SECONDS = 3600
+
+
+class NetworkScenes(LightScenes):
+    """A user's network, with an agent for each light.
+
+    Observation: see `network_views`. It has one size, whatever the junction.
+    Action: hold (0), or go on to the program's next green phase (1).
+    Reward: minus the seconds lost before the light, and an equal share of those lost elsewhere.
+    End: cut after the task's seconds.
+    """
+
+    def __init__(self, task: NetworkTask, copies: int, timeout_seconds: float) -> None:
+        with ExitStack() as stack:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="scenario-"))
+            self._bundle, scenario = Bundle(Path(folder)), task.scenario()
+            config = self._bundle.write(scenario.files, scenario.options)
+            # A vehicle type can ask for this device, which then writes into the working folder.
+            arguments = [f"--configuration-file={config}", f"--device.ssm.file={NOWHERE}"]
+            worker = NetworkWorker(arguments, task.tape is not None)
+            self._processes = [
+                stack.enter_context(closing(SumoProcess(worker, timeout_seconds)))
+                for _ in range(copies)
+            ]
+            survey = self._survey()
+            lights = _controlled(task, survey)
+            self._seconds = _episode_seconds(task, survey)
+            self._resources = stack.pop_all()
+        super().__init__(task, copies, _timings(task, list(lights.values())), SIZE)
+        self._junctions = Junctions(lights, survey.junctions)
+        lanes = self._junctions.exit_lanes if task.conventional else []
+        self._control = Control(lights, task.hands_off, lanes)
+        self._clock, self._failed = np.zeros(copies, np.int64), np.zeros(copies, np.bool_)
+        self._nothing = Report(
+            np.zeros((0, 5)),
+            np.zeros(len(lights) + 1),
+            np.zeros((len(lanes), 2)),
+            [0.0] * len(TOTALS),
+        )
+        self._reports = [self._nothing] * copies
+
+    def _restart(self, scenes: Whole, seeds: Sequence[int]) -> Mapping[str, Agents]:
+        self._clock[scenes], self._failed[scenes] = 0, False
+        for scene, seed in zip(scenes, seeds, strict=True):
+            self._processes[scene].send("start", seed, self._control)
+        self._receive(scenes)
+        return self._lights(np.zeros(self.signals.phase.shape))
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[Mapping[str, Agents], Any, dict[str, Any]]:
+        signals, scenes = self.signals, np.flatnonzero(~self._ended)
+        signals.switch(np.asarray(actions["tl"]), self._decision_seconds)
+        self._clock[scenes] = np.minimum(
+            self._clock[scenes] + self._decision_seconds, self._seconds
+        )
+        for scene in scenes:
+            lights = signals.phase[scene].tolist(), signals.age[scene].tolist()
+            self._processes[scene].send("step", *lights, int(self._clock[scene]))
+        self._receive(scenes)
+        signals.age += self._decision_seconds
+        lost = np.array([report.lost for report in self._reports])
+        groups = self._lights(-lost[:, :-1] - lost[:, -1:] / signals.phase.shape[1])
+        if not self._ended.any():
+            return groups, self._ended, {}
+        if self._tape is not None and not self._failed[0]:
+            with suppress(SumoFailure):
+                self._tape.append(self._processes[0].call("recording"))
+        totals = zip(TOTALS, np.array([report.totals for report in self._reports]).T, strict=True)
+        info = {"failed": self._failed.copy(), "seconds": self._clock.copy(), **dict(totals)}
+        return groups, self._ended, info
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @property
+    def _ended(self) -> Any:
+        return self._failed | (self._clock >= self._seconds)
+
+    @contextmanager
+    def _naming_users_files(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            raise UserError(self._bundle.in_users_terms(str(error))) from None
+
+    def _survey(self) -> Survey:
+        try:
+            with self._naming_users_files():
+                survey: Survey = self._processes[0].call("survey")
+        except SumoFailure as failure:
+            raise UserError(
+                f"{failure} while it loaded the scenario. Try the files in SUMO itself, or raise "
+                "simulator.timeout_seconds if they are large."
+            ) from failure
+        return survey
+
+    def _receive(self, scenes: Whole) -> None:
+        for scene in scenes:
+            try:
+                with self._naming_users_files():
+                    self._reports[scene] = self._processes[scene].receive()
+            except SumoFailure:
+                self._reports[scene], self._failed[scene] = self._nothing, True
+
+    def _lights(self, rewards: Floats) -> dict[str, Agents]:
+        signals, junctions = self.signals, self._junctions
+        if self._conventional:
+            seen = self._blank_readings(self._clock)
+            for scene, report in enumerate(self._reports):
+                seen[scene, :, column.PLANNED :] = junctions.read(report, signals.phase[scene])
+        else:
+            each = zip(self._reports, signals.phase, signals.age, signals.free, strict=True)
+            seen = np.array([junctions.see(*scene) for scene in each], np.float32)
+        return {"tl": Agents(np.ones(signals.phase.shape, np.bool_), seen, rewards)}
+
+
+def _controlled(task: NetworkTask, survey: Survey) -> dict[str, list[Green]]:
+    source = task.network or task.config
+    if not survey.junctions:
+        raise UserError(
+            f"{source} has no traffic lights, so there is nothing to control. Add some in netedit, "
+            "or with netconvert --tls.guess."
+        )
+    if not survey.has_traffic:
+        raise UserError(f"{source} has no vehicles to run. Name a route file in env.routes.")
+    if survey.step_seconds > 1:
+        raise UserError(
+            f"{task.config} has step-length {survey.step_seconds:g}, which is too coarse to time "
+            "a yellow. Use 1 or less."
+        )
+    lights = {}
+    for name in map(str, task.lights or survey.junctions):
+        if name not in survey.junctions:
+            raise unknown("light in env.lights", name, survey.junctions)
+        junction = survey.junctions[name]
+        greens = greens_of(junction.program, task.yellow_seconds, junction.crossings)
+        if len(greens) > 1:
+            lights[name] = greens
+        elif task.lights:
+            raise UserError(
+                f"The light '{name}' has fewer than two green phases, so there is nothing to "
+                "choose. Take it out of env.lights."
+            )
+    if not lights:
+        raise UserError(
+            f"No light in {source} has two green phases, so there is nothing to choose. "
+            "Give the lights programs in netedit, or with netconvert --tls.rebuild."
+        )
+    if len(lights) > MAX_LIGHTS:
+        raise UserError(
+            f"{source} has {len(lights):,} lights, and the limit is {MAX_LIGHTS:,}. "
+            "Name some in env.lights."
+        )
+    return lights
+
+
+def _episode_seconds(task: NetworkTask, survey: Survey) -> int:
+    seconds = task.episode_seconds(task.seconds or math.ceil(survey.seconds or DEFAULT_SECONDS))
+    if seconds > MAX_SECONDS and not task.wrappers.max_episode_steps:
+        raise UserError(
+            f"{task.config} runs for {seconds:,} s, and the limit for an episode is "
+            f"{MAX_SECONDS:,}. Set env.seconds to play that many from its begin."
+        )
+    return seconds
+
+
+def _timings(task: NetworkTask, lights: Sequence[Sequence[Green]]) -> Timings:
+    counts = np.array([len(greens) for greens in lights])
+    seconds = np.zeros((3, len(lights), counts.max()))
+    for light, greens in enumerate(lights):
+        for index, (phase, change) in enumerate(greens):
+            shortest, longest = phase.limits or (0, task.max_green_seconds)
+            seconds[:, light, index] = (
+                max(shortest, task.min_green_seconds),
+                min(longest, task.max_green_seconds),
+                sum(step.seconds for step in change),
+            )
+    return Timings(counts, *seconds)
