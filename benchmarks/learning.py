@@ -99,8 +99,8 @@ def _draw(axes: Any, folder: Path, backend: str) -> None:
 def off_policy() -> None:
     """SAC, DQN and TD3 with their defaults
 
-    The targets are -200 on Pendulum and 475 on CartPole. DQN's greedy policy comes and goes between
-    the ten validations of a default run, so it misses on some seeds; see its preset below.
+    The targets are -200 on Pendulum and 475 on CartPole. DQN's greedy policy comes and goes
+    between the ten validations of a default run, so it misses on some seeds. Its preset follows.
     """
     _returns(OFF_POLICY)
 
@@ -108,8 +108,8 @@ def off_policy() -> None:
 def dqn_preset() -> None:
     """DQN with its preset
 
-    `env=cartpole algo=dqn` validates every 1,024 steps and stops at a perfect score. The target is a
-    test return of 475.
+    `env=cartpole algo=dqn` validates every 1,024 steps and stops at a perfect score. The target is
+    a test return of 475.
     """
     _returns([("dqn", ("env=cartpole", "env.id=CartPole-v1"), BACKENDS, 5)])
 
@@ -137,8 +137,8 @@ def _returns(plans: Sequence[tuple[str, tuple[str, ...], tuple[str, ...], int]])
 def charging() -> None:
     """EV charging
 
-    The example's SAC preset on 500 test days, as a share of charge-on-arrival. The target is a lower
-    cost with 98 % of the energy.
+    The example's SAC preset on 500 test days, as a share of charge-on-arrival. The target is a
+    lower cost with 98 % of the energy.
     """
 
     def rows() -> Iterator[list[str]]:

@@ -65,7 +65,7 @@ def parallel() -> None:
 def listing() -> None:
     """A thousand runs
 
-    One real run with a full curve is copied as 100 configs of 10 seeds. The target is 5 s a command.
+    One real run with a full curve is copied as 100 configs of 10 seeds. The target is 5 s.
     """
     with scratch() as folder:
         orchestrator(

@@ -66,9 +66,9 @@ def _seconds_to_score(command: list[str], wanted: float) -> float:
 def solve() -> None:
     """Time to solve CartPole
 
-    From the start of the process to its first greedy score of 475 over 20 episodes, which each takes
-    about every 4,096 steps. The targets are half of rl-zoo3's time and a fifth of that of RLlib's
-    defaults. Ratios are of medians.
+    From the start of the process to its first greedy score of 475 over 20 episodes, which each
+    takes about every 4,096 steps. The targets are half of rl-zoo3's time and a fifth of that of
+    RLlib's defaults. Ratios are of medians.
     """
     medians = {}
 
@@ -132,9 +132,9 @@ def overhead() -> None:
     """The framework against a bare script
 
     Steps a second after the first rollout, with logging, validation, checkpoints and MLflow on our
-    side. `benchmarks/bare.py` gives the library the same env, networks and settings. Each seed's two
-    runs follow one another, and the extra time is taken within the pair. We validate and write a
-    checkpoint every 245,760 steps on `opamp` and every 51,200 on CartPole.
+    side. `benchmarks/bare.py` gives the library the same env, networks and settings. Each seed's
+    two runs follow one another, and the extra time is taken within the pair. We validate and write
+    a checkpoint every 245,760 steps on `opamp` and every 51,200 on CartPole.
     """
 
     def rows() -> Iterator[list[str]]:

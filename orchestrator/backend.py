@@ -130,9 +130,9 @@ class Backend:
     """The action spaces that each algorithm takes."""
 
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
-    """By default one for a small network, and up to four for a large one."""
+    """Of torch. By default one, or up to four for a CNN or layers wider than 256."""
     options: dict[str, Any] = field(default_factory=dict)
-    """The library's own settings."""
+    """The library's own settings that no `algo.*` key sets. An unknown one lists the others."""
 
     def check(self, config: Config, spaces: Spaces) -> None:
         """Raise `UserError` for any setting that this backend cannot honour."""

@@ -53,18 +53,31 @@ class Wrappers:
     """`env.wrappers.*`. They apply in the order of these fields, however they were written."""
 
     max_episode_steps: Annotated[int, Field(ge=1)] | None = None
+    """A time limit, in place of the env's own."""
     custom: list[dict[str, Any]] = field(default_factory=list)
+    """Your `gymnasium.Wrapper`s, innermost first, each as `{_target_:module.Class,key:value}`."""
     render_observation: bool = False
+    """Observe the env's picture. Your class must take `render_mode`."""
     sticky_actions: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Repeat the last action with this probability."""
     max_and_skip: Annotated[int, Field(ge=1, le=1000)] = 1
+    """Repeat each action, sum the rewards, and observe the maximum of the last two frames."""
     resize: tuple[Pixels, Pixels] | None = None
+    """Height and width (extra `images`)."""
     grayscale: bool = False
+    """From RGB."""
     dtype: Literal["float16", "float32", "float64", "uint8", "int32", "int64"] | None = None
+    """Cast the observation."""
     discrete_rewards: bool = False
+    """Learn from the reward's sign."""
     clip_reward: Annotated[float, Field(gt=0)] | tuple[float, float] | None = None
+    """Learn from a reward clipped to `[low,high]`, or to one number either way."""
     normalize_reward: bool = False
+    """Divide by the running deviation of the discounted return."""
     frame_stack: Annotated[int, Field(ge=1, le=256)] = 1
+    """The last observations, oldest first. An episode begins with its first repeated."""
     normalize_observation: bool = False
+    """By the running mean and deviation of the stacked observation."""
 
     def __post_init__(self) -> None:
         if isinstance(self.clip_reward, tuple) and self.clip_reward[0] >= self.clip_reward[1]:
@@ -83,18 +96,24 @@ class Task:
     """
 
     num_envs: Annotated[int, Field(ge=1, le=MAX_ENVS)] = 8
+    """Copies in training."""
     evaluation_envs: Annotated[int, Field(ge=1, le=MAX_ENVS)] | None = None
     """Copies for validation and test. By default `num_envs`, and at least 32."""
     workers: Annotated[int, Field(ge=0, le=256)] = 0
+    """Processes that share the copies: worth it when a step takes over about a millisecond."""
     wrappers: Wrappers = field(default_factory=Wrappers)
     out_of_bounds: Literal["warn", "clip", "stop"] = "warn"
+    """For an observation outside its space. The saved policy clips too, but for images."""
     log_info: list[str] = field(default_factory=list)
+    """Keys of `info` to log: their mean in training, and their last value in an evaluation."""
     objective: str = "return"
     """The metric, averaged over sets, whose highest validation value picks the best checkpoint."""
     minimize: bool = False
     """The lowest value is the best, as for a delay. A run's score is then minus the objective."""
     validation_cases: Annotated[int, Field(ge=1, le=MAX_CASES)] = 20
+    """Episodes per set at each checkpoint."""
     test_cases: Annotated[int, Field(ge=1, le=MAX_CASES)] = 100
+    """Episodes per set at the end."""
     simulator: Any = field(default=None, init=False, repr=False)
     """The object that the `simulator` config group made, if any."""
     filmed: bool = field(default=False, init=False, repr=False)

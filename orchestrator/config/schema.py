@@ -20,6 +20,7 @@ class Train:
     """The `train.*` keys."""
 
     steps: Steps = 100_000
+    """Environment steps. The last rollout may go past them."""
     checkpoint_every: Steps | None = None
     """Steps between checkpoints, each of which is validated. By default a tenth of `steps`."""
     keep_last: Annotated[int, Field(ge=1)] = 2
@@ -29,11 +30,13 @@ class Train:
     target_score: float | None = None
     """Stop once the validation score reaches this."""
     time_limit: Annotated[float, Field(gt=0)] | None = None
-    """Stop after this many seconds of training."""
+    """Stop after this many seconds of training, counted anew at a resume."""
     init_from: str | None = None
-    """A run whose best policy is the starting point."""
+    """A run, of either backend, whose best policy and normaliser are the starting point."""
     test: bool = True
+    """Score the best checkpoint on the test cases at the end."""
     tensorboard: bool = False
+    """Also write `tensorboard/` in the run's folder (extra `tensorboard`)."""
 
 
 @dataclass
@@ -58,11 +61,11 @@ class Config:
     simulator: Any = None
     train: Train = field(default_factory=Train)
     groups: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Read them through `group` and `for_group`."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """With the config, it fixes the run."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    choices: dict[str, str] = field(default_factory=dict)
-    """The name chosen in each config group."""
+    """`auto` is `cuda` if there is one and the network is a CNN or wider than 256."""
+    choices: dict[str, str] = field(default_factory=dict)  # the name chosen in each config group
 
     def __post_init__(self) -> None:
         self.env.simulator = self.simulator

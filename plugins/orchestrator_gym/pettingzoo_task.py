@@ -17,6 +17,7 @@ class PettingZooTask(MultiAgentTask):
     id: str = ""
     """A registered id, a module with a function `parallel_env`, or a class as `module:Name`."""
     kwargs: dict[str, Any] = field(default_factory=dict)
+    """The env's arguments."""
     members: dict[str, list[str]] = field(default_factory=dict)
     """Patterns of agents' names by group. Other agents are grouped by their names' stems."""
 

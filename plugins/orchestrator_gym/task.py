@@ -21,6 +21,7 @@ class GymTask(Task):
     id: str = ""
     """A registered id (`Pendulum-v1`, `module:Name-v0`), or a class as `module:MyEnv`."""
     kwargs: dict[str, Any] = field(default_factory=dict)
+    """The env's arguments."""
 
     def __post_init__(self) -> None:
         if not self.id:

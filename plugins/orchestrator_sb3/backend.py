@@ -20,7 +20,9 @@ class StableBaselines3(Backend):
     }
 
     workers: int = 0
+    """Refused: this backend samples in one process."""
     address: str | None = None
+    """Refused, as `workers` is."""
 
     def check(self, config: Config, spaces: Spaces) -> None:
         if self.workers or self.address:

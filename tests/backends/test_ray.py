@@ -96,11 +96,15 @@ def test_a_killed_worker_is_replaced_and_the_run_goes_on(tmp_path):
 
 
 @on_loopback_alone
-def test_a_run_tries_no_address_but_loopback(tmp_path):
+def test_a_run_and_a_sweep_try_no_address_but_loopback(tmp_path):
     trace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto", "-o", "trace"]
     (home := tmp_path / "home").mkdir()
     words = *WORKERS[:-1], "backend.workers=1", "algo=appo"
     finish(start(*words, cwd=tmp_path, prefix=trace, HOME=str(home), CI=""))
+    sweep = "-m", *TINY, "backend=sb3,rllib"
+    finish(start(*sweep, cwd=tmp_path, prefix=[*trace, "-A"], HOME=str(home), CI=""))
+    runs = (tmp_path / "outputs/runs").iterdir()
+    assert [result(run)["status"] for run in runs] == ["finished"] * 3
     addresses = set(
         re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', (tmp_path / "trace").read_text())
     )

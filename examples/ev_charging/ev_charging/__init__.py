@@ -21,7 +21,7 @@ def orchestrator_config_dir() -> Path:
 def orchestrator_check(config: Config) -> None:
     if isinstance(config.env, Charging) and config.env.objective == "cost":
         raise UserError(
-            "env.objective=cost would keep the dearest checkpoint, as the highest score wins. "
+            "env.objective=cost would keep the dearest checkpoint, or one that never charges. "
             "Use env.objective=return, which is the profit."
         )
 
