@@ -27,13 +27,19 @@ BUILT_IN = {
     "ui": "open the MLflow UI on loopback",
     "completion": "set up the Tab key in bash, zsh or fish",
 }
+_OVERVIEW = """\
+Run reinforcement-learning experiments against simulators.
+
+python -m orchestrator env=opamp algo=ppo
+python -m orchestrator -m env=cartpole backend=sb3,rllib seed=0,1,2
+python -m orchestrator evaluate run=latest
+
+Verbs, each with its own --help:"""
 
 
 def main(words: Sequence[str] | None = None) -> int:
     log_to_screen()
     tune_process()
-    if str(Path.cwd()) not in sys.path:  # `python -m` adds it, and the console script does not
-        sys.path.append(str(Path.cwd()))
     try:
         return _dispatch(list(sys.argv[1:] if words is None else words))
     except (UserError, RunError) as error:
@@ -71,6 +77,9 @@ def help_text(name: str) -> str:
 
 def _dispatch(words: list[str]) -> int:
     plugins.catalogue()  # refuses two plugins that claim one name
+    # `python -m` adds it, and the console script does not. By now no plugin can come from there.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
     if words[:1] in (["-sc"], ["--shell-completion"]):  # as Hydra spells it
         words = ["completion", *(word.removeprefix("install=") for word in words[1:])]
     is_named = bool(words) and "=" not in words[0] and words[0][:1] not in "-~"
@@ -81,9 +90,10 @@ def _dispatch(words: list[str]) -> int:
         if name not in BUILT_IN:
             return _plugin_verbs()[name].main(words)
         return int(importlib.import_module(f"orchestrator.verbs.{name}").main(words))
-    print(help_text(name))
-    if not is_named:
-        print("\nVerbs, each with its own --help:")
+    if is_named:
+        print(help_text(name))
+    else:
+        print(_OVERVIEW)
         for verb, summary in verbs().items():
             print(f"  {verb:12}{summary}")
     return 0

@@ -1,5 +1,6 @@
 """Keeps passwords and values from the environment out of everything that is stored or shown."""
 
+import json
 import os
 import re
 
@@ -9,27 +10,32 @@ _SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|KEY|APIKEY|CREDEN
 _IN_CONFIGS: set[str] = set()
 
 
-def treat_as_secret(variable: str) -> None:
-    _IN_CONFIGS.add(variable)
+def treat_as_secret(variables: list[str]) -> None:
+    _IN_CONFIGS.update(variables)
 
 
 def secrets() -> dict[str, str]:
-    """Values, longest first, and their variables: those named like a secret or read by a config."""
+    """Values, longest first, and their variables: those named like a secret or read by a config.
+
+    The path of a file or a folder is no secret.
+    """
     found = [
         (value, name)
         for name, value in os.environ.items()
         if len(value) >= SHORTEST and (name in _IN_CONFIGS or _SECRET_NAME.search(name.upper()))
+        if not os.path.exists(value)  # noqa: PTH110  # Path raises for a long name
     ]
     return dict(sorted(found, key=lambda pair: -len(pair[0])))
 
 
 def without_passwords(text: str) -> str:
     """Of any URI in the text, before its host or in its query."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return re.sub(r"(?i)([?&;](?:password|passwd|pwd|token|secret)=)[^&;\s]*", r"\1***", text)
+    text = re.sub(r"(?<=://)(?!git@)([^/\s:]*:\S*|[^/\s]*)@", "", text)
+    return re.sub(r"(?i)([?&;]\w*(?:password|passwd|pwd|token|secret)=)[^&;\s]*", r"\1***", text)
 
 
 def concealed(text: str) -> str:
     for value, name in secrets().items():
-        text = text.replace(value, f"${name}")
+        for form in (value, repr(value)[1:-1], json.dumps(value)[1:-1]):
+            text = text.replace(form, f"${name}")
     return without_passwords(text)

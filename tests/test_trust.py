@@ -11,6 +11,9 @@ from harness import QUICK_PPO, TINY, finish, start
 
 from orchestrator import load_policy
 from orchestrator.confidential import concealed
+from orchestrator.config.compose import load
+from orchestrator.config.stored import as_tree
+from orchestrator.envs.training import TrainingEnv
 
 SECRET = "correct-horse-battery"
 
@@ -58,6 +61,7 @@ def test_nothing_that_an_edited_config_names_is_imported_or_unpickled(
         ("env", {"wrappers": {"custom": [{"_target_": "planted.Wrapper"}]}}),
         ("env", {"wrappers": {"_target_": "planted.Wrappers"}}),
         ("env", {"kwargs": {"a": "${oc.env:HOME}"}}),
+        ("env", {"kwargs": {"a": "${oc.create:{_target_:planted.X}}"}}),
         ("algo", {"_target_": "orchestrator.__main__.main"}),
         ("train", {"_target_": "planted.Train"}),
         ("simulator", {"_target_": "planted.Simulator"}),
@@ -68,6 +72,30 @@ def test_nothing_that_an_edited_config_names_is_imported_or_unpickled(
         assert "allow_code=true" in cli("evaluate", "run=theirs", code=2).stderr, change
         load_policy(run)
     assert not (tmp_path / "imported").exists()
+
+
+def test_scoring_a_run_from_elsewhere_writes_only_into_its_folder(cli, tmp_path, downloaded):
+    run = downloaded("env=cartpole", *QUICK_PPO, "train.steps=512", "env.test_cases=2")
+    tree = yaml.safe_load((run / "config.yaml").read_text())
+    tree["choices"]["simulator"] = "x/../../../outside"
+    (run / "config.yaml").write_text(yaml.safe_dump(tree))
+    cli("evaluate", "run=theirs")
+    assert {path.parent for path in tmp_path.rglob("*.csv")} == {run / "evaluations"}
+    (run / "metrics.jsonl").rename(tmp_path / "mine")
+    (run / "metrics.jsonl").symlink_to(tmp_path / "mine")
+    assert "link metrics.jsonl" in cli("evaluate", "run=theirs", code=2).stderr
+
+
+def test_only_what_came_from_the_environment_is_stored_as_a_reference(monkeypatch):
+    for name, value in (("MODE", "auto"), ("LOGIN", "{key: open-sesame}"), ("ODD", r"back\slash")):
+        monkeypatch.setenv(name, value)
+    kwargs = {"a": "${oc.env:MODE}", "b": "${oc.decode:${oc.env:LOGIN}}", "c": "${oc.env:ODD}"}
+    wrapper = "[{_target_:sample_envs.Keyed,key:'${oc.env:ODD}'}]"
+    config = load([f"env.kwargs.{key}='{x}'" for key, x in kwargs.items()])
+    assert config.env.kwargs["b"] == {"key": "open-sesame"}
+    assert (as_tree(config)["env"]["kwargs"], as_tree(config)["device"]) == (kwargs, "auto")
+    assert "slash" not in concealed(repr(config.env.kwargs))
+    assert b"slash" not in TrainingEnv(load([f"env.wrappers.custom={wrapper}"]), 1).snapshot()
 
 
 def test_a_secret_reaches_the_env_and_no_file_log_or_store(tmp_path):
@@ -113,6 +141,7 @@ def test_a_stored_config_reads_the_environment_again_but_keeps_its_numbers(
     [
         f"postgresql://me:{SECRET}@db/runs",
         f"https://me:p@{SECRET}@server:5000",
+        f"postgresql://me:a/{SECRET}@db/runs?sslpassword={SECRET}",
         f"mysql://db/runs?user=me&password={SECRET}&ssl=1",
         "the header was Bearer token-of-mine",
     ],

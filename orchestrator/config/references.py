@@ -10,7 +10,8 @@ from typing import Any, cast
 from orchestrator.confidential import treat_as_secret
 from orchestrator.errors import UserError
 
-_WRITTEN_AS: dict[str, str] = {}
+Place = tuple[str | int, ...]
+_WRITTEN_AS: dict[tuple[Place, str], str] = {}
 
 
 def variables(tree: Any) -> set[str]:
@@ -31,23 +32,24 @@ def resolved(tree: dict[str, Any]) -> dict[str, Any]:
     return cast(dict[str, Any], filled)
 
 
-def _remember(written: Any, filled: Any, environment: dict[str, str]) -> None:
-    if isinstance(written, dict):
-        written, filled = list(written.values()), list(filled.values())
-    if isinstance(written, list):
-        for pair in zip(written, filled, strict=True):
-            _remember(*pair, environment)
-    elif isinstance(filled, str) and filled != written:
-        for name, value in environment.items():
-            if value in filled:
-                _WRITTEN_AS[filled] = written
-                treat_as_secret(name)
+def _remember(written: Any, filled: Any, environment: dict[str, str], place: Place = ()) -> None:
+    if isinstance(written, dict | list):
+        for key in written if isinstance(written, dict) else range(len(written)):
+            _remember(written[key], filled[key], environment, (*place, key))
+    elif filled != written and isinstance(filled, str | dict | list):
+        # It may have come by way of another key.
+        used = [k for k, x in environment.items() if k in variables(written) or x in str(filled)]
+        if used:
+            _WRITTEN_AS[place, repr(filled)] = written
+            treat_as_secret(used)
 
 
-def as_written(value: Any) -> Any:
-    """Undo `resolved` for text that came from the environment."""
+def as_written(value: Any, place: Place = ()) -> Any:
+    """Undo `resolved` for what came from the environment."""
+    if (place, repr(value)) in _WRITTEN_AS:
+        return _WRITTEN_AS[place, repr(value)]
     if isinstance(value, dict):
-        return {key: as_written(item) for key, item in value.items()}
+        return {key: as_written(item, (*place, key)) for key, item in value.items()}
     if isinstance(value, list):
-        return [as_written(item) for item in value]
-    return _WRITTEN_AS.get(value, value) if isinstance(value, str) else value
+        return [as_written(item, (*place, index)) for index, item in enumerate(value)]
+    return value

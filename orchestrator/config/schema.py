@@ -28,7 +28,7 @@ class Train:
     max_failures: Annotated[int, Field(ge=0, le=1000)] = 0
     """How often a crash in training is answered by going back to the last checkpoint."""
     target_score: float | None = None
-    """Stop once the validation score reaches this."""
+    """Stop once the validation score reaches this. Under `env.minimize`, scores are negated."""
     time_limit: Annotated[float, Field(gt=0)] | None = None
     """Stop after this many seconds of training, counted anew at a resume."""
     init_from: str | None = None

@@ -25,7 +25,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
 
 def as_tree(config: Config) -> Tree:
-    tree: Tree = as_written(to_tree(config)) | {"choices": dict(config.choices)}
+    tree: Tree = as_written(to_tree(config))
     for key in COMPONENTS:
         if (component := getattr(config, key)) is not None:
             schema = type(component)

@@ -12,14 +12,15 @@ class RewardShaper:
     """Sign, clip, divide by the deviation of the discounted return, scale: those that are set."""
 
     def __init__(self, wrappers: Wrappers, algo: Algorithm, shape: int | tuple[int, int]) -> None:
-        self._wrappers, self._gamma, self._scale = wrappers, algo.gamma, algo.reward_scale
+        self._signs_only, self._limit = wrappers.discrete_rewards, wrappers.clip_reward
+        self._gamma, self._scale = algo.gamma, algo.reward_scale
         self.returns = np.zeros(shape)
         self.moments = Moments.empty(()) if wrappers.normalize_reward else None
 
     def bounded(self, rewards: Array) -> Array:
-        if self._wrappers.discrete_rewards:
+        if self._signs_only:
             rewards = np.sign(rewards)
-        if (limit := self._wrappers.clip_reward) is not None:
+        if (limit := self._limit) is not None:
             low, high = limit if isinstance(limit, tuple) else (-limit, limit)
             rewards = np.clip(rewards, low, high)
         return rewards

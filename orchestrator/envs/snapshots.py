@@ -1,5 +1,6 @@
 """Running episodes in a checkpoint, where the env can be pickled."""
 
+import functools
 import logging
 import os
 from typing import Any
@@ -18,8 +19,17 @@ def pickled(env: object) -> bytes | str:
     except Exception as error:
         return concealed(str(error)).strip().rpartition("\n")[2] or type(error).__name__
     # Checkpoints are shared, and sent to tracking servers.
-    held = [name for value, name in secrets().items() if os.fsencode(value) in saved]
-    return f"it holds the value of ${held[0]}" if held else saved
+    for value, name in secrets().items():
+        if os.fsencode(value) in saved:
+            return _left_out(name)
+    return saved
+
+
+@functools.cache
+def _left_out(variable: str) -> str:
+    reason = f"it holds the value of ${variable}"
+    log.warning("The env is left out of checkpoints, as %s. A resume will not be exact.", reason)
+    return reason
 
 
 def unpickled(saved: bytes | str) -> Any:

@@ -93,6 +93,12 @@ def phase(result: Mapping[str, Any]) -> str:
     return f"{result['status']} after {result['starts']} starts"
 
 
+def best_objective(result: Mapping[str, Any]) -> float | None:
+    """The best validation score, with the sign of its metric."""
+    best = result.get("best")
+    return float(-best["score"] if result["minimize"] else best["score"]) if best else None
+
+
 def check_name(key: str, name: str) -> None:
     if not re.fullmatch(r"\w[\w.+-]{0,99}", name) or name == "latest":
         raise UserError(

@@ -3,15 +3,16 @@
 import contextlib
 import dataclasses
 import hmac
+import re
 import secrets
 from collections.abc import Iterable, Iterator
-from importlib.metadata import entry_points
+from inspect import ismodule
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from orchestrator.config.references import variables
+from orchestrator import plugins
 from orchestrator.config.stored import COMPONENTS
 from orchestrator.config.typed import TARGET, Tree, locate
 from orchestrator.errors import UserError
@@ -44,6 +45,11 @@ def _make_key(path: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
+def adopt(run: Run) -> None:
+    """Mark a run that another machine made on this user's order as the user's own."""
+    run.update(seal=seal((run.folder / "config.yaml").read_bytes()))
+
+
 def is_own(run: Run) -> bool:
     """Whether this user's own command wrote the run's config, as it now is."""
     with contextlib.suppress(OSError):
@@ -53,9 +59,11 @@ def is_own(run: Run) -> bool:
 
 
 def check_tree(run: Run, tree: Tree) -> None:
-    """What building this config would import or read."""
-    for name in sorted(variables(tree)):
-        raise _refusal(run, f"reads the environment variable {name}")
+    """What building this config would import or read, and where writing results would lead."""
+    for link in (path for path in run.folder.rglob("*") if path.is_symlink()):
+        raise _refusal(run, f"holds the link {link.relative_to(run.folder)}")
+    for interpolation in re.findall(r"\$\{[^}]*\}?", repr(tree)):
+        raise _refusal(run, f"would read {interpolation[:80]}")
     for key, value in tree.items():
         is_component = key in COMPONENTS and isinstance(value, dict)
         if is_component and TARGET in value:
@@ -85,7 +93,9 @@ def _targets(value: Any) -> Iterator[str]:
 
 
 def _class_in_a_plugin(name: str) -> type | None:
-    packages = [entry.module.partition(".")[0] for entry in entry_points(group="orchestrator")]
+    packages = [
+        x.__name__.partition(".")[0] for x in plugins.manager().get_plugins() if ismodule(x)
+    ]
     homes = tuple(f"{home}." for home in (*packages, "orchestrator.algorithms"))
     if not name.replace(":", ".").startswith(homes) or "__main__" in name:
         return None
@@ -98,6 +108,6 @@ def _class_in_a_plugin(name: str) -> type | None:
 
 def _refusal(run: Run, what: str) -> UserError:
     return UserError(
-        f"'{run.name}' was made elsewhere or edited, and its config {what}, which is not part of "
-        f"an installed plugin. Install the plugin, or if you trust the run, add {ALLOW}=true."
+        f"'{run.name}' was made elsewhere or edited, and {what}. Such a run may use its own files "
+        f"and installed plugins only. If you trust it, add {ALLOW}=true."
     )

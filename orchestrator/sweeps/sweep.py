@@ -30,7 +30,6 @@ from orchestrator.tracking.tracker import tracked
 
 log = logging.getLogger(__name__)
 FORMAT = 1
-_FROM_LATEST = "train.init_from=latest"
 
 
 @dataclass
@@ -81,9 +80,12 @@ def start_sweep(
         stem = folder.dated("sweep")
     for old in (output_dir / "runs").glob(f"{stem}-[0-9]*"):
         raise UserError(f"sweep={stem}: {old} is in the way of its runs. Choose another name.")
-    if _FROM_LATEST in words:  # the sweep's own runs are about to be the latest
-        source = f"train.init_from={folder.find('latest', output_dir).name}"
-        words = [source if word == _FROM_LATEST else word for word in words]
+    words = [  # the sweep's own runs are about to be the latest
+        word.removesuffix("latest") + folder.find("latest", output_dir).name
+        if word.endswith(".init_from=latest")
+        else word
+        for word in words
+    ]
     plan = Plan(list(words), stored, str(Path.cwd()), list(map(str, compose.user_dirs)), [])
     sweep, uid = _Sweep(plan, output_dir), uuid.uuid4().hex
     for index, values in enumerate([] if sweep.search else grid.combinations(sweep.swept)):
@@ -167,7 +169,7 @@ def _launch(jobs: Sequence[SweepJob], sweep: Run, launcher: Processes, stop: Sto
         if failure and not stop():
             where = f" See {run.folder / 'log.txt'}" if run.folder.exists() else ""
             log.warning("%s failed: %s%s", heading, failure, where)
-        elif best := result.get("best"):
-            log.info("%s %s, best validation %s", heading, result["status"], number(best["score"]))
+        elif (best := folder.best_objective(result)) is not None:
+            log.info("%s %s, best validation %s", heading, result["status"], number(best))
         else:
             log.info("%s %s", heading, result["status"])

@@ -172,6 +172,8 @@ class Store:
                 f for f in folders if f[0] != "." and not (self._database and f == TRAINER)
             ]
             for path in (Path(root, n) for n in names if n[0] != "." and n != "tracking.json"):
+                if path.is_symlink():  # in a run from elsewhere it could lead to any file
+                    continue
                 try:
                     stat = path.stat()
                 except FileNotFoundError:

@@ -7,9 +7,10 @@ from pathlib import Path
 from orchestrator.backend import GROUP, Spaces
 from orchestrator.config.schema import Config
 from orchestrator.config.stored import as_tree, read_tree
-from orchestrator.config.typed import TARGET, as_text, assign, leaves
+from orchestrator.config.typed import TARGET, Tree, as_text, assign, leaves
 from orchestrator.envs.spaces import backend_spaces
 from orchestrator.errors import UserError
+from orchestrator.policy.network import is_convolutional
 from orchestrator.policy.policy import Policy
 from orchestrator.runs.folder import find
 from orchestrator.runs.loading import load_policies
@@ -40,7 +41,12 @@ def settle_sources(config: Config, spaces: Mapping[str, Spaces], output_dir: Pat
         if (theirs := set(load_policies(config.train.init_from))) != set(spaces):
             raise UserError(
                 f"{given} has the groups {', '.join(sorted(theirs))}, and this env has "
-                f"{', '.join(spaces)}. Load them one by one, with groups.NAME.init_from=RUN."
+                f"{', '.join(spaces)}. "
+                + (
+                    "Choose a run of a like env."
+                    if GROUP in spaces
+                    else "Use groups.NAME.init_from=RUN."
+                )
             )
     for name, own in spaces.items():
         if reference := config.group(name).init_from:
@@ -60,11 +66,25 @@ def _counterpart(name: str, policies: Mapping[str, Policy]) -> str:
     return name if name in policies else next(iter(policies))
 
 
+def _describe(policy: Policy, tree: Tree) -> None:
+    """A frozen policy's shape is not what its run's config says."""
+    layers = policy.network.actor
+    hidden = layers[4 if is_convolutional(layers) else 0 : -1]  # a CNN has four of its own
+    tree["algo"] |= {"hidden_sizes": [len(layer.bias) for layer in hidden]}
+    tree["algo"] |= {"activation": (hidden or layers)[0].activation}
+    tree["env"]["wrappers"] |= {
+        "frame_stack": policy.preprocessing.frame_stack,
+        "normalize_observation": policy.preprocessing.moments is not None,
+    }
+
+
 def _check_source(config: Config, name: str, spaces: Spaces, given: str) -> None:
     source = Path(str(config.source_of(name)))
     policies, theirs = load_policies(source), read_tree(source / "config.yaml")
     counterpart = _counterpart(name, policies)
     assign(theirs, "algo", theirs.get("groups", {}).get(counterpart, {}).get("algo", {}))
+    if theirs.get("groups", {}).get(counterpart, {}).get("frozen"):
+        _describe(policies[counterpart], theirs)
     ours = dict(leaves(as_tree(config.for_group(name))))
     # A frozen policy brings its own network and preprocessing.
     policy, is_frozen = policies[counterpart], config.group(name).frozen

@@ -29,6 +29,7 @@ from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.folder import find, slug
 from orchestrator.runs.journal import Journal
 from orchestrator.runs.loading import load_config
+from orchestrator.runs.trust import is_own
 from orchestrator.task import MAX_CASES, Case, Task
 from orchestrator.tracking.location import store_name
 from orchestrator.tracking.tracker import tracked
@@ -66,7 +67,7 @@ def main(words: Sequence[str]) -> int:
     check_fit(policies, config.env)
     is_writable = os.access(run.folder, os.W_OK)
     # Scoring someone else's run does not copy it into this store.
-    is_tracked = is_writable and run.tracking().get("store") == store_name()
+    is_tracked = is_writable and is_own(run) and run.tracking().get("store") == store_name()
     with (
         tracked(run)
         if is_tracked and run.folder.parent.name == "runs"
@@ -108,4 +109,4 @@ def _label(
 ) -> str:
     """One evaluation never takes the place of another that differs from it."""
     digest = hashlib.sha256(repr((cases, sorted(overrides))).encode()).hexdigest()[:6]
-    return "_".join(filter(None, [slug(name), str(step), simulator, digest]))
+    return "_".join(filter(None, [slug(name), str(step), slug(str(simulator or "")), digest]))

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from orchestrator.runs.folder import find, survey
+from orchestrator.runs.folder import best_objective, find, survey
 from orchestrator.terminal import number, print_table
 from orchestrator.tracking.tracker import catch_up
 from orchestrator.verbs.options import Options, read_options
@@ -54,6 +54,6 @@ def _columns(result: dict[str, Any]) -> list[str]:
         time.strftime("%Y-%m-%d %H:%M", time.localtime(result["started"])),
         f"{result['steps']:,}",
         f"{result['seconds']:.0f}",
-        number((result.get("best") or {}).get("score")),
+        number(best_objective(result)),
         ", ".join(tests) or "-",
     ]

@@ -24,7 +24,7 @@ def _plain(name: object) -> str:
 
 def group_agents(env: Any, patterns: Mapping[str, Sequence[str]]) -> dict[str, list[Any]]:
     """`red_0` and `red_1` are the group `red`, unless their spaces differ."""
-    if not getattr(env, "possible_agents", None):
+    if not len(getattr(env, "possible_agents", ())):
         raise UserError("The env needs `possible_agents`, a list of all who may ever take part.")
 
     def are_alike(agents: Sequence[Any]) -> bool:
@@ -61,7 +61,7 @@ class ParallelScenes:
         self._envs, self.num_envs, first = envs, len(envs), envs[0]
         members = group_agents(first, patterns)
         self._seats = {a: (name, n) for name, own in members.items() for n, a in enumerate(own)}
-        self._has_state = hasattr(first, "state_space")
+        self._has_state = getattr(first, "state_space", None) is not None
         self._state_space = self._space_of_state() if needs_state else None
         self.groups = {
             name: Group(
@@ -109,10 +109,12 @@ class ParallelScenes:
             seen, rewards, ended, cut, infos = env.step(
                 {agent: actions[name][scene, slot] for agent, (name, slot) in seats.items()}
             )
-            self._observations[scene] = seen
+            # Some envs give no last observation. The one before is the best there is to go by.
+            before = self._observations[scene]
+            self._observations[scene] = {a: before[a] for a in seats if cut.get(a)} | dict(seen)
             self._live[scene] = [a for a in env.agents if not (ended.get(a) or cut.get(a))]
             for agent, seat in seats.items():
-                is_cut = cut.get(agent) and not ended.get(agent) and agent in seen
+                is_cut = cut.get(agent) and not ended.get(agent)
                 results.append((scene, *seat, rewards.get(agent, 0), bool(is_cut)))
             add_info(info, _shared(infos), scene, self.num_envs)
         view: dict[str, Any] = self._view()

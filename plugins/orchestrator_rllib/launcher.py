@@ -17,8 +17,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from orchestrator import UserError
+from orchestrator.config.references import variables
 from orchestrator.errors import require
 from orchestrator.runs.folder import Run
+from orchestrator.runs.trust import adopt
 from orchestrator.sweeps.job import JobProcess, SweepJob
 from orchestrator.sweeps.processes import Processes, Running
 from orchestrator.tracking.location import configured_uri
@@ -91,8 +93,11 @@ class _RemoteJob:
         self._job, self._output_dir = job, output_dir
         needs = {"num_cpus": launcher.cpus_per_job, "num_gpus": launcher.gpus_per_job}
         self._host: Any = ray.remote(max_concurrency=2, **needs)(_Host).remote()
-        tracking = {k: x for k, x in os.environ.items() if k.startswith("MLFLOW_TRACKING_")}
-        self._outcome = self._host.run.remote(job, launcher.cpus_per_job, tracking)
+        read = variables(job.config)
+        sent = {
+            k: x for k, x in os.environ.items() if k.startswith("MLFLOW_TRACKING_") or k in read
+        }
+        self._outcome = self._host.run.remote(job, launcher.cpus_per_job, sent)
 
     def stop(self) -> None:
         self._host.stop.remote()
@@ -112,4 +117,6 @@ class _RemoteJob:
             has_arrived = fetch(run, job.experiment, job.uid)
         except Exception as error:
             return f"its run cannot be fetched from MLflow ({type(error).__name__})."
+        if has_arrived:
+            adopt(run)
         return failure or ("" if has_arrived else "its run did not reach MLflow.")

@@ -37,6 +37,7 @@ OTHER = {
     "entropy_coefficient": "[0,1]",
     "value_coefficient": 0.001,
     "max_grad_norm": 0.001,
+    "initial_std": 0.1,
     "gae_lambda": 0.1,
     "clip_range": "[[0,0.2],[0.1,0.0001]]",
     "epochs": 3,
@@ -75,7 +76,7 @@ def weights(words):
 def words_for(backend, algo):
     words = [*WALK, f"backend={backend}", f"algo={algo}", "env.num_envs=4", "train.steps=256"]
     keys = [field.name for field in dataclasses.fields(load(words).algo)]
-    words += [f"env.kwargs.continuous={algo in ('sac', 'td3')}"]
+    words += [f"env.kwargs.continuous={algo != 'dqn'}"]
     return words + [f"algo.{key}={BASE[key]}" for key in keys if key in BASE], keys
 
 

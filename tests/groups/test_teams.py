@@ -52,6 +52,9 @@ def test_sb3_trains_one_group_and_rllib_holds_it_frozen(cli, tmp_path):
     cli("resume", "run=held", "train.steps=1400")
     assert weights(runs / "held", "clerk") == taught
     assert result(runs / "held")["test"]["default"]["return"] == 39
+    thawed = *TEAMS, "groups.clerk.init_from=held", "train.steps=40"
+    assert "frame_stack=2" in cli(*thawed, code=2).stderr
+    cli(*thawed, "env.wrappers.frame_stack=2")
 
 
 def test_a_group_starts_from_another_runs_actor_under_a_new_critic(cli, tmp_path):

@@ -120,3 +120,9 @@ class Length(gym.ObservationWrapper):
 
     def observation(self, observation):
         return len(observation)
+
+
+class Keyed(gym.Wrapper):
+    def __init__(self, env, key):
+        super().__init__(env)
+        self.key = key

@@ -84,7 +84,7 @@ class Exits(ParallelEnv):
     def step(self, actions):
         self.agents = ["stays"]
         ended, cut = ({agent: agent == who for agent in actions} for who in ("done", "cut"))
-        seen = dict.fromkeys(actions, np.ones(1, np.float32))
+        seen = {"stays": np.ones(1, np.float32)}  # like many envs, none for those who leave
         return seen, dict.fromkeys(actions, 1.0), ended, cut, {}
 
 

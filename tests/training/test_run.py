@@ -221,3 +221,14 @@ def test_a_run_of_a_later_release_asks_for_an_upgrade(cli, run):
     for path in run.glob("checkpoints/*/manifest.json"):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
     assert "Upgrade orchestrator" in cli("evaluate", code=2).stderr
+
+
+def test_an_objective_may_be_one_to_minimise(cli, run):
+    words = *TINY, "env.log_info=[distance]", "env.objective=distance", "env.minimize=true"
+    cli(*words, "train.checkpoint_every=64", "algo.learning_rate=0.05", "name=a")
+    distances = [x for _, x in points(run, "validation/default/distance")]
+    assert (
+        result(run)["best"]["validation"]["default"]["distance"] == min(distances) < max(distances)
+    )
+    assert result(run)["best"]["score"] == -min(distances)
+    assert "lower is better" in cli("compare").stdout
