@@ -1,107 +1,246 @@
-"""The table simulator against ngspice, and how far the `frontier` search has converged.
+"""The table simulator against ngspice, and ngspice's memory: python -m benchmarks.simulator"""
 
-python -m benchmarks.simulator [--quick] [--ptm PATH]
-"""
-
-import argparse
-import sys
+import os
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import psutil
 
-from orchestrator import UserError
-from orchestrator_circuits.circuit import LIBRARY, Circuit, load_circuit
-from orchestrator_circuits.search import FRONTIER_BUDGET, find_frontier
-from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
+from benchmarks.measure import PTM, SEEDS, interval, run_parts, scratch, sized, table, verdict
+from orchestrator_circuits.circuit import LIBRARY, Circuit, Floats, load_circuit
+from orchestrator_circuits.search import find_frontier, scatter, search_budget
+from orchestrator_circuits.simulator import Bench, NgspiceSimulator, TableSimulator
 from orchestrator_circuits.spec_sets import Frontier, frontier, split_targets
 
-SEEDS = (0, 1, 2)
-REPEATS = 20
+EXAMPLE = Path(__file__).parents[1] / "examples" / "own_circuit" / "my_amp.yaml"
+QUICKLY_RECYCLED = NgspiceSimulator(recycle_after=500)
 
 
-def against_ngspice(circuit: Circuit, count: int) -> dict[str, str]:
-    """Each figure for three seeds. ngspice's time is taken inside its worker, without the pipe."""
-    grid, table = circuit.grid, TableSimulator().open_bench(circuit)
-    figures: dict[str, list[str]] = {}
-    for seed in SEEDS:
-        values = grid.values(grid.random(np.random.default_rng(seed), count))
-        with closing(NgspiceSimulator().open_bench(circuit)) as ngspice:
-            truth = ngspice.simulate(values)
+def designs(circuit: Circuit, seed: int, count: int) -> Floats:
+    return circuit.grid.values(scatter(circuit.grid, np.random.default_rng(seed), count))
+
+
+def microseconds(bench: Bench, values: Floats) -> float:
+    bench.simulate(values[:1])
+    began = time.perf_counter()
+    bench.simulate(values)
+    return (time.perf_counter() - began) / len(values) * 1e6
+
+
+def compared(circuit: Circuit, count: int) -> list[str]:
+    """The cells of a row of `accuracy`, after its name."""
+    values = np.concatenate([designs(circuit, seed, count) for seed in SEEDS])
+    tables = TableSimulator().open_bench(circuit)
+    with closing(NgspiceSimulator().open_bench(circuit)) as ngspice:
         began = time.perf_counter()
-        for _ in range(REPEATS):
-            results = table.simulate(values)
-        seconds = (time.perf_counter() - began) / REPEATS
-
-        row = {
-            "table, µs a design": f"{seconds / count * 1e6:.1f}",
-            "ngspice in process, µs a design": f"{ngspice.seconds_in_ngspice / count * 1e6:.0f}",
-            "speed ratio": f"{ngspice.seconds_in_ngspice / seconds:.0f}",
-        }
-        for name, ours, theirs in zip(circuit.specs, results.specs.T, truth.specs.T, strict=True):
-            unit, scale = ("degrees", 1) if name == "phm" else ("%", 100 / theirs)
-            error = np.nanpercentile(np.abs((ours - theirs) * scale), 99)
-            row[f"{name}, 99th-percentile error of {count:,}, {unit}"] = f"{error:.4f}"
-        row["designs that only one simulator fails"] = f"{(results.failed != truth.failed).sum()}"
-        for label, figure in row.items():
-            figures.setdefault(label, []).append(figure)
-    return {label: " / ".join(each) for label, each in figures.items()}
-
-
-def failures(circuit: Circuit, count: int) -> dict[str, str]:
-    values = circuit.grid.values(circuit.grid.random(np.random.default_rng(0), count))
-    results = TableSimulator().open_bench(circuit).simulate(values)
-    lost = np.isnan(results.voltages).any(axis=1)
-    return {
-        f"no operating point, of {count:,}": f"{lost.sum():,}",
-        f"no unity-gain crossing, of {count:,}": f"{(results.failed & ~lost).sum():,}",
-    }
+        truth = ngspice.simulate(values)
+        slow = (time.perf_counter() - began) / len(values) * 1e6
+    fast = [microseconds(tables, designs(circuit, seed, 10 * count)) for seed in SEEDS]
+    ours = tables.simulate(values)
+    both = ~(ours.failed | truth.failed)
+    scale = np.abs(truth.specs[both])
+    for column, spec in enumerate(circuit.description.specs.values()):
+        if spec.measure == "phase_margin":
+            scale[:, column] = 60
+    errors = np.percentile(100 * np.abs(ours.specs - truth.specs)[both] / scale, 99, axis=0)
+    names = (spec.quantity for spec in circuit.description.specs.values())
+    return [
+        f"{both.sum():,} of {len(values):,}",
+        ", ".join(f"{name} {x:.3f}" for name, x in dict(zip(names, errors, strict=True)).items()),
+        f"{(ours.failed != truth.failed).sum()}",
+        interval(fast),
+        f"{slow:,.0f}",
+        verdict("under 0.5 %", errors.max() < 0.5),
+    ]
 
 
-def convergence(circuit: Circuit, factor: int) -> dict[str, str]:
-    """How much less current a longer search with another seed finds for 1,000 training cases."""
-    targets = split_targets(circuit, "frontier", "train", 1000)
-    bench = TableSimulator().open_bench(circuit)
-    longer = find_frontier(circuit, bench, "frontier", factor * FRONTIER_BUDGET, seed=1)
-    currents = []
-    for found in frontier(circuit, "frontier"), Frontier(circuit, "frontier", longer):
-        witnesses = found.witnesses(targets)
-        currents.append(np.where(witnesses < 0, np.inf, found.specs[witnesses, found.cost]))
-    used, least = currents[0], np.minimum(*currents)
-    falls = 100 * (1 - least / used)
-    label = f"`frontier` at {factor} times the budget: fall of"
-    return {
-        f"{label} the median current, %": f"{100 * (1 - np.median(least) / np.median(used)):.2f}",
-        f"{label} a case's current (median / 90th / 99th percentile), %": " / ".join(
-            f"{fall:.2f}" for fall in np.percentile(falls, [50, 90, 99])
-        ),
-    }
+COMPARED = [
+    *("circuit", "designs measured", "99th-percentile error, %", "failed by one only"),
+    *("table, µs", "ngspice, µs", "target"),
+]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="fewer designs, and no longer search")
-    parser.add_argument("--no-search", action="store_true", help="leave out the longer search")
-    parser.add_argument("--ptm", type=Path, help="also measure on this model card")
-    arguments = parser.parse_args()
-    cards = {"generic card": None} | ({arguments.ptm.name: arguments.ptm} if arguments.ptm else {})
-    columns = {}
-    for name, card in cards.items():
-        circuit = load_circuit(LIBRARY / "opamp.yaml", card)
-        columns[name] = against_ngspice(circuit, 100 if arguments.quick else 1000)
-        columns[name] |= failures(circuit, 20_000 if arguments.quick else 200_000)
-        if not (arguments.quick or arguments.no_search) and card is None:
-            columns[name] |= convergence(circuit, 10)
-    print(f"| figure | {' | '.join(columns)} |")
-    print("|---" * (len(columns) + 1) + "|")
-    for label in columns["generic card"]:
-        print(f"| {label} | {' | '.join(column.get(label, '') for column in columns.values())} |")
+def accuracy() -> None:
+    """Table simulator against ngspice.
+
+    Designs are drawn evenly in the logarithm of each parameter, with seeds 0, 1 and 2. Errors are
+    over those that both simulators measure: many random designs have no unity-gain crossing. A phase
+    margin's error is taken against 60°, as the margin itself passes through zero. Times are for one
+    design at all its corners; ngspice's include the pipe to its worker.
+    """
+
+    def rows() -> Iterator[list[str]]:
+        opamp = LIBRARY / "opamp.yaml"
+        yield ["`opamp`", *compared(load_circuit(opamp), sized(1000, 30))]
+        on_ptm = compared(load_circuit(opamp, PTM), sized(500, 30)) if PTM else ["skipped"] * 6
+        yield ["`opamp`, PTM card", *on_ptm]
+        yield ["`tia`", *compared(load_circuit(LIBRARY / "tia.yaml"), sized(250, 10))]
+        yield ["`ota`", *compared(load_circuit(LIBRARY / "ota.yaml"), sized(600, 30))]
+        if sized(True, False):
+            corners = load_circuit(opamp, corners=LIBRARY / "pvt.yaml")
+            yield ["`opamp_pvt`", *compared(corners, 200)]
+            yield ["the example (W and L sized)", *compared(load_circuit(EXAMPLE), 400)]
+
+    table(COMPARED, rows())
+
+
+def _chain(folder: Path, stages: int) -> Circuit:
+    """Followers, each a five-transistor OTA in unity feedback, behind a gain of 10."""
+    lines = [
+        "Followers",
+        ".param w_in=10u w_load=10u w_tail=4u",
+        ".subckt follower in out vdd",
+        "m1 mirror in tail 0 nmos w={w_in} l=180n",
+        "m2 out out tail 0 nmos w={w_in} l=180n",
+        "m3 mirror mirror vdd vdd pmos w={w_load} l=180n",
+        "m4 out mirror vdd vdd pmos w={w_load} l=180n",
+        "m5 tail bias 0 0 nmos w={w_tail} l=180n",
+        "c1 out 0 1p",
+        ".ends",
+        ".global bias",
+        *("vdd vdd 0 1.2", "vbias bias 0 0.42", "vin n0 0 dc 0.7 ac 10"),
+        *(f"x{stage} n{stage} n{stage + 1} vdd follower" for stage in range(stages)),
+    ]
+    (folder / "chain.cir").write_text("\n".join(lines))
+    (folder / "chain.yaml").write_text(
+        f"netlist: chain.cir\noutput: n{stages}\n"
+        "parameters: {w_in: [2u, 20u], w_load: [2u, 20u], w_tail: [1u, 10u]}\n"
+        "specs: {gain: {at_least: 2}, bandwidth: {at_least: 1MHz}, ibias: {at_most: 1mA}}\n"
+    )
+    return load_circuit(folder / "chain.yaml")
+
+
+def size() -> None:
+    """Cost of a large netlist.
+
+    A chain of five-transistor followers with body effect and sized widths; gain, bandwidth and
+    current are measured. Each transistor's table is read once in a Newton step and the matrix is
+    dense, so the cost has a part that grows with the size and one that grows as its square. The
+    target is taken as: a transistor among 50 costs at most twice what one among 5 does.
+    """
+    count, rows, costs = sized(4000, 100), [], {}
+    with scratch() as folder:
+        for stages in sized((1, 2, 5, 10, 20), (1, 10)):
+            circuit = _chain(folder, stages)
+            bench = TableSimulator().open_bench(circuit)
+            times = [microseconds(bench, designs(circuit, seed, count)) for seed in SEEDS]
+            values = designs(circuit, 0, sized(200, 5))
+            with closing(NgspiceSimulator().open_bench(circuit)) as ngspice:
+                began = time.perf_counter()
+                truth = ngspice.simulate(values).specs
+                slow = (time.perf_counter() - began) / len(values) * 1e6
+            error = np.percentile(
+                100 * np.abs(bench.simulate(values).specs / truth - 1), 99, axis=0
+            )
+            costs[stages] = float(np.mean(times)) / (5 * stages)
+            cells = interval(times), f"{costs[stages]:.2f}", f"{slow:,.0f}", f"{error.max():.3f}"
+            rows.append([5 * stages, *cells])
+    header = (
+        "transistors",
+        "table, µs",
+        "µs a transistor",
+        "ngspice, µs",
+        "99th-percentile error, %",
+    )
+    table(header, rows)
+    ratio = costs[10] / costs[1]
+    print(f"\nThe ratio is {ratio:.2f}. {verdict('At most 2', ratio <= 2)}.")
+
+
+def characterisation() -> None:
+    """First use of a model card.
+
+    The time to open a circuit with an empty cache, once the solver is compiled: ngspice tabulates
+    each model at each size that the interpolation needs. The card is the generic one with another
+    threshold, so that no shipped table serves.
+    """
+
+    def rows() -> Iterator[list[str]]:
+        files = {"`opamp`": LIBRARY / "opamp.yaml", "`tia`": LIBRARY / "tia.yaml"}
+        files |= {"the example (W and L sized)": EXAMPLE}
+        for name, path in list(files.items())[: sized(3, 0)]:
+            TableSimulator().open_bench(load_circuit(path))
+            with scratch() as folder, mock.patch.dict(os.environ, ORCHESTRATOR_CACHE=str(folder)):
+                card = folder / "card.lib"
+                card.write_text((LIBRARY / "generic.lib").read_text().replace("0.40", "0.41"))
+                began = time.perf_counter()
+                TableSimulator().open_bench(load_circuit(path, card))
+                seconds, tables = time.perf_counter() - began, list(folder.rglob("*.npz"))
+                sizes = 0
+                for each in tables:
+                    with np.load(each) as arrays:
+                        sizes += arrays["thresholds"].shape[1] if "thresholds" in arrays else 1
+                megabytes = sum(each.stat().st_size for each in tables) / 1e6
+            yield [name, f"{sizes}", f"{seconds:.1f}", f"{seconds / sizes:.2f}", f"{megabytes:.1f}"]
+
+    table(["circuit", "sizes tabulated", "s", "s a size", "cache, MB"], rows())
+
+
+def convergence() -> None:
+    """How far the `frontier` searches have converged.
+
+    A longer search with another seed looks for designs that need less current, for 1,000 training
+    cases. The target, for the op-amp at ten times the budget, is that the median falls by under 2 %.
+    """
+
+    def row(name: str, factor: int) -> list[str]:
+        circuit = load_circuit(LIBRARY / f"{name}.yaml")
+        targets = split_targets(circuit, "frontier", "train", 1000)
+        bench = TableSimulator().open_bench(circuit)
+        budget = sized(factor * search_budget(circuit), 20_000)
+        longer = Frontier(circuit, "frontier", find_frontier(circuit, bench, "frontier", budget, 1))
+        currents = []
+        for found in filter(None, [frontier(circuit, "frontier"), longer]):
+            witnesses = found.witnesses(targets)
+            currents.append(np.where(witnesses < 0, np.inf, found.specs[witnesses, found.cost]))
+        used, least = currents[0], np.minimum(*currents)
+        fall = 100 * (1 - np.median(least) / np.median(used))
+        falls = np.percentile(100 * (1 - least / used), [50, 90, 99])
+        cases = " / ".join(f"{each:.2f}" for each in falls)
+        return [f"`{name}`", f"{factor}", f"{fall:.2f}", cases, verdict("under 2 %", fall < 2)]
+
+    header = "circuit", "times the budget", "fall of the median current, %"
+    rows = (row(name, factor) for name, factor in (("opamp", 10), ("tia", 3), ("ota", 2)))
+    table([*header, "fall of a case's (median / 90th / 99th percentile), %", "target"], rows)
+
+
+def memory() -> None:
+    """A million ngspice simulations.
+
+    One bench with its default settings sizes a common-source stage: an operating point and a sweep
+    of two decades each time. Resident memory of this process and its worker is sampled every 250
+    simulations. Flat is taken as: the last tenth's peak is within 2 % of the first tenth's.
+    """
+    total, batch, rng = sized(1_000_000, 5000), 250, np.random.default_rng(0)
+    with scratch() as folder:
+        (folder / "stage.cir").write_text(
+            "Common source\n.param copies=10 load=10k\nm1 out in 0 0 nmos w=0.5u l=90n m={copies}\n"
+            "r1 vdd out {load}\nvdd vdd 0 1.2\nvin in 0 dc 0.45 ac 1\nc1 out 0 10f\n"
+        )
+        (folder / "stage.yaml").write_text(
+            "netlist: stage.cir\ngain_at: 100MHz\nparameters: {copies: [1, 20], load: [1k, 10k]}\n"
+            "specs: {gain: {at_least: 2}, ibias: {at_most: 1mA}}\n"
+        )
+        circuit = load_circuit(folder / "stage.yaml")
+    process, megabytes, failed, workers = psutil.Process(), [], 0, set()
+    with closing(sized(NgspiceSimulator(), QUICKLY_RECYCLED).open_bench(circuit)) as bench:
+        for _ in range(total // batch):
+            values = circuit.grid.values(circuit.grid.random(rng, batch))
+            failed += bench.simulate(values).failed.sum()
+            family = [process, *process.children()]
+            workers |= {member.pid for member in family[1:]}
+            megabytes.append(sum(member.memory_info().rss for member in family) / 1e6)
+    peaks = np.reshape(megabytes, (10, -1)).max(axis=1)
+    cells = f"{total:,}", failed, len(workers), ", ".join(f"{peak:.1f}" for peak in peaks)
+    table(
+        ["simulations", "failed", "workers used", "peak of each tenth, MB", "target"],
+        [[*cells, verdict("flat", peaks[-1] <= 1.02 * peaks[0])]],
+    )
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except UserError as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)
+    run_parts(accuracy, size, characterisation, convergence, memory)

@@ -1,130 +1,36 @@
-"""A circuit to size: its netlist and model card, the grid of sizes, the specs and their sets."""
+"""A circuit to size: its grid of sizes, its specs, and a netlist and model card per corner."""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-import pydantic
-import yaml
 from numpy.typing import NDArray
 
 from orchestrator import UserError
 from orchestrator.errors import unknown
-from orchestrator_circuits.spice.deck import Statement, read_deck, read_text
-from orchestrator_circuits.spice.expressions import parse_number
-from orchestrator_circuits.spice.netlist import assignments
+from orchestrator_circuits.corners import Conditions, Corner, make_corner, read_conditions
+from orchestrator_circuits.description import Description, Hints, Parameter, Slack, Span, Spec
+from orchestrator_circuits.measures import UNITS
+from orchestrator_circuits.shorthand import describe
+from orchestrator_circuits.spice.deck import Reader, Statement
+from orchestrator_circuits.spice.outline import Outline
+from orchestrator_circuits.spice.subcircuits import gather
+from orchestrator_circuits.yaml_files import check_keys, explained, read_yaml
+
+__all__ = [
+    "LIBRARY", "UNITS", "Circuit", "Designs", "Floats", "Grid", "Hints", "Slack", "Span", "Spec",
+    "beside", "load_circuit",
+]  # fmt: skip
 
 LIBRARY = Path(__file__).parent / "library"
-MAX_GRID_POINTS = 10_000
+GENERIC_CARD = LIBRARY / "generic.lib"
 
 Floats = NDArray[np.float64]
 Designs = NDArray[np.int64]
 """A row per design, with each parameter's index on its grid."""
-Measure = Literal["gain", "unity_gain_frequency", "phase_margin", "supply_current"]
-UNITS: dict[Measure, str] = {
-    "gain": "V/V",
-    "unity_gain_frequency": "Hz",
-    "phase_margin": "deg",
-    "supply_current": "A",
-}
-
-_Positive = Annotated[
-    float,
-    pydantic.BeforeValidator(lambda raw: parse_number(raw) if isinstance(raw, str) else raw),
-    pydantic.Field(gt=0, allow_inf_nan=False),
-]
-_Name = Annotated[str, pydantic.StringConstraints(pattern=r"^[a-z0-9_]+$")]
-
-
-class _Section(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="forbid", defer_build=True)
-
-
-class Parameter(_Section):
-    """A `.param` of the netlist, and the grid that the agent moves it on."""
-
-    low: _Positive
-    high: _Positive
-    step: _Positive
-    start: _Positive
-
-    @pydantic.model_validator(mode="after")
-    def _check(self) -> Self:
-        if not self.low <= self.start <= self.high:
-            raise ValueError("start must lie between low and high")
-        if not 1 <= (self.high - self.low) / self.step < MAX_GRID_POINTS:
-            raise ValueError(f"the grid must have 2 to {MAX_GRID_POINTS} points")
-        return self
-
-
-class Spec(_Section):
-    measure: Measure
-    goal: Literal["at_least", "at_most"]
-
-
-class Span(_Section):
-    """Targets drawn uniformly between two values, or uniformly in their logarithm."""
-
-    low: _Positive
-    high: _Positive
-    log: bool = False
-
-
-class Slack(_Section):
-    """A target at a multiple of the least that any design needs to meet the other specs."""
-
-    times_least: Annotated[float, pydantic.Field(ge=1)]
-
-
-class Fallback(_Section):
-    """A second family of designs, to try from the start design when the first has failed."""
-
-    after: Annotated[int, pydantic.Field(ge=1)]
-    hold: dict[_Name, _Positive]
-    until_then_at_least: dict[_Name, _Positive] = pydantic.Field(default_factory=dict)
-    """Floors that keep the first attempt out of the second family."""
-
-
-class Hints(_Section):
-    """What a designer knows about the topology. Hints shape the agent's moves, never a target."""
-
-    balance: dict[_Name, float] = pydantic.Field(default_factory=dict)
-    """The powers of a product of parameters that a move keeps unless it asks to change it."""
-    fallback: Fallback | None = None
-
-
-class Description(_Section):
-    """A circuit's YAML file. Paths are relative to it."""
-
-    format: Literal[1]
-    netlist: Path
-    models: Path
-    parameters: Annotated[dict[_Name, Parameter], pydantic.Field(min_length=1)]
-    output: _Name
-    supply: _Name
-    watch: list[_Name] = pydantic.Field(default_factory=list)
-    hints: Hints = pydantic.Field(default_factory=Hints)
-    specs: Annotated[dict[_Name, Spec], pydantic.Field(min_length=1)]
-    sets: Annotated[dict[_Name, dict[_Name, Span | Slack]], pydantic.Field(min_length=1)]
-
-    @pydantic.model_validator(mode="after")
-    def _check(self) -> Self:
-        hinted = dict(self.hints.balance)
-        if fallback := self.hints.fallback:
-            hinted |= fallback.hold | fallback.until_then_at_least
-        if strangers := hinted.keys() - self.parameters.keys():
-            raise ValueError(f"hints name '{min(strangers)}', which is not a parameter")
-        for name, rules in self.sets.items():
-            if rules.keys() != self.specs.keys():
-                raise ValueError(f"set '{name}' must give exactly {', '.join(self.specs)}")
-            goals = [self.specs[spec].goal for spec in rules if isinstance(rules[spec], Slack)]
-            if goals not in ([], ["at_most"]) or len(goals) == len(rules):
-                raise ValueError(f"set '{name}': times_least is for one at_most spec among others")
-        return self
 
 
 class Grid:
@@ -160,9 +66,11 @@ class Circuit:
     """Everything that a simulator needs, with no file left to read."""
 
     description: Description
-    netlist: tuple[Statement, ...]
-    card: tuple[Statement, ...]
+    corners: tuple[Corner, ...]
+    """One, if none are given."""
     card_name: str
+    files: Mapping[Path, Path] = field(default_factory=dict)
+    """The SPICE files that were read: each one's real path, and the path that led to it."""
 
     @cached_property
     def grid(self) -> Grid:
@@ -171,6 +79,11 @@ class Circuit:
     @property
     def specs(self) -> tuple[str, ...]:
         return tuple(self.description.specs)
+
+    @property
+    def statements(self) -> tuple[Statement, ...]:
+        """The card and the netlist of the first corner."""
+        return self.corners[0].card + self.corners[0].netlist
 
     @cached_property
     def signs(self) -> Floats:
@@ -181,9 +94,15 @@ class Circuit:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that changes a result; not with paths or comments."""
-        settings = self.description.model_dump_json(exclude={"netlist", "models", "watch", "hints"})
-        texts = [settings, *(statement.text for statement in self.netlist + self.card)]
+        cosmetic = {"netlist", "models", "process", "watch", "hints"}
+        texts = [self.description.model_dump_json(exclude=cosmetic)]
+        for corner in self.corners:
+            texts += [repr(corner.temperature), *(s.text for s in corner.netlist + corner.card)]
         return hashlib.sha256("\n".join(texts).encode()).hexdigest()
+
+    def at(self, corner: int) -> "Circuit":
+        """The circuit at one of its corners."""
+        return replace(self, corners=(self.corners[corner],))
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
@@ -192,19 +111,113 @@ class Circuit:
         return isinstance(other, Circuit) and other.fingerprint == self.fingerprint
 
 
-def load_circuit(path: Path, models: Path | None = None) -> Circuit:
-    """The circuit in a YAML file, on its own model card or on `models`."""
-    try:
-        content: Any = yaml.safe_load(read_text(path, 1_000_000))
-        description = Description.model_validate(content)
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {error}") from None
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        raise UserError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
-    netlist = read_deck(path.parent / description.netlist, titled=True)
-    declared = {name for line in netlist if line.keyword == ".param" for name in assignments(line)}
-    for name in description.parameters.keys() - declared:
-        raise unknown(f".param of {description.netlist}", name, declared)
-    card = models or path.parent / description.models
-    return Circuit(description, netlist, read_deck(card, titled=False), str(card))
+def load_circuit(
+    path: Path,
+    models: Path | None = None,
+    *,
+    process: str | None = None,
+    corners: Path | None = None,
+    parasitics: Path | None = None,
+    devices: Mapping[str, str] | None = None,
+) -> Circuit:
+    """The circuit in a YAML file. The other arguments take the place of what that says.
+
+    `devices` gives the card's name for a model that the netlist calls otherwise.
+    """
+    with explained(path):
+        content = check_keys(read_yaml(path), (*Description.model_fields, "corners"))
+        for key in ("models", "process", "netlist"):
+            if not isinstance(content.get(key, None if key == "netlist" else ""), str):
+                raise ValueError(f"it needs '{key}:' with one name after it")
+    groups = content.pop("corners", {})
+    if corners is not None:
+        with explained(corners):
+            groups = check_keys(read_yaml(corners), ("corners",)).get("corners", [])
+    conditions = read_conditions(corners or path, groups)
+    own_card = content.get("models") and beside(path, content["models"])
+    decks = _Decks(beside(path, content["netlist"]), models or own_card, parasitics, devices or {})
+    process = process or content.get("process")
+
+    def read(each: Conditions) -> tuple[Sequence[Statement], Sequence[Statement]]:
+        return decks.read(each.process or (process and process.lower()))
+
+    netlist, card = read(conditions[0])
+    description = describe(path, content, Outline((*card, *netlist)))
+    sized = list(description.parameters)
+    made = tuple(make_corner(each, *read(each), description.supply, sized) for each in conditions)
+    return Circuit(description, made, str(decks.card or decks.netlist), decks.files)
+
+
+def beside(path: Path, name: str) -> Path:
+    """The file that a circuit's file means by `name`, on any system."""
+    name = name.replace("\\", "/")
+    return Path.home() / name[2:] if name.startswith("~/") else path.parent / name
+
+
+class _Decks:
+    """Reads the netlist and the card, once for each process."""
+
+    def __init__(
+        self, netlist: Path, card: Path | None, parasitics: Path | None, devices: Mapping[str, str]
+    ) -> None:
+        self.netlist, self.card, self.parasitics, self.devices = netlist, card, parasitics, devices
+        self.files: dict[Path, Path] = {}
+        self._read: dict[str | None, tuple[Sequence[Statement], Sequence[Statement]]] = {}
+
+    def read(self, process: str | None) -> tuple[Sequence[Statement], Sequence[Statement]]:
+        if process in self._read:
+            return self._read[process]
+        reader = Reader(process)
+        netlist = reader.read(self.netlist, titled=True)
+        if self.parasitics is not None:
+            netlist = _overlaid(netlist, reader.read(self.parasitics, titled=False))
+        initials = {each.keyword if each.text[0] == "." else each.text[0] for each in netlist}
+        if self.card is None and "m" in initials and ".model" not in initials:
+            self.card = GENERIC_CARD
+        card = self._renamed(reader.read(self.card, titled=False)) if self.card else ()
+        if process is not None and process not in reader.sections:
+            raise UserError(
+                f"The process '{process}' is not a .lib section of {self.card or self.netlist}, "
+                f"which has: {', '.join(reader.sections) or 'none'}. See docs/own_circuits.md."
+            )
+        # The card's models take the place of those that the netlist brings along.
+        names = Outline(card).models
+        netlist = tuple(each for each in netlist if each.model not in names)
+        gather(card + netlist)
+        outline = Outline(card + netlist)
+        for statement, model in outline.transistors:
+            if model not in outline.models:
+                advice = "Name the card's own with env.nmos= and env.pmos=."
+                if not outline.models:
+                    sections = ", ".join(reader.sections)
+                    advice = (
+                        f"Set env.process= to one of {sections}." if sections else "It has none."
+                    )
+                missing = unknown(f"model in {self.card or self.netlist}:", model, outline.models)
+                raise statement.error(f"{missing} {advice}")
+        self.files |= reader.paths
+        return self._read.setdefault(process, (netlist, card))
+
+    def _renamed(self, card: Sequence[Statement]) -> tuple[Statement, ...]:
+        for ours, theirs in ((ours, theirs.lower()) for ours, theirs in self.devices.items()):
+            if theirs not in (names := Outline(card).models):
+                raise unknown(f"model in {self.card}:", theirs, names)
+            card = [
+                each.reading(each.text.replace(f" {theirs}", f" {ours}", 1))
+                if each.model == theirs
+                else each
+                for each in card
+                if each.model != ours or ours == theirs
+            ]
+        return tuple(card)
+
+
+def _overlaid(netlist: Sequence[Statement], extra: Sequence[Statement]) -> tuple[Statement, ...]:
+    """An extra element takes the place of a top-level one of its name, to put a wire in series."""
+    names = {
+        each.keyword for each in gather(extra, measured=False).statements if each.text[0] != "."
+    }
+    replaced = {
+        each for each in gather(netlist, measured=False).statements if each.keyword in names
+    }
+    return (*(each for each in netlist if each not in replaced), *extra)

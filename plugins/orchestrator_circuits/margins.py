@@ -16,10 +16,12 @@ def relative(values: Floats, reference: Floats) -> Floats:
     """AutoCkt's `(x - g) / (x + g)`, from -3 to 1.
 
     It has a pole at `x = -g`, beyond which an unstable amplifier's phase margin would pass, so `x`
-    stops at `-g / 2`. NaN stays NaN.
+    stops at `-g / 2`. NaN stays NaN. For a negative `g` it is mirrored, and still rises with `x`.
     """
-    floored = np.maximum(values, -reference / 2)
-    return (floored - reference) / (floored + reference)
+    sign, size = np.sign(reference), np.abs(reference)
+    floored = np.maximum(values * sign, -size / 2)
+    ratio: Floats = sign * (floored - size) / (floored + size)
+    return ratio
 
 
 def margins(specs: Floats, targets: Floats, signs: Floats) -> Floats:

@@ -5,37 +5,55 @@ import re
 import unicodedata
 from typing import Literal
 
-from orchestrator_circuits.circuit import Measure
-from orchestrator_circuits.simulator import HIGHEST_HZ, LOWEST_HZ
+from orchestrator_circuits.description import Spec
+from orchestrator_circuits.measures import HIGHEST_HZ, LOWEST_HZ
 
 DecimalMark = Literal[".", ","] | None
 
 _QUANTITY = re.compile(r"([+-]?[.,]?[0-9](?:[0-9.,' ]*[0-9.])?)(?: ?(e[+-]?[0-9]+))? *(.*)", re.I)
 _DECIBELS = "db"
+_PREFIXES = {
+    "": 1, "f": 1e-15, "p": 1e-12, "n": 1e-9, "u": 1e-6, "μ": 1e-6, "m": 1e-3,
+    "k": 1e3, "meg": 1e6, "g": 1e9, "t": 1e12,
+}  # fmt: skip
 # Case is ignored, as in SPICE. Nobody asks for millihertz or mega-amperes, so that is safe.
-_SCALES: dict[Measure, dict[str, float]] = {
-    "gain": {"v/v": 1, "x": 1, "k": 1e3, "v/mv": 1e3, _DECIBELS: math.nan},
-    "unity_gain_frequency": {
+_SCALES: dict[str, dict[str, float]] = {
+    "V/V": {"v/v": 1, "x": 1, "k": 1e3, "v/mv": 1e3, _DECIBELS: math.nan},
+    "Hz": {
         "hz": 1, "k": 1e3, "khz": 1e3, "mhz": 1e6, "meg": 1e6, "meghz": 1e6, "g": 1e9, "ghz": 1e9,
     },
-    "phase_margin": {"deg": 1, "°": 1, "o": 1, "degree": 1, "degrees": 1, "rad": 180 / math.pi},
-    "supply_current": {"a": 1} | {
+    "deg": {"deg": 1, "°": 1, "o": 1, "degree": 1, "degrees": 1, "rad": 180 / math.pi},
+    "m²": {
+        f"{prefix}m{square}": _PREFIXES[prefix] ** 2
+        for prefix in ("", "m", "u", "μ", "n") for square in ("2", "^2")
+    } | {"p": 1e-12, "n": 1e-9},
+} | {
+    symbol: {
         prefix + unit: scale
-        for prefix, scale in {"m": 1e-3, "u": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12}.items()
-        for unit in ("", "a")
-    },
+        for prefix, scale in _PREFIXES.items() if scale <= 1
+        for unit in ("", symbol.lower(), *others)
+    }
+    for symbol, *others in (("A", "arms"), ("V", "vrms"), ("W",), ("s", "sec"))
 }  # fmt: skip
-_EXAMPLES: dict[Measure, str] = {
-    "gain": "300 or 50 dB",
-    "unity_gain_frequency": "20MHz, 20Meg or 2e7",
-    "phase_margin": "60 or 60 deg",
-    "supply_current": "1mA, 150u or 1e-3",
+_EXAMPLES = {
+    "V/V": "300 or 50 dB",
+    "Hz": "20MHz, 20Meg or 2e7",
+    "deg": "60 or 60 deg",
+    "A": "1mA, 150u or 1e-3",
+    "Ω": "5k, 5 kOhm or 74 dB",
+    "m²": "20um2 or 2e-11",
+    "": "5, 5u or 5e-6, or give the spec a unit in the circuit's file",
 }
-_LIMITS: dict[Measure, tuple[float, float, str]] = {
-    "gain": (1, 1e12, "V/V"),
-    "unity_gain_frequency": (LOWEST_HZ, HIGHEST_HZ, "Hz"),
-    "phase_margin": (1, 180, "degrees"),
-    "supply_current": (1e-15, 100, "A"),
+_SMALLEST, _LARGEST = 1e-30, 1e30
+_LIMITS = {
+    "gain": (1e-6, 1e12),
+    "unity_gain_frequency": (LOWEST_HZ, HIGHEST_HZ),
+    "bandwidth": (LOWEST_HZ, HIGHEST_HZ),
+    "phase_margin": (1, 180),
+    "supply_current": (1e-15, 100),
+    "area": (1e-18, 1e-2),
+    "voltage": (-_LARGEST, _LARGEST),
+    "meas": (-_LARGEST, _LARGEST),
 }
 
 
@@ -59,24 +77,52 @@ def decimal_mark(text: str) -> DecimalMark:
     return last
 
 
-def unit_scale(unit: str, measure: Measure) -> float:
-    """How many SI units make one `unit`; NaN for decibels. Raises ValueError."""
-    folded = plain(unit).lower().replace(" ", "")
-    if folded == "m" and measure == "unity_gain_frequency":
-        raise ValueError("'M' is ambiguous: SPICE reads it as milli. Write MHz or Meg")
-    if folded and folded not in _SCALES[measure]:
-        raise ValueError(f"'{unit}' is not a unit of this spec. Write {_EXAMPLES[measure]}")
-    return _SCALES[measure].get(folded, 1.0)
+def unit_scale(unit: str, spec: Spec) -> float:
+    """How many of the spec's own units make one `unit`; NaN for decibels. Raises ValueError."""
+    written = plain(unit).replace(" ", "")
+    folded = written.lower()
+    if not folded:
+        return 1.0
+    if (folded == "m" and spec.unit == "Hz") or (written == "M" and spec.unit not in _SCALES):
+        fix = "MHz or Meg" if spec.unit == "Hz" else "Meg or m"
+        raise ValueError(f"'M' is ambiguous: SPICE reads it as milli. Write {fix}")
+    if spec.unit in _SCALES:
+        scale = _SCALES[spec.unit].get(folded)
+    elif spec.measure == "transimpedance" and re.fullmatch("db(ω|ohms?)?", folded):
+        scale = math.nan
+    else:
+        scale = _prefixed(re.sub("(?i)ohms?", "Ω", written), plain(spec.unit))
+    if scale is None:
+        raise ValueError(f"'{unit}' is not a unit of this spec. Write {_examples(spec)}")
+    return scale
 
 
-def parse_quantity(text: str, measure: Measure, unit: str = "", mark: DecimalMark = ".") -> float:
+def _prefixed(written: str, own: str) -> float | None:
+    """The scale of `kΩ` against `Ω`, or of `V/us` against `V/s`. Here `M` is mega."""
+    parts, own_parts = written.split("/"), own.lower().split("/")
+    if len(parts) != len(own_parts):
+        return _PREFIXES.get(written.lower())
+    scales = []
+    for part, own_part in zip(parts, own_parts, strict=True):
+        prefix = part[: len(part) - len(own_part)] if part.lower().endswith(own_part) else part
+        if (scale := _PREFIXES.get("meg" if prefix == "M" else prefix.lower())) is None:
+            return None
+        scales.append(scale)
+    return scales[0] / math.prod(scales[1:])
+
+
+def _examples(spec: Spec) -> str:
+    return _EXAMPLES.get(spec.unit, f"a number, alone or with a unit such as m{spec.unit}")
+
+
+def parse_quantity(text: str, spec: Spec, unit: str = "", mark: DecimalMark = ".") -> float:
     """A target in SI units. `unit` and `mark` serve where the text leaves them open.
 
     Raises ValueError, with the rule and the fix.
     """
     match = _QUANTITY.fullmatch(plain(text)) if len(text) <= 100 else None
     if match is None:
-        raise ValueError(f"it is not a number. Write {_EXAMPLES[measure]}")
+        raise ValueError(f"it is not a number. Write {_examples(spec)}")
     digits = match[1]
     mark = decimal_mark(text) or mark
     if mark is None and re.search("[.,]", digits):
@@ -87,11 +133,15 @@ def parse_quantity(text: str, measure: Measure, unit: str = "", mark: DecimalMar
     if not re.fullmatch(r"[+-]?([0-9]*|[0-9]{1,3}([.,' ][0-9]{2,3})*[.,' ][0-9]{3})", whole) or (
         not re.fullmatch("[0-9]*", fraction)
     ):
-        raise ValueError(f"its digits are not grouped as one number. Write {_EXAMPLES[measure]}")
+        raise ValueError(f"its digits are not grouped as one number. Write {_examples(spec)}")
     number = float(f"{re.sub('[^0-9+-]', '', whole)}.{fraction}{match[2] or ''}")
-    scale = unit_scale(match[3] or unit, measure)
+    scale = unit_scale(match[3] or unit, spec)
     value = 10 ** (min(number, 1000) / 20) if math.isnan(scale) else float(f"{number * scale:.15g}")
-    low, high, name = _LIMITS[measure]
+    low, high = _LIMITS.get(spec.measure, (_SMALLEST, _LARGEST))
     if not low <= value <= high:
-        raise ValueError(f"it reads as {value:g} {name}, and must be from {low:g} to {high:g}")
+        raise ValueError(f"it reads as {value:g} {spec.unit}, and must be from {low:g} to {high:g}")
+    if abs(value) < _SMALLEST:
+        raise ValueError(
+            "margins are relative to a target, so it cannot be 0. Write a small number"
+        )
     return value

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator_circuits.circuit import Circuit, Designs, Floats, Grid, Slack, Span
+from orchestrator_circuits.margins import shortfall
 from orchestrator_circuits.simulator import Bench
 
-FRONTIER_BUDGET = 2_000_000
-"""Simulations for one frontier."""
-_GENERATION = 25_000
+_GENERATIONS, _LARGEST_GENERATION = 80, 25_000
 _CELLS = 2**21
 _INDEX_BITS = 32
 _EMPTY = np.iinfo(np.int64).max
@@ -50,7 +49,8 @@ class Cells:
         rules = [circuit.description.sets[set_name][name] for name in circuit.specs]
         self.cost = next(column for column, rule in enumerate(rules) if isinstance(rule, Slack))
         self._signs = circuit.signs
-        fractions = np.linspace(0, 1, round(count ** (1 / (len(rules) - 1))))
+        varying = sum(isinstance(rule, Span) and rule.low != rule.high for rule in rules)
+        fractions = np.linspace(0, 1, round(count ** (1 / max(varying, 1))))
         self._edges = {
             column: np.unique(circuit.signs[column] * at_fraction(rule, fractions))
             for column, rule in enumerate(rules)
@@ -69,6 +69,12 @@ class Cells:
             ]
         )
 
+    def distances(self, specs: Floats) -> Floats:
+        """Each row's shortfall against the easiest cell."""
+        axes, signs = list(self._edges), self._signs[list(self._edges)]
+        easiest = np.array([edges[0] for edges in self._edges.values()]) * signs
+        return shortfall(specs[:, axes], easiest, signs)
+
     def offer(self, specs: Floats, keys: NDArray[np.int64]) -> None:
         places = self.places(specs)
         useful = (places >= 0).all(axis=0) & ~np.isnan(specs).any(axis=1)
@@ -78,29 +84,39 @@ class Cells:
             np.minimum.accumulate(hardest_first, axis=axis, out=hardest_first)
 
 
+def search_budget(circuit: Circuit) -> int:
+    """The designs that one search tries. Corners make each dearer, so there are fewer."""
+    return int(circuit.description.search_budget / len(circuit.corners) ** 0.5)
+
+
 def find_frontier(
-    circuit: Circuit, bench: Bench, set_name: str, budget: int = FRONTIER_BUDGET, seed: int = 0
+    circuit: Circuit, bench: Bench, set_name: str, budget: int | None = None, seed: int = 0
 ) -> Designs:
     """The designs that need least of the set's `times_least` spec, anywhere in the other specs.
 
     Each generation breeds the cheapest designs of cells picked at random.
     """
     grid, rng = circuit.grid, np.random.default_rng(seed)
-    cells = Cells(circuit, set_name, _CELLS)
+    budget = budget or search_budget(circuit)
+    size = min(search_budget(circuit) // _GENERATIONS, _LARGEST_GENERATION)
+    cells = Cells(circuit, set_name, _CELLS * size // _LARGEST_GENERATION)
     tried = np.empty((budget, len(grid.names)), np.int16)
     parents = tried[:0].astype(np.int64)
-    for first in range(0, budget, _GENERATION):
-        count = min(_GENERATION, budget - first)
-        explore = len(parents) == 0 or first < 4 * _GENERATION
+    for first in range(0, budget, size):
+        count = min(size, budget - first)
+        explore = first < 4 * size
         designs = scatter(grid, rng, count) if explore else breed(grid, rng, parents[:count])
         tried[first : first + count] = designs
         specs = bench.simulate(grid.values(designs)).specs
         # The bits of a positive float sort as it does, so a least key also names its design.
         costs = specs[:, cells.cost].clip(0).astype(np.float32).view(np.int32).astype(np.int64)
         cells.offer(specs, costs << _INDEX_BITS | np.arange(first, first + count))
-        picked = rng.choice(cells.least.ravel(), 4 * _GENERATION)
+        picked = rng.choice(cells.least.ravel(), 4 * size)
         if (picked := picked[picked != _EMPTY]).size:
-            parents = tried[np.resize(picked, _GENERATION) % 2**_INDEX_BITS].astype(np.int64)
+            parents = tried[np.resize(picked, size) % 2**_INDEX_BITS].astype(np.int64)
+        else:  # Nothing serves a cell yet, so go on from what comes nearest.
+            nearest = np.argsort(cells.distances(specs))[: max(size // 50, 1)]
+            parents = designs[np.resize(nearest, size)]
     winners = np.unique(cells.least[cells.least != _EMPTY]) % 2**_INDEX_BITS
     return np.unique(tried[winners], axis=0).astype(np.int64)
 

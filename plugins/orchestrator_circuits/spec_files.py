@@ -9,7 +9,10 @@ from itertools import islice
 from pathlib import Path
 
 from orchestrator import Case, UserError
-from orchestrator_circuits.circuit import Measure, Spec
+from orchestrator.errors import unknown
+from orchestrator_circuits.circuit import Circuit
+from orchestrator_circuits.description import Span, Spec
+from orchestrator_circuits.measures import ALIASES
 from orchestrator_circuits.quantities import (
     DecimalMark,
     decimal_mark,
@@ -22,12 +25,6 @@ from orchestrator_circuits.spice.deck import read_text
 MAX_BYTES = 20_000_000
 MAX_CASES = 100_000
 _MAX_TITLE_ROWS = 50
-_ALIASES: dict[Measure, tuple[str, ...]] = {
-    "gain": ("dc gain",),
-    "unity_gain_frequency": ("unity gain frequency", "unity gain bandwidth", "ugb", "ugf"),
-    "phase_margin": ("phase margin", "pm"),
-    "supply_current": ("supply current", "bias current", "idd"),
-}
 
 Row = tuple[int, list[str]]
 
@@ -36,6 +33,46 @@ Row = tuple[int, list[str]]
 class _Column:
     index: int
     unit: str
+
+
+def parse_targets(circuit: Circuit, given: Mapping[str, str]) -> Case:
+    """One case from `gain=50dB vout=0.5..0.7`. A spec that the circuit's file fixes is optional."""
+    specs, texts = circuit.description.specs, {}
+    for key, text in given.items():
+        columns = [name for name, spec in specs.items() if key.lower() in (name, spec.quantity)]
+        if not columns:
+            raise unknown("spec", key, {spec.quantity for spec in specs.values()})
+        if len(ends := text.split("..")) != len(columns):
+            form = "LOW..HIGH" if len(columns) == 2 else "one value"
+            raise UserError(f"{key}={text}: write this spec as {form}.")
+        texts |= dict(zip(columns, ends, strict=True))
+    case = {}
+    for name, spec in specs.items():
+        rules = {rules[name] for rules in circuit.description.sets.values()}
+        if name in texts:
+            try:
+                case[f"target_{name}"] = parse_quantity(texts[name], spec, mark=_mark(texts[name]))
+            except ValueError as error:
+                raise UserError(f"{name}={texts[name]}: {error}.") from None
+        elif len(rules) == 1 and isinstance(rule := rules.pop(), Span) and rule.low == rule.high:
+            case[f"target_{name}"] = rule.low
+        else:
+            raise UserError(f"The spec '{spec.quantity}' has no target. Add {spec.quantity}=...")
+    _check_ranges(case, specs, "The targets")
+    return case
+
+
+def _mark(text: str) -> DecimalMark:
+    return None if "," in text else "."
+
+
+def _check_ranges(case: Case, specs: Mapping[str, Spec], place: str) -> None:
+    for quantity in {spec.quantity for name, spec in specs.items() if name != spec.quantity}:
+        low, high = (case[f"target_{quantity}_{end}"] for end in ("min", "max"))
+        if low >= high:
+            raise UserError(
+                f"{place}: {quantity} from {low:g} to {high:g} is empty. Put low first."
+            )
 
 
 def read_spec_file(path: Path, specs: Mapping[str, Spec]) -> list[Case]:
@@ -63,12 +100,11 @@ def read_spec_file(path: Path, specs: Mapping[str, Spec]) -> list[Case]:
         for name, column in columns.items():
             cell = cells[column.index] if column.index < len(cells) else ""
             try:
-                case[f"target_{name}"] = parse_quantity(
-                    cell, specs[name].measure, column.unit, mark
-                )
+                case[f"target_{name}"] = parse_quantity(cell, specs[name], column.unit, mark)
             except ValueError as error:
                 place = f"{path}, row {line}, column '{header[column.index]}'"
                 raise UserError(f"{place} has '{cell[:40]}': {error}.") from None
+        _check_ranges(case, specs, f"{path}, row {line}")
         cases.append(case)
     return cases
 
@@ -100,7 +136,7 @@ def _units_below(row: Row, columns: Mapping[str, _Column], specs: Mapping[str, S
     units = {name: cells.get(column.index, "") for name, column in columns.items()}
     try:
         for name, unit in units.items():
-            unit_scale(unit, specs[name].measure)
+            unit_scale(unit, specs[name])
     except ValueError:
         return False
     for name, column in columns.items():
@@ -131,7 +167,11 @@ def _find_header(
 
 def _match(name: str, spec: Spec, cells: Sequence[str]) -> list[_Column]:
     """The columns headed by this spec. A file of results has two, and its target is wanted."""
-    names = "|".join(re.sub("[_ ]", "[ _-]?", each) for each in (name, *_ALIASES[spec.measure]))
+    others = (spec.measure, *ALIASES.get(spec.measure, ())) if spec.measure in ALIASES else ()
+    if spec.measure == "voltage" or name != spec.quantity:
+        others = ()  # Several specs may share these.
+    longest_first = sorted((name, *others), key=len, reverse=True)
+    names = "|".join(re.sub("[_ ]", "[ _-]?", each) for each in longest_first)
     unit = r"(?: ?[(\[]([^)\]]*)[)\]]|(?: in |[ _]| ?/ ?|, )([^ _]+))?"
     for prefix in ("target[ _]", ""):
         pattern = re.compile(f"{prefix}(?:{names}){unit}", re.I)
@@ -148,7 +188,7 @@ def _choose(
     fitting, problem = [], ""
     for column in matches:
         try:
-            unit_scale(column.unit, spec.measure)
+            unit_scale(column.unit, spec)
             fitting.append(column)
         except ValueError as error:
             problem = f"column '{header[column.index]}': {error}"

@@ -3,6 +3,7 @@
 import logging
 import zlib
 from collections.abc import Sequence
+from contextlib import closing
 from functools import lru_cache
 
 import numba
@@ -12,15 +13,22 @@ from numpy.typing import NDArray
 from orchestrator import UserError
 from orchestrator_circuits.cache import Arrays, cached
 from orchestrator_circuits.circuit import Circuit, Designs, Floats, Slack, Span
+from orchestrator_circuits.margins import shortfall
 from orchestrator_circuits.search import (
-    FRONTIER_BUDGET,
     Cells,
     at_fraction,
     find_frontier,
     maximise,
     scatter,
+    search_budget,
 )
-from orchestrator_circuits.simulator import TableSimulator
+from orchestrator_circuits.simulator import (
+    Bench,
+    CircuitSimulator,
+    NgspiceSimulator,
+    TableSimulator,
+)
+from orchestrator_circuits.spice.elements import NeedsNgspiceError
 
 _VERSION = 1
 _BLOCK = 256
@@ -36,7 +44,14 @@ class Frontier:
     def __init__(self, circuit: Circuit, set_name: str, designs: Designs) -> None:
         self._cells = Cells(circuit, set_name, _INDEX_CELLS)
         self.cost = self._cells.cost
-        specs = TableSimulator().open_bench(circuit).simulate(circuit.grid.values(designs)).specs
+
+        def measure() -> Arrays:
+            bench = TableSimulator().open_bench(circuit)
+            return {"specs": bench.simulate(circuit.grid.values(designs)).specs}
+
+        # Over corners this would take seconds in every command.
+        recipe = _VERSION, circuit.fingerprint, zlib.crc32(designs.tobytes())
+        specs = (cached("specs", recipe, measure) if circuit.corners[1:] else measure())["specs"]
         order = np.argsort(specs[:, self.cost], kind="stable")
         self.designs, self.specs = designs[order], specs[order]
         self._signs = circuit.signs
@@ -60,13 +75,19 @@ def frontier(circuit: Circuit, set_name: str) -> Frontier | None:
         return None
 
     def search() -> Arrays:
-        bench = TableSimulator().open_bench(circuit)
+        try:
+            bench = TableSimulator().open_bench(circuit)
+        except NeedsNgspiceError as error:
+            raise UserError(
+                f"The set '{set_name}' uses times_least, whose search needs the table simulator. "
+                f"Give that spec fixed targets instead, because: {error}"
+            ) from None
         _log.info("Searching for the '%s' targets of %s, once", set_name, circuit.card_name)
         return {
             "columns": np.ascontiguousarray(find_frontier(circuit, bench, set_name).T, np.int16)
         }
 
-    recipe = _VERSION, circuit.fingerprint, set_name, FRONTIER_BUDGET
+    recipe = _VERSION, circuit.fingerprint, set_name
     columns = cached("frontier", recipe, search)["columns"]
     return Frontier(circuit, set_name, columns.T.astype(np.int64))
 
@@ -91,8 +112,8 @@ def draw_targets(circuit: Circuit, set_name: str, rng: np.random.Generator, coun
         if drawn >= 4 * _BLOCK and kept < _MIN_REACHABLE * drawn:
             raise UserError(
                 f"On the model card {circuit.card_name}, a search found designs for under "
-                f"{_MIN_REACHABLE:.0%} of the '{set_name}' set. Check that the card suits the "
-                "circuit's supply and channel length, or leave the set out of env.sets."
+                f"{_MIN_REACHABLE:.0%} of the '{set_name}' set. Ease its targets, check that the "
+                "card suits the circuit's supply and channel length, or leave it out of env.sets."
             )
     return np.concatenate(blocks)
 
@@ -104,27 +125,45 @@ def split_targets(circuit: Circuit, set_name: str, split: str, count: int) -> Fl
     return draw_targets(circuit, set_name, rng, count)[:count]
 
 
-def best_fixed_design(circuit: Circuit, set_names: Sequence[str]) -> Designs:
-    """The one design that a search finds to meet most training targets of these sets."""
+def table_bench(circuit: Circuit) -> Bench | None:
+    """None for a circuit that only ngspice can simulate."""
+    try:
+        return TableSimulator().open_bench(circuit)
+    except NeedsNgspiceError:
+        return None
+
+
+def best_fixed_design(
+    circuit: Circuit, set_names: Sequence[str], simulator: CircuitSimulator | None = None
+) -> Designs:
+    """The one design that a search finds to meet most training targets of these sets.
+
+    If the tables cannot take the circuit, a far shorter search runs on `simulator`.
+    """
 
     def search() -> Arrays:
-        grid, bench = circuit.grid, TableSimulator().open_bench(circuit)
+        grid, fast = circuit.grid, table_bench(circuit)
         count = _BASELINE_CASES // len(set_names)
         targets = np.concatenate(
             [split_targets(circuit, name, "train", count) for name in set_names]
         )
         needed = np.ascontiguousarray((targets * circuit.signs).T)
+        typical = np.median(targets, axis=0)
 
         def merit(designs: Designs) -> Floats:
             specs = bench.simulate(grid.values(designs)).specs
-            return np.asarray(_count_met(specs * circuit.signs, needed))
+            met = _count_met(specs * circuit.signs, needed)
+            # Among designs that meet none, the nearest leads the search towards one that does.
+            return np.where(met > 0, met, -shortfall(specs, typical, circuit.signs))
 
-        candidates = [scatter(grid, np.random.default_rng(0), 50_000)]
+        budget = min(search_budget(circuit) // 40, 50_000) if fast else 200
+        candidates = [scatter(grid, np.random.default_rng(0), budget)]
         candidates += [known.designs for name in set_names if (known := frontier(circuit, name))]
-        return {"design": maximise(grid, merit, np.concatenate(candidates))}
+        effort = (40, max(budget // 500, 5)) if fast else (12, 3)
+        with closing(fast or (simulator or NgspiceSimulator()).open_bench(circuit)) as bench:
+            return {"design": maximise(grid, merit, np.concatenate(candidates), *effort)}
 
-    recipe = _VERSION, circuit.fingerprint, tuple(set_names), FRONTIER_BUDGET
-    return cached("fixed", recipe, search)["design"]
+    return cached("fixed", (_VERSION, circuit.fingerprint, tuple(set_names)), search)["design"]
 
 
 @numba.njit(cache=True)

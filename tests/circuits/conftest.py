@@ -43,6 +43,18 @@ def make_task():
 
 
 @pytest.fixture
+def own_circuit(tmp_path):
+    """Writes a netlist and a circuit's file for it, and gives that file's path."""
+
+    def write(lines, rest):
+        (tmp_path / "amp.cir").write_text(f"title\n{lines}\n")
+        (tmp_path / "amp.yaml").write_text(f"netlist: amp.cir\n{rest}\n")
+        return tmp_path / "amp.yaml"
+
+    return write
+
+
+@pytest.fixture
 def make_circuit(tmp_path):
     """A circuit with the op-amp's specs and one parameter, `k`, from netlist lines."""
 
@@ -54,6 +66,7 @@ def make_circuit(tmp_path):
             "parameters": {"k": {"low": 1, "high": 4, "step": 1, "start": 2}},
             "watch": ["out"],
             "hints": {},
+            "search_budget": 1000,
         }
         (tmp_path / "amp.yaml").write_text(yaml.safe_dump(description | changes, sort_keys=False))
         return load_circuit(tmp_path / "amp.yaml")

@@ -14,10 +14,12 @@ import pytest
 from orchestrator import UserError
 from orchestrator_circuits import cache
 from orchestrator_circuits.circuit import LIBRARY, load_circuit
+from orchestrator_circuits.margins import shortfall
 from orchestrator_circuits.ngspice.session import LIBRARY_VARIABLE
 from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
+from orchestrator_circuits.spec_sets import frontier, split_targets
 
-GENERIC = (LIBRARY / "generic.lib").read_text()
+GENERIC = (LIBRARY / "generic.lib").read_text().partition("* Corners")[0]
 BOTH = pytest.mark.parametrize("simulator", [TableSimulator(), NgspiceSimulator()], ids=repr)
 SIZES = np.arange(1.0, 5)[:, None]
 
@@ -54,17 +56,58 @@ def test_a_users_card_is_characterised_once(tmp_path, monkeypatch):
     assert not bench.simulate(circuit.grid.values(circuit.grid.start[None])).failed.any()
 
 
-def test_body_effect_agrees_with_ngspice(make_circuit):
+def test_body_effect_and_sized_junctions_agree_with_ngspice(make_circuit):
     # The cascode is written with drain and source exchanged, which SPICE allows.
     cascode = """
         vdd vdd 0 0.4
         vin in 0 dc 0.28 ac 1
         vcas cas 0 0.4
-        m1 mid in 0 0 nmos w=0.5u l=90n m={k}
-        m2 mid cas out 0 nmos w=0.5u l=90n m={2*k}
+        .subckt fet d g s w=1u
+        m1 d g s 0 nmos w={w} l=90n ad={w*0.4u} as={w*0.1u}
+        .ends
+        x1 mid in 0 fet w={k*0.5u}
+        x2 mid cas out fet w={k*1u}
         r1 vdd out {300k/k}
-        c1 out 0 20f"""
+        c1 out 0 2f"""
     assert_agree(make_circuit(cascode), SIZES, tolerance=5e-3)
+
+
+def test_a_sized_length_agrees_with_ngspice_when_hot_and_leaky(make_circuit, tmp_path):
+    (tmp_path / "leaky.lib").write_text(GENERIC.replace("k3=0", "k3=0 igcmod=1 igbmod=1"))
+    stage = """
+        .temp 100
+        vdd vdd 0 0.4
+        vin drive 0 dc 0.27 ac 1
+        rgate drive in 1meg
+        m1 out in foot 0 nmos w=2u l={80n + k*10n}
+        r0 foot 0 1k
+        r1 vdd out 100k
+        c1 out 0 1p"""
+    assert_agree(make_circuit(stage, models="leaky.lib"), SIZES, tolerance=5e-3)
+
+
+def test_a_binned_model_is_not_interpolated(make_circuit, tmp_path):
+    model = GENERIC.split("\n\n")[0].split("\n", 1)[1].replace("nmos nmos", "nmos.{} nmos {}")
+    bins = [model.format(1, "lmin=50n lmax=0.25u wmin=0.1u wmax=1m")]
+    bins.append(model.format(2, "lmin=0.25u lmax=9u wmin=0.1u wmax=1m").replace("0.40", "0.35"))
+    (tmp_path / "bins.lib").write_text("\n".join(bins))
+    stage = "vdd vdd 0 0.4\nvin in 0 0.3 ac 1\nm1 out in 0 0 nmos w=1u l={k*0.1u}\nr1 vdd out 99k"
+    with pytest.raises(UserError, match=r"does not vary smoothly.*simulator=ngspice"):
+        TableSimulator().open_bench(make_circuit(stage, models="bins.lib"))
+
+
+@pytest.mark.parametrize("name", ["tia", "ota"])
+def test_the_new_circuits_have_witnesses_on_ngspice(name):
+    circuit = load_circuit(LIBRARY / f"{name}.yaml")
+    targets, known = split_targets(circuit, "frontier", "train", 500), frontier(circuit, "frontier")
+    witnesses = known.witnesses(targets)
+    with closing(NgspiceSimulator().open_bench(circuit)) as bench:
+        specs = bench.simulate(circuit.grid.values(known.designs[witnesses[:15]])).specs
+    np.testing.assert_allclose(known.specs[witnesses[:15]], specs, rtol=5e-3)
+    assert shortfall(specs, targets[:15], circuit.signs).max() < 3e-3
+    met = shortfall(known.specs[witnesses, None], targets, circuit.signs) == 0
+    assert met.diagonal().all()
+    assert met.mean(axis=1).max() < 0.2, "one design serves too many targets"
 
 
 def test_every_linear_element_agrees_with_ngspice(make_circuit):
@@ -139,9 +182,8 @@ def test_ngspice_takes_what_the_table_refuses(make_circuit):
     [
         (GENERIC.replace("toxe=1.8n", "toxe=-1n"), "Toxe"),
         (GENERIC.replace("vth0=-0.40", "vth0={lost}"), "lost"),
-        ("* empty", "model"),
     ],
-    ids=["value", "parameter", "empty"],
+    ids=["value", "parameter"],
 )
 def test_a_broken_card_shows_ngspices_error(make_task, tmp_path, simulator, card, said):
     (tmp_path / "bad.lib").write_text(card)
@@ -149,10 +191,11 @@ def test_a_broken_card_shows_ngspices_error(make_task, tmp_path, simulator, card
         make_task(simulator, models=tmp_path / "bad.lib").make_env(1)
 
 
-def test_only_the_default_needs_no_ngspice(make_task, monkeypatch, tmp_path):
+@pytest.mark.parametrize("builtin", ["opamp", "tia", "ota"])
+def test_the_library_needs_no_ngspice(make_task, monkeypatch, tmp_path, builtin):
     monkeypatch.setenv(LIBRARY_VARIABLE, str(tmp_path / "absent.so"))
     monkeypatch.setenv("ORCHESTRATOR_CACHE", str(tmp_path))
-    assert make_task().make_env(2).reset(seed=0)[0].shape[0] == 2
+    assert make_task(builtin=builtin).make_env(2).reset(seed=0)[0].shape[0] == 2
     assert not list(tmp_path.iterdir()), "the shipped files are stale"
     with pytest.raises(UserError, match="apt install libngspice0"):
         make_task(NgspiceSimulator()).make_env(1)
@@ -187,6 +230,7 @@ def test_workers_are_recycled_without_changing_results(opamp, ngspice):
 
 def test_a_busy_worker_dies_with_its_parent(tmp_path):
     script = """
+from orchestrator_circuits.margins import shortfall
 from orchestrator_circuits.ngspice.session import Session
 session = Session()
 deck = ["slow", "v1 a 0 sin(0 1 1k)", "r1 a 0 1", ".end"]

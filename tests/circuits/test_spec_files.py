@@ -4,6 +4,8 @@ from contextlib import suppress
 import pytest
 
 from orchestrator import UserError
+from orchestrator_circuits.circuit import LIBRARY, load_circuit
+from orchestrator_circuits.spec_files import parse_targets, read_spec_file
 from orchestrator_circuits.task import OpampTask
 
 HEADER = "gain,ugbw,phm,ibias\n"
@@ -65,6 +67,40 @@ def test_one_case_however_it_is_saved(read, text, encoding):
 def test_a_bad_file_is_explained(read, text, message):
     with pytest.raises(UserError, match=message):
         read(text)
+
+
+def test_other_measures_have_their_units(tmp_path):
+    text = (
+        "Noise (nA);Gain;BW;settling_time;Ibias\n120;5 kΩ;1,5 GHz;800 ps;1mA\n.1uA;80 dB;1G;1n;1m"
+    )
+    (tmp_path / "specs.csv").write_text(text, encoding="utf-16")
+    cases = read_spec_file(
+        tmp_path / "specs.csv", load_circuit(LIBRARY / "tia.yaml").description.specs
+    )
+    assert [list(case.values()) for case in cases] == [
+        [5e3, 1.5e9, 8e-10, 1.2e-7, 1e-3],
+        [1e4, 1e9, 1e-9, 1e-7, 1e-3],
+    ]
+
+
+def test_targets_are_read_from_words(own_circuit):
+    lines = ".param k=1\nv1 out 0 {k} ac 1\n.tran 1n 1u\n.meas tran slew max v(out)"
+    rest = """parameters: {k: [1, 9]}
+specs: {gain: {at_least: [2, 9]}, vout: {within: [-1, 1]}, slew: {at_least: 1, unit: V/s}}"""
+    circuit = load_circuit(own_circuit(lines, rest))
+    case = parse_targets(circuit, {"Gain": "20dB", "vout": "-5mV..0.7", "slew": "3 V/us"})
+    assert list(case.values()) == [10, -5e-3, 0.7, 3e6]
+    assert list(parse_targets(circuit, {"gain": "2", "slew": "2MV/s"}).values()) == [2, -1, 1, 2e6]
+    for words, message in (
+        ({}, "'gain' has no target"),
+        ({"gian": "2"}, "Did you mean 'gain'"),
+        ({"vout": "1"}, r"LOW\.\.HIGH"),
+        ({"gain": "2", "vout": "2..1"}, "is empty"),
+        ({"gain": "2", "vout": "0..1"}, "cannot be 0"),
+        ({"gain": "2", "slew": "5M"}, "ambiguous"),
+    ):
+        with pytest.raises(UserError, match=message):
+            parse_targets(circuit, words)
 
 
 def test_damaged_files_give_positive_targets_or_are_refused(read):

@@ -12,6 +12,14 @@ from orchestrator_circuits.spice.expressions import parse_expression
 from orchestrator_circuits.spice.netlist import parse_netlist
 
 
+def tower(depth, width):
+    """Subcircuits that each hold `width` of the next."""
+    lines = [f".subckt s{depth} a\nr1 a 0 1\n.ends", "x1 a s1"]
+    for level in range(1, depth):
+        lines += [f".subckt s{level} a", *(f"x{n} a s{level + 1}" for n in range(width)), ".ends"]
+    return "\n".join(lines)
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(text):
@@ -59,7 +67,19 @@ def test_a_deck_has_its_includes_and_no_commands(read, tmp_path):
         ("v1 a 0 sin(0 1 1k)", r"line 1 .*simulator=ngspice"),
         ("m1 d g s b nmos delvto=1", "'delvto' is not one of"),
         ("r1 a 0 {size}", "'size' is not defined"),
-        (".param a={b} b={a}", "circular"),
+        (".param a={b} b={a}\nr1 a 0 {a}", "circular"),
+        ("x1 a b lost", "Unknown subcircuit 'lost'"),
+        (".subckt s a\nx1 a s\n.ends\nx1 a s", "contains itself"),
+        (".subckt s a\n.ends\nx1 a b s", "has 1 ports, not 2"),
+        (".subckt s a\n.ends\nx1 a s m=2", r"'m='.*simulator=ngspice"),
+        (".subckt s a\nr1 a 0 1", "no .ends"),
+        (".ends", "no .subckt is open"),
+        pytest.param(tower(17, 1), "nest at most 16 deep", id="deep"),
+        pytest.param(tower(12, 10), "may have 100,000 lines", id="wide"),
+        pytest.param(".subckt s a\n" * 5000, "nest at most 16 deep", id="definitions"),
+        pytest.param("r1 a 0 " + "{" * 100_000, "at most 20,000 characters", id="long"),
+        (".options x=`echo`", "may not load code or run programs"),
+        (".model p d_process (process_file=x)", "may not load code or run programs"),
         ("r1 a 0 1\nR1 a 0 2", "defined twice"),
     ],
 )
@@ -69,9 +89,50 @@ def test_a_bad_netlist_is_explained(read, text, message):
 
 
 def test_parameters_resolve_in_any_order_and_follow_a_design(read):
-    netlist = parse_netlist(read(".param c = 2 * b, b={a+1}\n.param a=1 d=5"))
+    netlist = parse_netlist(read(".param c = 2 * b, b={a+1}\n.param a=1 d=5\nr1 a 0 {c*d}"))
     assert netlist.scope({"a": 3}) == {"a": 3, "b": 4, "c": 8, "d": 5}
     assert netlist.following(["a"]) == {"a", "b", "c"}
+
+
+def test_subcircuits_have_their_own_nodes_and_parameters(read):
+    text = """.param r=7 unused={agauss(1, 2, 3)}
+        .global rail
+        .subckt pair a b params: r={r} n=2
+        .param total={r*n}
+        r1 a middle {total}
+        xinner middle b one size={total+1}
+        .ends
+        .subckt one a b size=1
+        r1 a rail {size} m=2
+        vsense b gnd 0
+        f1 a b vsense {r}
+        .ends
+        x1 in out pair n={r}
+        x2 out 0 pair r=1"""
+    netlist = parse_netlist(read(text))
+    found = {each.name: each for each in netlist.elements}
+    values = {name: found[name].values["value"](netlist.scope({})) for name in found if name < "v"}
+    assert values == {
+        "r.x1.r1": 49,
+        "r.x1.xinner.r1": 25,
+        "f.x1.xinner.f1": 7,
+        "r.x2.r1": 2,
+        "r.x2.xinner.r1": 1.5,
+        "f.x2.xinner.f1": 1,
+    }
+    assert found["r.x1.xinner.r1"].nodes == ("x1.middle", "rail")
+    assert found["f.x2.xinner.f1"].reference == "v.x2.xinner.vsense"
+    assert len(parse_netlist(read(tower(16, 1))).elements) == 1
+
+
+def test_includes_are_limited_in_depth_count_and_size(read, tmp_path):
+    for level in range(20):
+        (tmp_path / f"{level}.inc").write_text(f".include {level + 1}.inc\n" * 3)
+    (tmp_path / "20.inc").write_text("* the end")
+    (tmp_path / "huge.inc").write_text("*" * 20_000_001)
+    for name, limit in (("0", "16 deep"), ("10", "1000 files"), ("huge", "20 MB")):
+        with pytest.raises(UserError, match=limit):
+            read(f".include {name}.inc")
 
 
 def test_damaged_netlists_parse_or_are_refused(read):

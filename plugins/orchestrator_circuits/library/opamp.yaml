@@ -41,3 +41,5 @@ sets:
     ugbw: {low: 2meg, high: 80meg, log: true}
     phm: {low: 55, high: 70}
     ibias: {times_least: 1.25}
+
+search_budget: 2meg

@@ -30,6 +30,10 @@ _INSTALL = (
 )
 
 
+class NgspiceMissingError(UserError):
+    """ngspice is not installed, or not where we look."""
+
+
 @dataclass(frozen=True)
 class Reply:
     vectors: list[NDArray[Any]]
@@ -73,7 +77,9 @@ class Session:
         reply = self._receive(0, _START_SECONDS)
         if not self.alive:
             reason = f" ({reply.messages[0]})" if reply.messages else ""
-            raise UserError(f"ngspice's shared library could not be loaded{reason}. {_INSTALL}")
+            raise NgspiceMissingError(
+                f"ngspice's shared library could not be loaded{reason}. {_INSTALL}"
+            )
 
     @property
     def alive(self) -> bool:
@@ -99,6 +105,14 @@ class Session:
             self.close()
             return Reply([np.empty(0)] * reads, messages, seconds)
         return Reply([np.frombuffer(data, kind) for kind, data in vectors], messages, seconds)
+
+
+def installed() -> bool:
+    try:
+        Session().close()
+    except NgspiceMissingError:
+        return False
+    return True
 
 
 def _stop(process: "subprocess.Popen[bytes]", connection: Any, scratch: str) -> None:

@@ -70,15 +70,15 @@ class _Ngspice:
                     vectors.append(self._read(argument))
             self.connection.send((vectors, self.messages, time.perf_counter() - began))
 
-    def _read(self, name: str) -> tuple[str, bytes]:
-        """A NumPy type and its bytes, which are empty if the analysis made no such vector."""
-        pointer = self.library.ngGet_Vec_Info(name.encode())
-        if not pointer or not pointer.contents.length:
-            return "f8", b""
-        vector = pointer.contents
-        if vector.real:
-            return "f8", ctypes.string_at(vector.real, 8 * vector.length)
-        return "c16", ctypes.string_at(vector.complex, 16 * vector.length)
+    def _read(self, names: str) -> tuple[str, bytes]:
+        """A NumPy type and the bytes of the first of these vectors that the analysis made."""
+        for name in names.split():
+            pointer = self.library.ngGet_Vec_Info(name.encode())
+            if pointer and (vector := pointer.contents).length:
+                if vector.real:
+                    return "f8", ctypes.string_at(vector.real, 8 * vector.length)
+                return "c16", ctypes.string_at(vector.complex, 16 * vector.length)
+        return "f8", b""
 
 
 def _die_with(parent: int, scratch: str) -> NoReturn:

@@ -5,9 +5,10 @@ it would run as a command (`.control` blocks, `*#` comments) is gone.
 """
 
 import codecs
+import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orchestrator import UserError
@@ -16,8 +17,13 @@ MAX_BYTES = 20_000_000
 MAX_INCLUDE_DEPTH = 16
 MAX_FILES = 1000
 
-# The analyses and their output are ours to choose.
-_DROPPED = {".ac", ".dc", ".end", ".op", ".plot", ".print", ".probe", ".save", ".title", ".tran"}
+# What is printed or saved is ours to choose.
+_DROPPED = {
+    ".backanno", ".disto", ".end", ".four", ".plot", ".print", ".probe", ".pz", ".save", ".sens",
+    ".tf", ".title", ".width",
+}  # fmt: skip
+# Command substitution, compiled models, and the models that start a program or write a file.
+_OUTREACHING = re.compile(r"`|^\.(osdi|pre_)|^\.mod.*\b(d_process|d_cosim|numd2?|nbjt2?|numos)\b")
 _REFERENCE = re.compile(r"""\S+\s+(?:"([^"]+)"|'([^']+)'|(\S+))(?:\s+(\S+))?""")
 
 
@@ -32,6 +38,16 @@ class Statement:
     @property
     def keyword(self) -> str:
         return self.text.split(maxsplit=1)[0]
+
+    @property
+    def model(self) -> str | None:
+        """The name that a `.model` line defines, without the number of its bin."""
+        match = re.match(r"\.model (\S+?)(\.\d+)?( |$)", self.text)
+        return match[1] if match else None
+
+    def reading(self, text: str) -> "Statement":
+        """Another text, which errors trace to the same line."""
+        return replace(self, text=text)
 
     def error(self, problem: str) -> UserError:
         return UserError(f"{self.file}, line {self.line} ('{self.text[:80]}'): {problem}")
@@ -66,15 +82,62 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 def read_deck(path: Path, *, titled: bool) -> tuple[Statement, ...]:
     """The statements of a netlist (whose first line is its title) or of a model card."""
-    return tuple(_Reader().expand(path, None, (), titled))
+    return Reader().read(path, titled=titled)
 
 
-class _Reader:
-    """Follows `.include` and `.lib`, within limits that hold for the whole tree of files."""
+def relinked(path: Path, names: Mapping[Path, str]) -> str:
+    """A file's text, with the files that it includes called as in `names`, line for line."""
+    text = read_text(path, MAX_BYTES)
+    lines = text.splitlines()
+    for number, original in _logical_lines(text, False):
+        keyword, reference = original.split()[0].lower(), _REFERENCE.fullmatch(original)
+        if not reference or not keyword.startswith((".inc", ".lib") if reference[4] else ".inc"):
+            continue
+        if name := names.get(_resolved(_included(path, reference))):
+            lines[number - 1] = f"{keyword} {name} {reference[4] or ''}".strip()
+            while number < len(lines) and lines[number].lstrip()[:1] in ("+", "*", ""):
+                lines[number] = re.sub(r"^\s*\+", "*", lines[number])
+                number += 1
+    return "\n".join(lines) + "\n"
 
-    def __init__(self) -> None:
+
+def _included(parent: Path, reference: re.Match[str]) -> Path:
+    name = (reference[1] or reference[2] or reference[3]).replace("\\", "/")
+    return parent.parent / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for ~nobody)
+
+
+def _resolved(path: Path) -> Path:
+    """Unlike `Path.resolve`, this leaves a loop of links for the reading to report."""
+    return Path(os.path.realpath(path))
+
+
+class Reader:
+    """Follows `.include` and `.lib`, within limits that hold for the whole tree of files.
+
+    Given a `process`, it reads that section of every library that has one.
+    """
+
+    def __init__(self, process: str | None = None) -> None:
+        self.process = process
+        self._sections: dict[Path, list[str]] = {}
+        self.paths: dict[Path, Path] = {}
+        """Each file that was read: its real path, and the one that its includes start from."""
         self.files = 0
         self.characters = 0
+
+    @property
+    def sections(self) -> list[str]:
+        """The names of all that were seen."""
+        return list({name: None for names in self._sections.values() for name in names})
+
+    def read(self, path: Path, *, titled: bool) -> tuple[Statement, ...]:
+        statements = tuple(self.expand(path, None, (), titled))
+        if self.process not in self._sections[_resolved(path)]:
+            return statements
+        # The section's models take the place of the file's default ones.
+        chosen = tuple(self.expand(path, self.process, (), titled))
+        models = {each.model for each in chosen} - {None}
+        return tuple(each for each in statements if each.model not in models) + chosen
 
     def expand(
         self,
@@ -91,17 +154,28 @@ class _Reader:
                 f"{path} takes the deck over its limit of {MAX_FILES} files and "
                 f"{MAX_BYTES / 1e6:g} MB. Include only the models that the circuit uses."
             )
-        parents = (*parents, (path.resolve(), section))
+        self.paths.setdefault(_resolved(path), path)
+        lines = list(_logical_lines(text, titled))
+        starts = (re.fullmatch(r"\.lib\S* (\S+)", original, re.I) for _, original in lines)
+        sections = [start[1].lower() for start in starts if start]
+        self._sections[_resolved(path)] = sections
+        # A section may call others of its own file, which are not the choice of a process.
+        choosing = all(chosen is None for _, chosen in parents)
+        if section is not None and choosing and self.process in sections:
+            section = self.process
+        if section is not None and section not in sections:
+            raise UserError(
+                f"{path} has no section '{section}'. It has: {', '.join(sections[:30]) or 'none'}."
+            )
+        parents = (*parents, (_resolved(path), section))
         inside: str | None = None
-        sections = []
-        for line, original in _logical_lines(text, titled):
+        for line, original in lines:
             statement = Statement(original.lower(), str(path), line)
             keyword = statement.keyword
             reference = _REFERENCE.fullmatch(original)
             # ngspice knows these words by their first letters alone.
             if keyword.startswith(".lib") and reference and not reference[4]:
                 inside = statement.text.split()[1]
-                sections.append(inside)
             elif keyword.startswith(".endl"):
                 inside = None
             elif inside != section or keyword in _DROPPED:
@@ -109,29 +183,29 @@ class _Reader:
             elif keyword.startswith((".inc", ".lib")):
                 if reference is None or (keyword.startswith(".inc") and reference[4]):
                     raise statement.error("give one path, in quotes if it has spaces.")
-                child = path.parent / (reference[1] or reference[2] or reference[3])
+                child = _included(path, reference)
                 wanted = reference[4] and reference[4].lower()
-                if (child.resolve(), wanted) in parents:
+                if (_resolved(child), wanted) in parents:
                     raise statement.error("the file includes itself. Remove the cycle.")
                 if len(parents) > MAX_INCLUDE_DEPTH:
                     raise statement.error(f"includes may nest at most {MAX_INCLUDE_DEPTH} deep.")
+                if not os.path.isfile(child):  # noqa: PTH113 (Path's raises for a long name)
+                    raise statement.error(f"{child} is not a file. Check the path.")
                 yield from self.expand(child, wanted, parents)
+            elif _OUTREACHING.search(statement.text):
+                raise statement.error("a netlist may not load code or run programs. Remove it.")
             else:
                 yield statement
-        if section is not None and section not in sections:
-            raise UserError(
-                f"{path} has no section '{section}'. It has: {', '.join(sections) or 'none'}."
-            )
 
 
 def _logical_lines(text: str, titled: bool) -> Iterator[tuple[int, str]]:
     lines: list[tuple[int, list[str]]] = []
     in_control = False
-    for number, raw in enumerate(text.splitlines(), start=1):
+    for number, raw in enumerate(text.rstrip("\x1a").splitlines(), start=1):
         line = " ".join(re.split(r";|(?:^|\s)(?:\$|//)", raw, maxsplit=1)[0].split())
-        if titled and number == 1:
+        if titled and number == 1 and not line.startswith("."):
             continue
-        if in_control or line.lower().startswith(".control"):
+        if in_control or line.lower().startswith((".control", ".exec")):
             in_control = not line.lower().startswith(".endc")
         elif line.startswith("+") and lines:
             lines[-1][1].append(line[1:].strip())

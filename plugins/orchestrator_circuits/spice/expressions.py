@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ Scope = Mapping[str, Any]
 Formula = Callable[[Scope], Any]
 
 _SCALES = {
-    "meg": 1e6, "mil": 25.4e-6, "t": 1e12, "g": 1e9, "k": 1e3,
-    "m": 1e-3, "u": 1e-6, "µ": 1e-6, "n": 1e-9, "p": 1e-12, "f": 1e-15,
+    "meg": 1e6, "mil": 25.4e-6, "t": 1e12, "g": 1e9, "k": 1e3, "m": 1e-3,
+    "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12, "f": 1e-15,
 }  # fmt: skip
 _NUMBER = rf"((?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?)({'|'.join(_SCALES)})?[a-z]*"
 _TOKEN = re.compile(rf"{_NUMBER}|([a-z_][a-z0-9_]*)")
@@ -65,8 +66,23 @@ def parse_number(text: str) -> float:
     return value
 
 
+def renamed(expression: Expression, names: Mapping[str, str]) -> Expression:
+    """The expression as it reads inside a subcircuit, whose own parameters have longer names."""
+    reads = {name: names.get(name, name) for name in expression.names}
+    if all(inner == outer for inner, outer in reads.items()):
+        return expression
+    return Expression(
+        lambda scope: expression({inner: scope[outer] for inner, outer in reads.items()}),
+        frozenset(reads.values()),
+    )
+
+
+@lru_cache(maxsize=4096)
 def parse_expression(text: str) -> Expression:
-    """A number or an expression, bare or within braces or quotes. Raises ValueError."""
+    """A number or an expression, bare or within braces or quotes. Raises ValueError.
+
+    Equal texts give one object, so matched devices share the work of evaluating it.
+    """
     if len(text) > MAX_LENGTH:
         raise ValueError(f"an expression may have at most {MAX_LENGTH} characters")
     source = text.lower().replace("^", "**").replace("{", "(").replace("}", ")").strip("' ")

@@ -1,47 +1,36 @@
-"""Parses statements into elements and parameters."""
+"""Parses statements into elements and parameters, with subcircuits flattened."""
 
 import graphlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from orchestrator import UserError
 from orchestrator_circuits.spice.deck import Statement
-from orchestrator_circuits.spice.expressions import Expression, Scope, constant, parse_expression
+from orchestrator_circuits.spice.elements import (
+    GROUND,
+    NODES,
+    Element,
+    parse_element,
+    unsupported,
+)
+from orchestrator_circuits.spice.expressions import Expression, Scope, parse_expression, renamed
+from orchestrator_circuits.spice.outline import is_request, split_assignments
+from orchestrator_circuits.spice.subcircuits import Subcircuit, gather, instance_of
 
-GROUND = "0"
-GEOMETRY = ("w", "l", "nf", "ad", "as", "pd", "ps", "nrd", "nrs")
-"""The instance parameters that tell one MOSFET's table from another's."""
-
-_NODES = {"r": 2, "c": 2, "l": 2, "v": 2, "i": 2, "e": 4, "g": 4, "f": 2, "h": 2, "m": 4}
-_WORD = re.compile(r"(?:\{[^{}]*\}|'[^']*'|\S)+")
-_ASSIGNED = re.compile(r"(?:^|[\s,])([a-z_][a-z0-9_]*) ?=")
-
-
-@dataclass(frozen=True)
-class Element:
-    """One device. `values` has `value`; or a source's `dc`, `ac` and `phase`; or `m`, `w`, ..."""
-
-    name: str
-    nodes: tuple[str, ...]
-    values: Mapping[str, Expression]
-    reference: str
-    """A MOSFET's model, or the voltage source whose current controls an F or H source."""
-    statement: Statement
-
-    @property
-    def kind(self) -> str:
-        return self.name[0]
+# Hints on where to start, which do not change the solution.
+_IGNORED = (".ic", ".nodeset")
 
 
 @dataclass(frozen=True)
 class Netlist:
     elements: tuple[Element, ...]
     parameters: Mapping[str, Expression]
-    """Each comes after those that it reads."""
+    """Those that an element needs. Each comes after those that it reads."""
+    settings: tuple[Statement, ...]
+    """The `.model` and `.options` lines."""
 
     def scope(self, given: Scope) -> dict[str, Any]:
         """Every parameter's value, with `given` in place of the netlist's own."""
@@ -61,90 +50,122 @@ class Netlist:
         return changing
 
 
-def unsupported(statement: Statement, what: str) -> UserError:
-    return statement.error(f"the table simulator cannot read {what}. Use simulator=ngspice.")
+def parse_netlist(statements: Sequence[Statement], kinds: str | None = None) -> Netlist:
+    """MOSFETs, R, C, L, independent and linear controlled sources, `.param` and `.subckt`.
+
+    With `kinds`, only the elements that begin with those letters are read, and no line is refused
+    for being another.
+    """
+    flat = _Flattener(statements, kinds)
+    flat.expand(gather(statements), _Place())
+    return Netlist(tuple(flat.elements.values()), flat.needed_parameters(), tuple(flat.settings))
 
 
-def parse_netlist(statements: Sequence[Statement]) -> Netlist:
-    """MOSFETs, R, C, L, independent and linear controlled sources, and `.param`."""
-    elements: dict[str, Element] = {}
-    parameters: dict[str, Expression] = {}
-    origins: dict[str, Statement] = {}
-    for statement in statements:
-        keyword = statement.keyword
-        try:
+@dataclass(frozen=True)
+class _Place:
+    """Inside one instance: its path such as `x1.x2.`, and what its names mean outside."""
+
+    path: str = ""
+    ports: Mapping[str, str] = field(default_factory=dict)
+    names: Mapping[str, str] = field(default_factory=dict)
+
+    def element(self, name: str) -> str:
+        """As ngspice names it."""
+        return f"{name[0]}.{self.path}{name}" if self.path else name
+
+
+class _Flattener:
+    def __init__(self, statements: Sequence[Statement], kinds: str | None) -> None:
+        self.kinds = kinds
+        self.elements: dict[str, Element] = {}
+        self.instances: set[str] = set()
+        self.settings: list[Statement] = []
+        self.definitions: dict[str, tuple[str, _Place, Statement]] = {}
+        lines = (each.text.split()[1:] for each in statements if each.keyword == ".global")
+        self.shared = {GROUND, *(node for nodes in lines for node in nodes)}
+
+    def expand(self, body: Subcircuit, place: _Place) -> None:
+        for statement in body.statements:
+            keyword = statement.keyword
             if keyword == ".param":
-                for name, text in assignments(statement).items():
-                    parameters[name], origins[name] = parse_expression(text), statement
-            elif keyword in elements:
+                for name, text in _assignments(statement).items():
+                    self.definitions[place.path + name] = text, place, statement
+            elif place.element(keyword) in self.elements or place.path + keyword in self.instances:
                 raise statement.error(f"'{keyword}' is defined twice. Rename one.")
-            elif keyword[0] in _NODES:
-                elements[keyword] = _element(statement)
-            elif keyword != ".model":
-                raise unsupported(statement, f"'{keyword}'")
-        except ValueError as error:
-            raise unsupported(statement, f"this line: {error}") from None
+            elif keyword[0] == "x":
+                self._instantiate(statement, body, place)
+            elif keyword[0] in (self.kinds or NODES):
+                self._add(parse_element(statement), place)
+            elif keyword.startswith(".opt") or (keyword == ".model" and not place.path):
+                self.settings.append(statement)
+            elif not (self.kinds or is_request(statement) or keyword in (*_IGNORED, ".global")):
+                inside = " inside a subcircuit" if keyword == ".model" else ""
+                raise unsupported(statement, f"'{keyword}'{inside}")
 
-    uses = [(origins[name], expression) for name, expression in parameters.items()]
-    uses += [(each.statement, use) for each in elements.values() for use in each.values.values()]
-    for statement, expression in uses:
-        if missing := expression.names - parameters.keys():
-            raise statement.error(f"'{min(missing)}' is not defined. Add a .param line for it.")
-    try:
-        graph = {name: expression.names for name, expression in parameters.items()}
-        order = list(graphlib.TopologicalSorter(graph).static_order())
-    except graphlib.CycleError as error:
-        cycle = error.args[1]
-        raise origins[cycle[0]].error(f"{' -> '.join(cycle)} is circular. Break it.") from None
-    return Netlist(tuple(elements.values()), {name: parameters[name] for name in order})
+    def _node(self, name: str, place: _Place) -> str:
+        name = GROUND if name == "gnd" else name
+        return place.ports.get(name) or (name if name in self.shared else place.path + name)
+
+    def _add(self, element: Element, place: _Place) -> None:
+        name, sensed = place.element(element.name), element.kind in "fh" and element.reference
+        self.elements[name] = replace(
+            element,
+            name=name,
+            nodes=tuple(self._node(node, place) for node in element.nodes),
+            values={key: renamed(value, place.names) for key, value in element.values.items()},
+            reference=place.element(sensed) if sensed else element.reference,
+        )
+
+    def _instantiate(self, statement: Statement, body: Subcircuit, place: _Place) -> None:
+        inner, nodes, given = instance_of(statement, body)
+        own = dict(inner.defaults)
+        for line in inner.statements:
+            own |= _assignments(line) if line.keyword == ".param" else {}
+        if strangers := given.keys() - own.keys():
+            raise unsupported(statement, f"'{min(strangers)}=', which its subcircuit does not have")
+        path = f"{place.path}{statement.keyword}."
+        self.instances.add(path[:-1])
+        inside = _Place(
+            path,
+            {port: self._node(node, place) for port, node in zip(inner.ports, nodes, strict=True)},
+            {**place.names, **{name: path + name for name in own}},
+        )
+        for name, text in inner.defaults.items():
+            # A default may be the outer parameter of the same name.
+            outer = replace(inside, names={**inside.names, name: place.names.get(name, name)})
+            self.definitions[path + name] = text, outer, statement
+        self.expand(inner, inside)
+        self.definitions |= {path + name: (text, place, statement) for name, text in given.items()}
+
+    def needed_parameters(self) -> dict[str, Expression]:
+        """A process's library defines many that we cannot read, and the circuit does not need."""
+        parameters: dict[str, Expression] = {}
+        uses = [(e.statement, use) for e in self.elements.values() for use in e.values.values()]
+        while uses:
+            user, expression = uses.pop()
+            for name in sorted(name for name in expression.names if name not in parameters):
+                if name not in self.definitions:
+                    raise user.error(f"'{name}' is not defined. Add a .param line for it.")
+                text, place, statement = self.definitions[name]
+                try:
+                    parameters[name] = renamed(parse_expression(text), place.names)
+                except ValueError as error:
+                    raise unsupported(statement, f"this line: {error}") from None
+                uses.append((statement, parameters[name]))
+        try:
+            graph = {name: expression.names for name, expression in parameters.items()}
+            order = list(graphlib.TopologicalSorter(graph).static_order())
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            problem = f"{' -> '.join(cycle[:10])} is circular. Break it."
+            raise self.definitions[cycle[0]][2].error(problem) from None
+        return {name: parameters[name] for name in order}
 
 
-def assignments(statement: Statement) -> dict[str, str]:
-    """The `name=expression` pairs of a `.param` line, as text."""
-    before, *pairs = _ASSIGNED.split(statement.text)
-    if before.strip() != statement.keyword or not pairs:
-        raise statement.error("write it as .param name=value. Functions are not supported.")
-    return {name: text.strip(" ,") for name, text in zip(pairs[::2], pairs[1::2], strict=True)}
-
-
-def _element(statement: Statement) -> Element:
-    name, *words = _WORD.findall(re.sub(r" ?= ?", "=", statement.text))
-    kind, count = name[0], _NODES[name[0]]
-    nodes = tuple(GROUND if node == "gnd" else node for node in words[:count])
-    rest = words[count:]
-    if len(nodes) < count or any(re.search(r"[=({']", node) for node in nodes):
-        raise ValueError(f"it needs {count} nodes")
-    reference = rest.pop(0) if kind in "fhm" and rest else ""
-    if kind in "vi":
-        values = _source_values(rest)
-    elif kind == "m":
-        if not reference or "=" in reference:
-            raise ValueError("it needs drain, gate, source and bulk nodes, then a model")
-        values = {"m": constant(1.0)}
-        for key, _, text in (word.partition("=") for word in rest):
-            if key not in (*GEOMETRY, "m"):
-                raise ValueError(f"'{key}' is not one of m, {', '.join(GEOMETRY)}")
-            values[key] = parse_expression(text)
-    elif len(rest) == 1:
-        values = {"value": parse_expression(rest[0].removeprefix(f"{kind}="))}
-    else:
-        raise ValueError("it needs exactly one value")
-    return Element(name, nodes, values, reference, statement)
-
-
-def _source_values(words: Sequence[str]) -> dict[str, Expression]:
-    values = dict.fromkeys(("dc", "ac", "phase"), constant(0.0))
-    expected = ["dc"]
-    for word in words:
-        key, _, text = word.partition("=")
-        if key == "dc":
-            expected = ["dc"]
-        elif key == "ac":
-            expected, values["ac"] = ["ac", "phase"], constant(1.0)
-        else:
-            text = word
-        if text and (not expected or re.match(r"(pulse|sin|pwl|exp|sffm|am)\b", text)):
-            raise ValueError("a source may have only a DC value and an AC magnitude and phase")
-        if text:
-            values[expected.pop(0)] = parse_expression(text)
+def _assignments(statement: Statement) -> dict[str, str]:
+    before, values = split_assignments(statement.text)
+    if re.match(r"\.param \w+ ?\(", statement.text):
+        return {}  # A function, which is refused where it is used.
+    if len(before) > 1 or not values:
+        raise statement.error("write it as .param name=value.")
     return values

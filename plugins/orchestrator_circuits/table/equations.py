@@ -5,7 +5,6 @@ left over in its row is the source's. Three more pinned rows carry a constant 1 
 for AC, so that every other source is just an entry in one of their columns.
 """
 
-import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,16 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator import UserError
 from orchestrator.errors import unknown
 from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.spice.expressions import Expression, apply, constant
-from orchestrator_circuits.spice.netlist import GROUND, Element, parse_netlist, unsupported
-from orchestrator_circuits.table.characterise import Device
-from orchestrator_circuits.table.transistors import Transistors, pack
+from orchestrator_circuits.spice.elements import GROUND, Element, NeedsNgspiceError, unsupported
+from orchestrator_circuits.spice.expressions import Expression, Scope, apply, constant
+from orchestrator_circuits.spice.netlist import parse_netlist
+from orchestrator_circuits.table.transistors import Transistors
 
 MAX_UNKNOWNS = 300
-MAX_SUPPLY_VOLTS = 6.0
+_SAMPLES = 500
 _ZERO, _ONE = constant(0.0), constant(1.0)
 # The spaces keep these names apart from any node's.
 _DC, _AC_REAL, _AC_IMAGINARY = " dc", " ac real", " ac imaginary"
@@ -42,7 +40,6 @@ class System(NamedTuple):
     pinned: NDArray[np.int64]
     """The value columns (DC, AC real, AC imaginary) of each row after the unknowns."""
     step_limits: Floats
-    transistors: Transistors
 
 
 class Equations:
@@ -50,11 +47,9 @@ class Equations:
 
     def __init__(self, circuit: Circuit) -> None:
         self.circuit = circuit
-        self.netlist = parse_netlist(circuit.netlist)
+        self.netlist = parse_netlist(circuit.statements)
         grid = circuit.grid
-        self._start = self.netlist.scope(
-            dict(zip(grid.names, grid.values(grid.start), strict=True))
-        )
+        self._start = self._scope(grid.values(grid.start))
         self._changing = self.netlist.following(grid.names)
         self._columns: dict[Expression, int] = {}
         self._conductances: list[tuple[int, int, int, int]] = []
@@ -69,24 +64,29 @@ class Equations:
             _AC_REAL: (_ZERO, _ONE, _ZERO),
             _AC_IMAGINARY: (_ZERO, _ZERO, _ONE),
         }
-        others = [each for each in elements if each not in self.pinning.values()]
+        others = [each for each in elements if self.pinning.get(each.nodes[0]) is not each]
         nodes = list({node: 0 for each in others for node in each.nodes if node not in pinned})
         branches = [_branch(each.name) for each in others if each.kind in "vleh"]
         if (unknowns := len(nodes) + len(branches)) > MAX_UNKNOWNS:
-            raise UserError(
+            raise NeedsNgspiceError(
                 f"{circuit.description.netlist} has {unknowns} nodes and branches; the table "
                 f"simulator takes {MAX_UNKNOWNS}. Use simulator=ngspice."
             )
         self.rows = {name: row for row, name in enumerate([*nodes, *branches, *pinned])}
 
-        instances = []
+        self.resistors: list[tuple[Pair, int]] = []
+        """Each one's nodes, and the column of its conductance."""
         for element in others:
-            if element.kind == "m":
-                rows = [self.rows[node] for node in element.nodes]
-                instances.append((self._device(element), rows, self._column(element.values["m"])))
-            else:
+            if element.kind != "m":
                 self._stamp(element)
-        nonlinear = {row for _, rows, _ in instances for row in rows}
+        sources = [each for each in elements if each.kind == "v"]
+        self.levels = {each.name: self._column(each.values["dc"]) for each in sources}
+        """The column of each voltage source's DC value."""
+        samples = self._samples()
+        low, high = _rails(sources, samples)
+        self.middle_volts = (low + high) / 2
+        self.transistors = Transistors(circuit, self.netlist, samples, high - low)
+        nonlinear = {self.rows[node] for each in self.transistors.elements for node in each.nodes}
         self.system = System(
             unknowns,
             len(nodes),
@@ -94,20 +94,22 @@ class Equations:
             np.array(self._capacitances, np.int64).reshape(-1, 4),
             np.array([[self._column(value) for value in drive] for drive in pinned.values()]),
             np.array([0.2 if row in nonlinear else np.inf for row in range(unknowns)]),
-            pack(instances),
         )
+        if not self.transistors.pack_planes(self.rows, self._column):
+            self.transistors.pack_volumes(self.rows, len(self._columns))
         self._fixed = np.array([value(self._start) for value in self._columns], np.float64)
         self._varying = [
             (column, value) for value, column in self._columns.items() if self._varies(value)
         ]
 
     def element_values(self, designs: Floats) -> Floats:
-        scope = self.netlist.scope(dict(zip(self.circuit.grid.names, designs.T, strict=True)))
+        scope = self._scope(designs)
         values = np.tile(self._fixed, (len(designs), 1))
         with np.errstate(all="ignore"):
             for column, value in self._varying:
                 values[:, column] = value(scope)
-        return values
+            blocks = self.transistors.columns(scope, len(designs))
+        return np.ascontiguousarray(np.concatenate([values, *blocks], axis=1)) if blocks else values
 
     def node_row(self, node: str) -> int:
         if node not in self.rows:
@@ -124,24 +126,26 @@ class Equations:
             raise unknown("voltage source", name, sources)
         return self.rows[_branch(name)]
 
-    @property
-    def supply_volts(self) -> float:
-        """The widest voltage that the sources can put across a transistor."""
-        sources = [each for each in self.netlist.elements if each.kind == "v"]
-        levels = [0.0]
-        for source in sources:
-            sign = -1 if source.nodes[0] == GROUND else 1
-            levels.append(sign * float(source.values["dc"](self._start)))
-        return max(levels) - min(levels)
+    def _scope(self, designs: Floats) -> Scope:
+        return self.netlist.scope(dict(zip(self.circuit.grid.names, designs.T, strict=True)))
+
+    def _samples(self) -> Scope:
+        """The parameters over designs at the ends of the grid and within it."""
+        grid, rng = self.circuit.grid, np.random.default_rng(0)
+        ends = rng.integers(0, 2, (_SAMPLES, len(grid.names))) * grid.last
+        return self._scope(grid.values(np.concatenate([ends, grid.random(rng, _SAMPLES)])))
 
     def _check(self, elements: Sequence[Element]) -> None:
         sources = {each.name for each in elements if each.kind == "v"}
+        for line in self.netlist.settings:
+            if line.model is None and re.search(r" (rshunt|cshunt|rseries)\b", line.text):
+                raise unsupported(line, "an option that adds elements")
         for element in elements:
             if element.kind in "fh" and element.reference not in sources:
                 raise element.statement.error(f"there is no voltage source '{element.reference}'.")
             with np.errstate(all="ignore"):
                 values = [value(self._start) for value in element.values.values()]
-            if not np.isfinite(values).all() or (element.kind == "r" and values == [0]):
+            if not np.isfinite(values).all() or (element.kind == "r" and values[0] == 0):
                 raise element.statement.error("its value is infinite, undefined or zero ohms.")
 
     def _pinning_sources(self, elements: Sequence[Element]) -> dict[str, Element]:
@@ -181,7 +185,9 @@ class Equations:
             return
         value = element.values["value"]
         if kind == "r":
-            self._couple(flow, ends, apply(np.divide, _ONE, value))
+            conductance = apply(np.divide, _ONE, value)
+            self._couple(flow, ends, conductance)
+            self.resistors.append((ends, self._column(conductance)))
         elif kind in "cl":
             self._couple(flow, flow, value, reactive=True)
         elif kind in "eg":
@@ -189,30 +195,15 @@ class Equations:
         else:
             self._couple(flow, (_branch(element.reference), GROUND), value)
 
-    def _device(self, element: Element) -> Device:
-        circuit, statement = self.circuit, element.statement
-        geometry = {key: value for key, value in element.values.items() if key != "m"}
-        if any(map(self._varies, geometry.values())):
-            raise unsupported(statement, "a transistor that is sized by anything but m=")
-        if self.supply_volts > MAX_SUPPLY_VOLTS:
-            raise unsupported(statement, f"transistors on a supply above {MAX_SUPPLY_VOLTS:g} V")
-        card = [line.text for line in circuit.card]
-        models = [line.text for line in circuit.netlist if line.keyword == ".model"]
-        if any(re.search("[{']", model) for model in models):
-            raise unsupported(statement, "a netlist whose .model lines hold expressions")
-        # A model that the card lacks is left for ngspice to report.
-        pmos = re.compile(rf"\.model {re.escape(element.reference)}(\.\d+)? pmos\b")
-        return Device(
-            model=element.reference,
-            polarity=-1 if any(map(pmos.match, card + models)) else 1,
-            geometry=tuple(
-                (key, float(f"{geometry[key](self._start):.12g}")) for key in sorted(geometry)
-            ),
-            body_effect=element.nodes[2] != element.nodes[3],
-            top=(math.ceil(self.supply_volts * 10 - 1e-6) + 1) / 10,
-            card=(*card, *models),
-            card_name=circuit.card_name,
-        )
+
+def _rails(sources: Sequence[Element], samples: Scope) -> tuple[float, float]:
+    """The lowest and the highest voltage that the sources put on a node."""
+    levels = [0.0]
+    for source in sources:
+        with np.errstate(all="ignore"):
+            volts = source.values["dc"](samples) * (-1 if source.nodes[0] == GROUND else 1)
+        levels += [float(np.min(volts)), float(np.max(volts))]
+    return min(levels), max(levels)
 
 
 def _branch(name: str) -> str:

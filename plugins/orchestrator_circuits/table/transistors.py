@@ -1,233 +1,163 @@
-"""Packs device tables into flat arrays, and stamps transistors from them in compiled code."""
+"""Chooses the tables for a netlist's transistors, and works out what each design reads of them."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.ndimage import spline_filter1d
 
-from orchestrator_circuits.circuit import Floats
-from orchestrator_circuits.table.characterise import (
-    BULK_STEP,
-    CAPACITANCE_STEP,
-    CURRENT_STEP,
-    KNEE,
-    STRETCH,
-    Device,
-    device_table,
-)
-from orchestrator_circuits.table.jit import compiled, inlined
+from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.measures import NOISES
+from orchestrator_circuits.spice.elements import Element, unsupported
+from orchestrator_circuits.spice.expressions import Expression, Scope
+from orchestrator_circuits.spice.netlist import Netlist
+from orchestrator_circuits.table import planes, volumes
+from orchestrator_circuits.table.families import Family, family_table, size_weights
+from orchestrator_circuits.table.probing import Model
 
-TRANSISTOR = np.dtype(
-    [(name, np.uint32) for name in ("drain", "gate", "source", "bulk", "multiplier")]
-    + [(name, np.int64) for name in ("currents", "capacitances", "terminals", "conducting")]
-    + [("symmetric", np.int64)]
-    + [(name, np.int64) for name in ("drain_points", "gate_points", "bulk_points")]
-    + [(name, np.float64) for name in ("polarity", "drain_low", "gate_low", "bulk_low")]
-)
-"""Its nodes, its multiplier's column, where its tables begin, and their axes."""
-_COARSER = round(CAPACITANCE_STEP / CURRENT_STEP)
-_PADDING = 12
-
-Weights = tuple[float, float, float, float]
+MAX_SUPPLY_VOLTS = 6.0
+# A plane takes longer to make than a family's size does, and is quicker to read.
+_MAX_PLANES = 4
+_JUNCTIONS = ("ad", "as", "pd", "ps")
 
 
-class Transistors(NamedTuple):
-    records: NDArray[np.void]
-    currents: Floats
-    """Cubic B-spline coefficients, with one more at each end of every axis."""
-    capacitances: Floats
+class Transistors:
+    """Either `planes` or `volumes` is set. The latter reads columns from `first_column` on."""
 
+    def __init__(
+        self, circuit: Circuit, netlist: Netlist, samples: Scope, supply_volts: float
+    ) -> None:
+        """`samples` has every parameter's values over designs that include the extreme ones."""
+        self._circuit, self._netlist, self._samples = circuit, netlist, samples
+        self.elements = [each for each in netlist.elements if each.kind == "m"]
+        if self.elements and supply_volts > MAX_SUPPLY_VOLTS:
+            what = f"transistors on a supply above {MAX_SUPPLY_VOLTS:g} V"
+            raise unsupported(self.elements[0].statement, what)
+        self._top = (math.ceil(supply_volts * 10 - 1e-6) + 1) / 10
+        users = {each.reference: each for each in self.elements}
+        self._models = {name: self._model(user) for name, user in users.items()}
+        self.planes: planes.Planes | None = None
+        self.volumes: volumes.Volumes | None = None
+        self.exponents: list[float] = []
+        """Of each transistor's flicker noise."""
+        self._blocks: dict[tuple[Family, Expression, Expression, Expression], int] = {}
 
-def pack(instances: Sequence[tuple[Device, Sequence[int], int]]) -> Transistors:
-    """From each transistor's device, its four nodes and its multiplier's column."""
-    currents, capacitances = [np.empty(0)], [np.empty(0)]
-    tails = {}
-    for device in dict.fromkeys(device for device, _, _ in instances):
-        table = device_table(device)
-        axes = device.axes(CURRENT_STEP)
-        shape = dict(device.geometry)
-        symmetric = device.body_effect and all(
-            shape.get(f"{prefix}d") == shape.get(f"{prefix}s") for prefix in ("a", "p", "nr")
+    def pack_planes(self, rows: Mapping[str, int], column: Callable[[Expression], int]) -> bool:
+        """If they can serve."""
+        devices = []
+        for element in self.elements:
+            ranges = {
+                key: self._range(element, key) for key in sorted(element.values.keys() - {"m"})
+            }
+            if element.nodes[2] != element.nodes[3] or any(a != b for a, b in ranges.values()):
+                return False
+            geometry = tuple((key, low) for key, (low, _) in ranges.items())
+            devices.append(planes.Device(self._models[element.reference], geometry))
+        if not 0 < len(set(devices)) <= _MAX_PLANES or self._circuit.description.measures & NOISES:
+            return False
+        self.planes = planes.pack(
+            [
+                (device, [rows[node] for node in each.nodes], column(each.values["m"]))
+                for device, each in zip(devices, self.elements, strict=True)
+            ]
         )
-        # Many cards model no gate leakage, which halves the work.
-        conducting = 1 + np.flatnonzero(np.abs(table["currents"]).max(axis=(1, 2, 3)) > 1e-16).max(
-            initial=0
-        )
-        tails[device] = (
-            *(sum(map(len, earlier)) for earlier in (currents, capacitances)),
-            *(len(device.terminals), conducting, symmetric, *map(len, axes)),
-            *(device.polarity, *(axis[0] for axis in axes)),
-        )
-        currents.append(_spline(table["currents"].astype(np.float64)).ravel())
-        capacitances.append(table["capacitances"].ravel())
-    rows = [(*nodes, column, *tails[device]) for device, nodes, column in instances]
-    records = np.array(rows, TRANSISTOR)
-    return Transistors(records, np.concatenate(currents), np.concatenate(capacitances))
+        return True
 
+    def pack_volumes(self, rows: Mapping[str, int], first_column: int) -> None:
+        families = self._families()
+        self._tables = {family: family_table(family) for family in dict.fromkeys(families)}
+        instances = []
+        for family, element in zip(families, self.elements, strict=True):
+            table, sizes = self._tables[family], element.values
+            key = family, sizes["w"], sizes["l"], sizes["m"]
+            if key not in self._blocks:
+                self._blocks[key] = first_column
+                first_column += 3 + table["thresholds"].shape[1]
+            nodes = [rows[node] for node in element.nodes]
+            instances.append((family.model, table, nodes, self._blocks[key]))
+            self.exponents.append(float(table["exponent"][0, 0]) if family.noisy else 1.0)
+        self.volumes = volumes.pack(instances)
 
-def _spline(samples: Floats) -> Floats:
-    for axis in (1, 2, 3):
-        if (points := samples.shape[axis]) > 1:
-            # Continuing the slope past the ends keeps the filter's mirror from bending them.
-            widths = [(_PADDING, _PADDING) if each == axis else (0, 0) for each in range(4)]
-            padded = np.pad(samples, widths, mode="reflect", reflect_type="odd")
-            kept = range(_PADDING - 1, _PADDING + points + 1)
-            samples = spline_filter1d(padded, axis=axis).take(kept, axis=axis)
-    return samples
+    def columns(self, scope: Scope, count: int) -> list[Floats]:
+        """What `volumes` reads for each of `count` designs, in blocks of columns."""
+        blocks = []
+        for family, *sizes in self._blocks:
+            table = self._tables[family]
+            width, length, copies = (np.broadcast_to(size(scope), count) for size in sizes)
+            across = size_weights(table["widths"], table["powers"][0], width)
+            along = size_weights(table["lengths"], table["powers"][1], length)
+            weights = (across[:, :, None] * along[:, None, :]).reshape(count, -1)
+            # Not a matrix product, whose rounding may change with the size of the batch.
+            thresholds = np.einsum("dk,tk->dt", weights, table["thresholds"])
+            blocks += [(width * copies)[:, None], thresholds, weights]
+        return blocks
 
+    def _families(self) -> list[Family]:
+        """Transistors that differ only in a sized W or L share one, which covers them all."""
+        noisy = bool(self._circuit.description.measures & NOISES)
+        own, shared = [], {}
+        for element in self.elements:
+            if not {"w", "l"} <= element.values.keys():
+                raise unsupported(element.statement, "a transistor without w= and l=")
+            # Corners of the supply then share their tables.
+            model = replace(self._models[element.reference], top=math.ceil(self._top * 2) / 2)
+            widths, lengths = self._range(element, "w"), self._range(element, "l")
+            others = tuple(
+                (key, *self._along_width(element, key))
+                for key in sorted(element.values.keys() - {"m", "w", "l"})
+            )
+            key = model, others, *(low if low == high else None for low, high in (widths, lengths))
+            known = shared.get(key, Family(model, widths, lengths, others, noisy))
+            shared[key] = replace(
+                known, widths=_union(widths, known.widths), lengths=_union(lengths, known.lengths)
+            )
+            own.append(key)
+        widest_first = sorted(shared.values(), key=lambda each: -np.ptp(each.widths))
+        return [next(each for each in widest_first if each.covers(shared[key])) for key in own]
 
-@inlined
-def _locate(voltage: float, low: float, step: float, points: int) -> tuple[int, float, float]:
-    """The cell, the position within it, and how far the voltage lies beyond the axis."""
-    exact = (voltage - low) * (1 / step)
-    position = min(exact, points - 1.0) if exact > 0 else 0.0
-    cell = max(min(int(position), points - 2), 0)
-    return cell, position - cell, (exact - position) * step
+    def _range(self, element: Element, key: str) -> tuple[float, float]:
+        with np.errstate(all="ignore"):
+            values = np.atleast_1d(element.values[key](self._samples))
+        if not np.isfinite(values).all() or (key in "wl" and values.min() <= 0):
+            raise element.statement.error(f"{key}= must be positive for all sizes. Narrow them.")
+        return _rounded(values.min()), _rounded(values.max())
 
-
-@inlined
-def _stretch(vds: float) -> tuple[float, float]:
-    """Where a Vds lies on its axis, and how fast that moves with it."""
-    inverse = 1 / math.sqrt(vds * vds + KNEE * KNEE)
-    return vds + STRETCH * vds * inverse, 1 + STRETCH * KNEE * KNEE * inverse * inverse * inverse
-
-
-@inlined
-def _basis(t: float, step: float) -> tuple[Weights, Weights]:
-    """The weights of four B-spline coefficients for a value, and for its slope."""
-    s = 1 - t
-    first, last = s * s * s / 6, t * t * t / 6
-    second = 2 / 3 - t * t * (1 - t / 2)
-    return (
-        (first, second, 1 - first - second - last, last),
-        (-s * s / 2 / step, t * (1.5 * t - 2) / step, -s * (1.5 * s - 2) / step, t * t / 2 / step),
-    )
-
-
-@inlined
-def _patch(
-    table: Floats,
-    corner: int,
-    stride: int,
-    across: Weights,
-    slopes_across: Weights,
-    down: Weights,
-    slopes_down: Weights,
-) -> tuple[float, float, float]:
-    """A bicubic patch's value, and its slopes along a row and along a column."""
-    value = slope_across = slope_down = 0.0
-    for row in range(4):
-        level = slope = 0.0
-        for column in range(4):
-            coefficient = table[np.uint64(corner + row * stride + column)]
-            level += across[column] * coefficient
-            slope += slopes_across[column] * coefficient
-        value += down[row] * level
-        slope_across += down[row] * slope
-        slope_down += slopes_down[row] * level
-    return value, slope_across, slope_down
-
-
-@inlined
-def _bias(record: Any, x: Floats) -> tuple[int, int, float, float, float]:
-    """The nodes that act as drain and source, then Vds, Vgs and Vbs."""
-    drain, source, sign = record.drain, record.source, record.polarity
-    if record.symmetric and sign * (x[drain] - x[source]) < 0:
-        drain, source = source, drain
-    base = x[source]
-    vds, vgs, vbs = x[drain] - base, x[record.gate] - base, x[record.bulk] - base
-    return drain, source, sign * vds, sign * vgs, sign * vbs
-
-
-@inlined
-def _stamp(matrix: Floats, row: int, source: int, column: int, value: float) -> None:
-    """A current from `row` to `source` that follows the voltage from `column` to `source`."""
-    matrix[row, column] += value
-    matrix[row, source] -= value
-    matrix[source, column] -= value
-    matrix[source, source] += value
-
-
-@compiled
-def stamp_currents(
-    transistors: Transistors, values: Floats, x: Floats, jacobian: Floats, residual: Floats
-) -> bool:
-    """Add the currents at the voltages `x`, and their slopes. False if `x` leaves a table.
-
-    Beyond a table the current goes on in a straight line, which leads Newton's method back.
-    """
-    table = transistors.currents
-    beyond = 0.0
-    for index in range(len(transistors.records)):
-        record: Any = transistors.records[index]
-        drain, source, vds, vgs, vbs = _bias(record, x)
-        vds, rate = _stretch(vds)
-        d, along_d, beyond_d = _locate(vds, record.drain_low, CURRENT_STEP, record.drain_points)
-        g, along_g, beyond_g = _locate(vgs, record.gate_low, CURRENT_STEP, record.gate_points)
-        across, slopes_across = _basis(along_d, CURRENT_STEP)
-        down, slopes_down = _basis(along_g, CURRENT_STEP)
-        stride = record.drain_points + 2
-        plane = stride * (record.gate_points + 2)
-        corner = record.currents + g * stride + d
-        multiplier = values[record.multiplier]
-        beyond += abs(beyond_d) + abs(beyond_g)
-        for terminal in range(record.conducting):
-            node = drain if terminal == 0 else record.gate if terminal == 1 else record.bulk
-            if record.terminals == 2:
-                at = corner + terminal * plane
-                current, gds, gm = _patch(
-                    table, at, stride, across, slopes_across, down, slopes_down
+    def _along_width(self, element: Element, key: str) -> tuple[float, float]:
+        """An instance parameter as a constant and a multiple of the width."""
+        low, high = self._range(element, key)
+        if low == high:
+            return low, 0.0
+        values, widths = (element.values[name](self._samples) for name in (key, "w"))
+        if key in _JUNCTIONS and np.ptp(widths) > 0:
+            slope, constant = np.polyfit(widths, values, 1)
+            if np.allclose(constant + slope * widths, values, rtol=1e-9, atol=0):
+                return _rounded(constant if abs(constant) > 1e-9 * high else 0, 8), _rounded(
+                    slope, 8
                 )
-            else:
-                b, along_b, beyond_b = _locate(vbs, record.bulk_low, BULK_STEP, record.bulk_points)
-                deep, slopes_deep = _basis(along_b, BULK_STEP)
-                current = gds = gm = gmb = 0.0
-                for layer in range(4):
-                    at = corner + (terminal * (record.bulk_points + 2) + b + layer) * plane
-                    flat = _patch(table, at, stride, across, slopes_across, down, slopes_down)
-                    current += deep[layer] * flat[0]
-                    gds += deep[layer] * flat[1]
-                    gm += deep[layer] * flat[2]
-                    gmb += slopes_deep[layer] * flat[0]
-                current += gmb * beyond_b
-                beyond += abs(beyond_b)
-                _stamp(jacobian, node, source, record.bulk, multiplier * gmb)
-            current = (current + gds * beyond_d + gm * beyond_g) * multiplier * record.polarity
-            residual[node] += current
-            residual[source] -= current
-            _stamp(jacobian, node, source, drain, multiplier * gds * rate)
-            _stamp(jacobian, node, source, record.gate, multiplier * gm)
-    return beyond == 0
+        advice = "is not linear in w" if key in _JUNCTIONS else "is sized (size m= instead)"
+        raise unsupported(element.statement, f"a transistor whose {key}= {advice}")
+
+    def _model(self, user: Element) -> Model:
+        corner, name = self._circuit.corners[0], user.reference
+        own = [line for line in self._netlist.settings if line.model == name]
+        kind = re.match(r"\S+ \S+ ([np])mos\b", own[0].text) if own else None
+        if kind is None:
+            raise user.statement.error(f"there is no NMOS or PMOS .model '{name}'. Include one.")
+        lines = [line for line in self._netlist.settings if line.model is None] + own
+        read = corner.outline.behind(lines)
+        if sized := set(read) & set(self._circuit.grid.names):
+            raise unsupported(own[0], f"a model that depends on the sized '{min(sized)}'")
+        texts = [f".param {each}={corner.outline.parameters[each]}" for each in read]
+        texts += [line.text for line in lines]
+        polarity = 1 if kind[1] == "n" else -1
+        card = self._circuit.card_name
+        return Model(name, polarity, corner.temperature, self._top, tuple(texts), card)
 
 
-@compiled
-def stamp_capacitances(transistors: Transistors, values: Floats, x: Floats, matrix: Floats) -> None:
-    """Add each transistor's capacitance matrix at the voltages `x`, read linearly."""
-    table = transistors.capacitances
-    for index in range(len(transistors.records)):
-        record: Any = transistors.records[index]
-        drain, source, vds, vgs, vbs = _bias(record, x)
-        drain_points = (record.drain_points - 1) // _COARSER + 1
-        gate_points = (record.gate_points - 1) // _COARSER + 1
-        d, along_d, _ = _locate(_stretch(vds)[0], record.drain_low, CAPACITANCE_STEP, drain_points)
-        g, along_g, _ = _locate(vgs, record.gate_low, CAPACITANCE_STEP, gate_points)
-        b, along_b, _ = _locate(vbs, record.bulk_low, BULK_STEP, record.bulk_points)
-        count = record.terminals
-        nodes = (drain, record.gate, record.bulk)
-        across = count * count
-        down = across * drain_points
-        for layer in range(count - 1):
-            weight = values[record.multiplier] * (along_b if layer else 1 - along_b)
-            at = record.capacitances + ((b + layer) * gate_points + g) * down + d * across
-            for row in range(count):
-                for column in range(count):
-                    near = table[at] + along_d * (table[at + across] - table[at])
-                    far = table[at + down] + along_d * (
-                        table[at + down + across] - table[at + down]
-                    )
-                    value = weight * (near + along_g * (far - near))
-                    _stamp(matrix, nodes[row], source, nodes[column], value)
-                    at += 1
+def _rounded(value: float, digits: int = 12) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def _union(one: Sequence[float], other: Sequence[float]) -> tuple[float, float]:
+    return min(one[0], other[0]), max(one[1], other[1])

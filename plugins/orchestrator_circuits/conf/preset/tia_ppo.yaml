@@ -1,0 +1,18 @@
+# @package _global_
+env:
+  formulation: families
+algo:
+  gamma: 0.9
+  gae_lambda: 0.9
+  learning_rate: [7e-3, 0]
+  entropy_coefficient: 0
+  initial_std: 0.5
+  rollout_steps: 16
+  minibatch_size: 1024
+  epochs: 4
+  hidden_sizes: [64, 64]
+  activation: silu
+  reward_scale: 0.1
+train:
+  steps: 409_600
+  checkpoint_every: 102_400

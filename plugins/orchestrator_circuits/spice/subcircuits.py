@@ -1,0 +1,93 @@
+"""Finds a netlist's subcircuits, and refuses one that would be endless or huge when flattened."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from orchestrator.errors import unknown
+from orchestrator_circuits.spice.deck import Statement
+from orchestrator_circuits.spice.outline import split_assignments
+
+MAX_NESTING = 16
+MAX_FLAT_LINES = 100_000
+
+
+@dataclass(eq=False)
+class Subcircuit:
+    """A `.subckt`, or the top level of a netlist."""
+
+    parent: "Subcircuit | None" = None
+    ports: list[str] = field(default_factory=list)
+    defaults: dict[str, str] = field(default_factory=dict)
+    statements: list[Statement] = field(default_factory=list)
+    children: dict[str, "Subcircuit"] = field(default_factory=dict)
+
+
+def gather(statements: Sequence[Statement], measured: bool = True) -> Subcircuit:
+    """The top level, with the definitions as its children. A part of a deck is not `measured`."""
+    top = body = Subcircuit()
+    opened: list[Statement] = []
+    for statement in statements:
+        if statement.keyword == ".subckt":
+            before, defaults = split_assignments(statement.text)
+            if len(before) < 2:
+                raise statement.error("write it as .subckt NAME PORT...")
+            if len(opened) == MAX_NESTING:
+                raise statement.error(f"subcircuits may nest at most {MAX_NESTING} deep.")
+            inner = Subcircuit(body, before[2:], defaults)
+            body.children.setdefault(before[1], inner)  # ngspice too keeps the first
+            body = inner
+            opened.append(statement)
+        elif statement.keyword == ".ends":
+            if body.parent is None:
+                raise statement.error("no .subckt is open here. Remove the line.")
+            body = body.parent
+            opened.pop()
+        else:
+            body.statements.append(statement)
+    if opened:
+        raise opened[-1].error("it has no .ends. Add one.")
+    if measured:
+        _measure(top, (), {})
+    return top
+
+
+def instance_of(
+    statement: Statement, body: Subcircuit
+) -> tuple[Subcircuit, list[str], dict[str, str]]:
+    """An X line's subcircuit, nodes and parameters."""
+    before, given = split_assignments(statement.text)
+    known: list[str] = []
+    within: Subcircuit | None = body
+    while within is not None and before[-1:] and before[-1] not in within.children:
+        known += within.children
+        within = within.parent
+    if within is None or len(before) < 2:
+        raise statement.error(str(unknown("subcircuit", "".join(before[-1:]), known)))
+    inner, nodes = within.children[before[-1]], before[1:-1]
+    if len(nodes) != len(inner.ports):
+        raise statement.error(f"'{before[-1]}' has {len(inner.ports)} ports, not {len(nodes)}.")
+    return inner, nodes, given
+
+
+def _measure(
+    body: Subcircuit, callers: tuple[Subcircuit, ...], sizes: dict[Subcircuit, tuple[int, int]]
+) -> tuple[int, int]:
+    """The lines and parameters of a flattened subcircuit, and how deep it nests."""
+    lines, depth = len(body.defaults), 0
+    for statement in body.statements:
+        lines += max(statement.text.count("="), 1) if statement.keyword == ".param" else 1
+        if statement.keyword[0] == "x":
+            inner = instance_of(statement, body)[0]
+            if inner is body or inner in callers:
+                raise statement.error("the subcircuit contains itself. Remove the cycle.")
+            if inner not in sizes and len(callers) < MAX_NESTING:
+                sizes[inner] = _measure(inner, (*callers, body), sizes)
+            more, below = sizes.get(inner, (0, MAX_NESTING))
+            lines, depth = lines + more, max(depth, below + 1)
+            if len(callers) + depth > MAX_NESTING:
+                raise statement.error(f"subcircuits may nest at most {MAX_NESTING} deep.")
+        if lines > MAX_FLAT_LINES:
+            raise statement.error(
+                f"with its subcircuits flattened, a netlist may have {MAX_FLAT_LINES:,} lines."
+            )
+    return lines, depth

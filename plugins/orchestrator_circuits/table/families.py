@@ -1,0 +1,205 @@
+"""The general kind of table: a transistor with body effect, over a range of widths and lengths.
+
+Three choices keep it small. The gate axis is measured from the threshold, so that little is left
+to vary with Vbs, W and L. The channel's current is stored as a logarithm. And each axis is
+stretched where the curves bend.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from orchestrator_circuits.cache import Arrays, cached
+from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.spice.elements import NeedsNgspiceError
+from orchestrator_circuits.table.probing import Geometry, Model, Probe
+
+# The axes are even in sqrt(Vds + DRAIN_KNEE), asinh(overdrive / GATE_KNEE) and sqrt(PHI - Vbs).
+DRAIN_KNEE, GATE_KNEE, PHI = 0.01, 0.25, 0.8
+SATURATION = 0.1
+"""Currents are divided by Vds / hypot(Vds, SATURATION), which has their rough shape."""
+_FINE, _COARSE = (0.016, 0.05, 5), (0.04, 0.12, 4)
+"""Steps along the drain and gate axes, and points along the bulk's."""
+_THRESHOLD_AMPERES = 1e-7
+_LEAST_AMPERES = 1e-14
+_LEAKY_AMPERES = 2e-11
+_TOLERANCE = 1.5e-3
+_MAX_KNOTS, _SAMPLES = 9, 25
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Family:
+    """Its `repr` is its table's key in the cache."""
+
+    model: Model
+    widths: tuple[float, float]
+    lengths: tuple[float, float]
+    others: tuple[tuple[str, float, float], ...]
+    """Each other instance parameter, as a constant and a multiple of the width."""
+    noisy: bool
+
+    def geometry(self, width: float, length: float) -> Geometry:
+        others = {key: constant + slope * width for key, constant, slope in self.others}
+        return {"w": width, "l": length} | others
+
+    def covers(self, other: "Family") -> bool:
+        pairs = (self.widths, other.widths), (self.lengths, other.lengths)
+        is_alike = (self.model, self.others) == (other.model, other.others)
+        return is_alike and all(own[0] <= its[0] and its[1] <= own[1] for own, its in pairs)
+
+    def axes(self, steps: tuple[float, float, int]) -> tuple[Floats, Floats, Floats]:
+        """Vds, the stretched overdrive, and the stretched Vbs."""
+        top = self.model.top
+
+        def axis(low: float, high: float, step: float) -> Floats:
+            return np.linspace(low, high, math.ceil((high - low) / step) + 1)
+
+        drain = axis(math.sqrt(DRAIN_KNEE), math.sqrt(top + DRAIN_KNEE), steps[0]) ** 2 - DRAIN_KNEE
+        reach = math.asinh(top / GATE_KNEE)
+        bulk = np.linspace(math.sqrt(PHI), math.sqrt(PHI + top), steps[2])
+        return drain.clip(1e-5), axis(-reach, reach, steps[1]), bulk
+
+
+def family_table(family: Family) -> Arrays:
+    """Tables per metre of width, as `[channel, size, vbs, overdrive, vds]`.
+
+    `currents`: the channel's logarithm; then, if they leak, the gate's and the bulk's.
+    `capacitances`: nine; and nine more with drain and source exchanged, if those differ.
+    `noise`: the logarithms of the white and of the flicker noise, whose `exponent` is given too.
+    A size is a pair of `widths` and `lengths`; `powers` says on which scale each is interpolated.
+    `thresholds` has each size's as a constant and a multiple of the stretched Vbs.
+    """
+
+    def characterise() -> Arrays:
+        (narrow, _), (short, _) = family.widths, family.lengths
+        with closing(Probe(family.model)) as probe:
+            widths, across = _knots(probe, family.widths, lambda w: family.geometry(w, short), "W")
+            lengths, along = _knots(
+                probe, family.lengths, lambda x: family.geometry(narrow, x), "L"
+            )
+            sizes = itertools.product(widths, lengths)
+            tables = [_one_size(probe, family, family.geometry(*size)) for size in sizes]
+        arrays = {key: np.stack([each[key] for each in tables], axis=1) for key in tables[0]}
+        if np.abs(arrays["currents"][1:]).max(axis=(0, 2, 3, 4))[0] * narrow < _LEAKY_AMPERES:
+            arrays["currents"] = arrays["currents"][:1]
+        for key in arrays.keys() & {"currents", "capacitances", "noise"}:
+            arrays[key] = arrays[key].astype(np.float32)
+        # Four digits are more than a capacitance needs, and the zeros compress.
+        arrays["capacitances"] = (arrays["capacitances"].view(np.uint32) & 0xFFFFFF00).view("f4")
+        return arrays | {"widths": widths, "lengths": lengths, "powers": np.array([across, along])}
+
+    steps = _FINE, _COARSE, DRAIN_KNEE, GATE_KNEE, PHI, SATURATION, _TOLERANCE
+    return cached("family", (_VERSION, steps, family), characterise)
+
+
+def size_weights(knots: Floats, power: float, sizes: Floats) -> Floats:
+    """`[size, knot]` for the polynomial through the knots, in a power of the size (0: its log)."""
+    weights = np.ones((len(sizes), len(knots)))
+    known, wanted = (np.log(each) if power == 0 else each**power for each in (knots, sizes))
+    for one, other in itertools.permutations(range(len(knots)), 2):
+        weights[:, one] *= (wanted - known[other]) / (known[one] - known[other])
+    return weights
+
+
+def _one_size(probe: Probe, family: Family, geometry: Geometry) -> Arrays:
+    width, top = geometry["w"], family.model.top
+    drain, gate, bulk = family.axes(_FINE)
+    volts = np.arange(-0.5, 1.5 * top, 0.02)
+    ends = [(0, 0), (-top, 0)]
+    ramps = probe.currents([(geometry, top / 3)], (volts[0], 0.02, len(volts)), ends, "d")
+    levels = [_threshold(volts, ramp, geometry) for ramp in ramps[0, :, :, 0]]
+    slope, constant = np.polyfit(bulk[[0, -1]], levels, 1)
+
+    layers = [(PHI - root**2, constant + slope * root) for root in bulk]
+    sweep = gate[0], gate[1] - gate[0], len(gate)
+    currents = probe.currents([(geometry, vds) for vds in drain], sweep, layers, "dgb", GATE_KNEE)
+    # With half of the leakage on each side, what is left has the sign of Vds.
+    channel = (currents[0] + currents[1:].sum(axis=0) / 2) / _shape(drain)
+    table = {
+        "thresholds": np.array([constant, slope]),
+        "currents": np.array([np.log(channel.clip(_LEAST_AMPERES) / width), *currents[1:] / width]),
+    }
+
+    drain, gate, bulk = family.axes(_COARSE)
+    shape = len(bulk), len(gate), len(drain)
+    overdrives = GATE_KNEE * np.sinh(gate)
+    biases = [(constant + slope * root + u, PHI - root**2) for root in bulk for u in overdrives]
+    sides = {"ad": "as", "pd": "ps", "nrd": "nrs"}
+    sides |= {source: drain for drain, source in sides.items()}
+    mirrored = {sides.get(key, key): value for key, value in geometry.items()}
+    matrices = [
+        probe.capacitances(each, drain, biases, "dgb").reshape(*shape, 9) / width
+        for each in ([geometry] if mirrored == geometry else [geometry, mirrored])
+    ]
+    table["capacitances"] = np.moveaxis(np.concatenate(matrices, axis=3), 3, 0)
+    if family.noisy:
+        white, flicker, exponent = probe.noise(geometry, drain, biases)
+        densities = np.array([white, flicker / _shape(drain) ** 2]).clip(1e-40) / width
+        table |= {"noise": np.log(densities).reshape(2, *shape), "exponent": np.array([exponent])}
+    return table
+
+
+def _shape(vds: Floats) -> Floats:
+    return vds / np.hypot(vds, SATURATION)
+
+
+def _threshold(volts: Floats, currents: Floats, geometry: Geometry) -> float:
+    """The Vgs of a fixed current per square. It need only vary smoothly with the size."""
+    levels = np.log(currents.clip(_LEAST_AMPERES) * geometry["l"] / geometry["w"])
+    levels -= math.log(_THRESHOLD_AMPERES)
+    crossings = CubicSpline(volts, levels).roots(extrapolate=False)
+    return float(crossings[-1]) if len(crossings) else 0.0
+
+
+def _knots(
+    probe: Probe, ends: tuple[float, float], geometry: Callable[[float], Geometry], name: str
+) -> tuple[Floats, float]:
+    """The fewest sizes from which all others follow, and the power to interpolate them in."""
+    if ends[0] == ends[1]:
+        return np.array(ends[:1]), 0.0
+    sizes = np.geomspace(*ends, _SAMPLES)
+    traits = _traits(probe, [geometry(size) for size in sizes])
+    between = CubicSpline(np.log(sizes), traits)
+    for count in range(2, _MAX_KNOTS + 1):
+        fractions = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
+        fits = []
+        for power in (0.0, -0.5, -1.0):
+            first, last = np.log(ends) if power == 0 else np.power(ends, power)
+            spread = first + (last - first) * fractions
+            knots = np.exp(spread) if power == 0 else spread ** (1 / power)
+            errors = size_weights(knots, power, sizes) @ between(np.log(knots)) - traits
+            # The last four are output conductances, whose error counts against their own size.
+            errors[:, -4:] /= np.abs(traits[:, -4:]).clip(1e-2)
+            fits.append((np.abs(errors).max(), power, knots))
+        error, power, knots = min(fits, key=lambda fit: fit[0])
+        if error < _TOLERANCE:
+            return knots, power
+    raise NeedsNgspiceError(
+        f"The model '{probe.model.name}' of {probe.model.card_name} does not vary smoothly enough "
+        f"from {name}={ends[0]:g} to {ends[1]:g} for the table simulator, as with a binned model. "
+        "Narrow the range, size it by m=, or use simulator=ngspice."
+    )
+
+
+def _traits(probe: Probe, geometries: list[Geometry]) -> Floats:
+    """What an amplifier depends on, for each size: threshold, currents and output conductances."""
+    top = probe.model.top
+    volts, drains = np.arange(-0.5, top + 0.5, 0.01), (top / 3, top / 3 + 0.05)
+    copies = [(each, vds) for each in geometries for vds in drains]
+    ramps = probe.currents(copies, (volts[0], 0.01, len(volts)), [(0, 0)], "d")[0, 0].T
+    rows = []
+    for geometry, pair in zip(geometries, ramps.reshape(-1, 2, len(volts)), strict=True):
+        threshold = _threshold(volts, pair[0], geometry)
+        levels = np.log(pair.clip(_LEAST_AMPERES) / geometry["w"])
+        low, high = CubicSpline(volts, levels, axis=1)(
+            threshold + np.array([-0.05, 0.05, 0.15, 0.3])
+        )
+        # In weak inversion a millivolt of threshold is 2.5 % of the current.
+        rows.append([25 * threshold, *low, *((high - low) / 0.05)])
+    return np.array(rows)

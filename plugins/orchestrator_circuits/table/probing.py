@@ -1,0 +1,163 @@
+"""Has ngspice measure one transistor at many biases.
+
+Voltages are measured from the source and, like currents, are negated for a PMOS, so both kinds
+read alike. Terminals and voltages are in the order drain, gate, bulk.
+"""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.ngspice.session import OPTIONS, Session, Step, refusal
+
+_PROBE_HZ = 1e6
+_NOISE_HZ = 100.0
+# Setting up an analysis takes ngspice time that grows as the square of the circuit.
+_DRAINS_AT_ONCE = 10
+_TIMEOUT_SECONDS = 120.0
+_log = logging.getLogger(__name__)
+
+Geometry = Mapping[str, float]
+Biases = Sequence[tuple[float, float]]
+"""Pairs of Vgs and Vbs."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """A MOSFET model at one temperature. Its `repr` is part of its tables' key in the cache."""
+
+    name: str
+    polarity: int
+    temperature: float
+    top: float
+    """The highest voltage on an axis."""
+    lines: tuple[str, ...]
+    card_name: str = field(repr=False, compare=False)
+
+
+class Probe:
+    """A worker that holds a row of copies of the transistor, one for each drain voltage."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._session = Session()
+        _log.info(
+            "Characterising '%s' of %s at %g °C with ngspice, once",
+            *(model.name, model.card_name, model.temperature),
+        )
+
+    def close(self) -> None:
+        self._session.close()
+
+    def currents(
+        self,
+        copies: Sequence[tuple[Geometry, float]],
+        gate: tuple[float, float, int],
+        layers: Sequence[tuple[float, float]],
+        terminals: str,
+        knee: float | None = None,
+    ) -> Floats:
+        """`[terminal, layer, gate point, copy]`. A copy has a Vds; a layer, a Vbs and a shift.
+
+        Vgs is the shift plus x, or plus `knee * sinh(x)`. `gate` is x's start, step and count.
+        """
+        sign, (first, step, count) = self.model.polarity, gate
+        elements, reads = self._row(copies, ["none"], terminals)
+        offset = "v(x)" if knee is None else f"{knee}*sinh(v(x))"
+        elements += ["vx x 0 0", "vshift shift 0 0", f"bgate gate 0 v={sign}*(v(shift)+{offset})"]
+        # Half a step more keeps rounding from dropping the last point.
+        sweep = f"dc vx {first} {first + (count - 0.5) * step} {step}"
+        requests = [
+            [*self._set(vbulk=sign * vbs, vshift=shift), ("run", sweep), *reads]
+            for vbs, shift in layers
+        ]
+        currents: Floats = -sign * self._ask(elements, requests)
+        return currents.reshape(len(layers), len(copies), -1, count).transpose(2, 0, 3, 1)
+
+    def capacitances(
+        self, geometry: Geometry, drains: Floats, biases: Biases, terminals: str
+    ) -> Floats:
+        """`[bias, drain, terminal, voltage]`, from the imaginary parts of AC currents."""
+        parts = []
+        for some in np.array_split(drains, -(-len(drains) // _DRAINS_AT_ONCE)):
+            elements, reads = self._row([(geometry, vds) for vds in some], terminals, terminals)
+            analysis: Step = ("run", f"ac lin 1 {_PROBE_HZ} {_PROBE_HZ}")
+            currents = self._at_each(biases, [*elements, "vgate gate 0 0"], [analysis, *reads])
+            parts.append(currents.reshape(len(biases), len(some), len(terminals), len(terminals)))
+        capacitances: Floats = -np.concatenate(parts, axis=1).imag / (2 * np.pi * _PROBE_HZ)
+        return capacitances.swapaxes(2, 3)
+
+    def noise(
+        self, geometry: Geometry, drains: Floats, biases: Biases
+    ) -> tuple[Floats, Floats, float]:
+        """The drain's noise `white + flicker / f^e` in A²/Hz, each as `[bias, drain]`, and `e`."""
+        parts = []
+        for some in np.array_split(drains, -(-len(drains) // _DRAINS_AT_ONCE)):
+            elements, _ = self._row([(geometry, vds) for vds in some], ["none"], "", "sum")
+            elements += ["vgate gate 0 0 ac 1", "vsum sum 0 0", "hsum out 0 vsum 1"]
+            steps: list[Step] = [
+                ("run", f"noise v(out) vgate dec 1 {_NOISE_HZ} {100 * _NOISE_HZ} 1"),
+                ("run", "setplot previous"),
+                # Which of these a device's share is called depends on its model.
+                *(("read", f"onoise.m{n}none onoise_m{n}none") for n in range(len(some))),
+            ]
+            parts.append(self._at_each(biases, elements, steps))
+        low, middle, high = np.moveaxis(np.concatenate(parts, axis=1) ** 2, 2, 0)
+        clear = low > 1.01 * middle
+        ratios = (low - middle)[clear] / (middle - high)[clear]
+        exponent = round(float(np.log10(np.median(ratios))), 4) if clear.any() else 1.0
+        flicker = (low - middle) / (1 - 10**-exponent)
+        return high - flicker * 100**-exponent, flicker * _NOISE_HZ**exponent, exponent
+
+    def _row(
+        self,
+        copies: Sequence[tuple[Geometry, float]],
+        drives: Sequence[str],
+        terminals: str,
+        drain_return: str = "0",
+    ) -> tuple[list[str], list[Step]]:
+        """Each copy once for each terminal that is driven in AC, and how to read them."""
+        elements = ["vbulk bulk 0 0"]
+        reads: list[Step] = []
+        for index, (geometry, vds) in enumerate(copies):
+            sizes = " ".join(f"{key}={value:.12g}" for key, value in geometry.items())
+            drain = f"{drain_return} {self.model.polarity * vds:.12f}"
+            for driven in drives:
+                copy = f"{index}{driven}"
+                for terminal, bias in (("d", drain), ("g", "gate 0"), ("b", "bulk 0")):
+                    ac = int(terminal == driven)
+                    elements.append(f"v{terminal}{copy} {terminal}{copy} {bias} ac {ac}")
+                elements.append(f"m{copy} d{copy} g{copy} 0 b{copy} {self.model.name} {sizes}")
+                reads += [("read", f"v{terminal}{copy}#branch") for terminal in terminals]
+        return elements, reads
+
+    def _set(self, **volts: float) -> list[Step]:
+        return [("run", f"alter {source} dc={value:.9f}") for source, value in volts.items()]
+
+    def _at_each(self, biases: Biases, elements: list[str], steps: list[Step]) -> NDArray[Any]:
+        sign = self.model.polarity
+        requests = [[*self._set(vgate=sign * vgs, vbulk=sign * vbs), *steps] for vgs, vbs in biases]
+        return self._ask(elements, requests)
+
+    def _ask(self, elements: list[str], requests: Sequence[Sequence[Step]]) -> NDArray[Any]:
+        """The vectors that each request reads, as `[request, vector, point]`."""
+        model, session = self.model, self._session
+        deck = ["probe", *model.lines, OPTIONS, f".temp {model.temperature:g}", *elements, ".end"]
+        loaded = session.request([("load", deck)], _TIMEOUT_SECONDS)
+        answers = []
+        for steps in requests:
+            reply = session.request([*steps, ("run", "destroy all")], _TIMEOUT_SECONDS)
+            if not reply.complete or not np.isfinite(reply.vectors).all():
+                raise refusal(
+                    f"the model '{model.name}' of {model.card_name}",
+                    [loaded, reply],
+                    "Correct the card, or keep W and L within what it allows.",
+                )
+            answers.append(np.array(reply.vectors))
+        session.request([("run", "remcirc")], _TIMEOUT_SECONDS)
+        return np.array(answers)
