@@ -1,6 +1,6 @@
 """The batched env of every scene here. It knows a simulator only as a `Road`."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -11,26 +11,11 @@ from numpy.typing import NDArray
 from orchestrator import Case
 from orchestrator.task import FIRST_SEED
 from orchestrator_traffic.recording import Recording
-from orchestrator_traffic.roads.road import COLLISIONS, FAILED, TOTALS, Floats, Road, Rows, Traffic
+from orchestrator_traffic.roads.problem import Problem
+from orchestrator_traffic.roads.road import COLLISIONS, FAILED, TOTALS, Floats, Road, Rows
 
 Flags = NDArray[np.bool_]
 Observations = NDArray[np.float32]
-
-
-class Problem(Protocol):
-    """What a scene's agent sees, does and earns, on any simulator."""
-
-    observation_space: gym.spaces.Box
-    action_space: gym.spaces.Box
-
-    def plan(self, row: int, seed: int, case: Case) -> Any:
-        """The episode that this copy begins."""
-
-    def observe(self, traffic: Traffic, gained: Floats) -> Floats:
-        """`gained` is what the last step added to the totals."""
-
-    def reward(self, traffic: Traffic, gained: Floats, actions: Floats) -> Floats:
-        """For one of Flow's steps. The env counts it for each that an action is held."""
 
 
 class Timing(NamedTuple):
@@ -45,6 +30,7 @@ class Timing(NamedTuple):
     """In an episode."""
     last_stretch: int
     """The end of the episode, over which some figures are taken."""
+    is_staggered: bool
 
 
 class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
@@ -83,6 +69,8 @@ class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         mask, cases = options.get("reset_mask"), options.get("cases")
         rows = np.arange(self.num_envs) if mask is None else np.flatnonzero(mask)
         self._begin(rows, [(cases and cases[row]) or {} for row in rows])
+        if self.timing.is_staggered and seed is not None and cases is None:
+            self._ages[rows] = rows * self.time_limit // self.num_envs
         return self._observe(), self._info()
 
     def step(
@@ -92,13 +80,13 @@ class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         assert isinstance(space, gym.spaces.Box)
         # Unlike `clip`, these take a NaN for the lower bound.
         actions = np.fmin(np.fmax(np.reshape(actions, (self.num_envs, -1)), space.low), space.high)
-        actions = (
-            np.zeros(actions.shape) if self._is_all_human else actions.astype(float, order="C")
+        controls = self.problem.controls(actions.astype(float, order="C")) * (
+            not self._is_all_human
         )
         before = traffic.totals.copy()
         self.road.advance(
             np.flatnonzero(~restarting),
-            None if self._is_all_human else actions,
+            None if self._is_all_human else controls,
             self.timing.per_action,
         )
         self._gained = traffic.totals - before
@@ -108,7 +96,7 @@ class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         terminated = (traffic.totals[:, COLLISIONS] > 0) & ~restarting
         is_failed = traffic.totals[:, FAILED] > 0
         truncated = ((self._ages >= self.time_limit) | is_failed) & ~(terminated | restarting)
-        rewards = self.problem.reward(traffic, self._gained, actions) * self.timing.hold
+        rewards = self.problem.reward(traffic, self._gained, controls) * self.timing.hold
         rewards[terminated | is_failed | restarting] = 0
         self._ended = terminated | truncated
         if self._tape is not None and self._ended[0] and (recording := self.road.recording()):

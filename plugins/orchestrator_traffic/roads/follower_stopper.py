@@ -1,4 +1,4 @@
-"""FollowerStopper (Stern et al., 2018), the ring's baseline, with its speed tuned for each length.
+"""FollowerStopper (Stern et al., 2018), the ring's baseline, tuned for each length.
 
 It has three advantages over a policy: it is told the length, it acts at every step, and it may
 brake as hard as it likes.
@@ -16,22 +16,28 @@ from orchestrator import Case, Outcome
 from orchestrator.evaluation import outcomes_of_rule
 from orchestrator.task import Wrappers
 from orchestrator_traffic.driver import EMERGENCY_BRAKING, LENGTH
-from orchestrator_traffic.roads.env import Problem
+from orchestrator_traffic.roads.problem import Problem, box
 from orchestrator_traffic.roads.road import Floats, Traffic
 from orchestrator_traffic.roads.track_tasks import RingTask
-from orchestrator_traffic.roads.tracks import Ring, box, uniform_speed
+from orchestrator_traffic.roads.tracks import Ring, uniform_speed
 from orchestrator_traffic.simulator import NativeSimulator
 
 # The three gaps between which its speed rises, each widened by the room to brake at its own rate.
 _GAPS = np.array([[4.5], [5.25], [6.0]])
 _BRAKING = np.array([[1.5], [1.0], [0.5]])
-_SHARES = np.arange(0.7, 1.205, 0.01)
+_SHARES = np.arange(0.76, 1.11, 0.015)
 """The desired speeds to try, as shares of the uniform-flow speed."""
+_GAP_SCALES = (1.0, 0.3, 0.1)
+"""The published gaps are about as wide as those of uniform flow here, so narrower ones are tried."""
 _TUNING_LENGTHS, _TUNING_SEEDS = 6, 2
 
 
-def commanded_speed(speed: Floats, leader_speed: Floats, gap: Floats, desired: Floats) -> Floats:
-    stop, follow, free = _GAPS + np.minimum(leader_speed - speed, 0) ** 2 / (2 * _BRAKING)
+def commanded_speed(
+    speed: Floats, leader_speed: Floats, gap: Floats, desired: Floats, gap_scale: Floats
+) -> Floats:
+    stop, follow, free = _GAPS * gap_scale + np.minimum(leader_speed - speed, 0) ** 2 / (
+        2 * _BRAKING
+    )
     matched = np.clip(leader_speed, 0, desired)
     closing_up = matched * np.clip((gap - stop) / (follow - stop), 0, 1)
     return np.asarray(
@@ -44,36 +50,43 @@ def tuned_outcomes(task: RingTask, cases: Sequence[Case]) -> list[Outcome]:
     told.simulator, told.tape, told.wrappers = task.simulator, task.tape, Wrappers()
     told.steps, told.hold = task.timing().actions * task.hold, 1
     told.max_acceleration = EMERGENCY_BRAKING
-    lengths, shares = _tune(told.vehicles, told.lengths, told.steps, told.warm_up, told.noise)
+    lengths, *settings = _tune(told.vehicles, told.lengths, told.steps, told.warm_up, told.noise)
 
     def rule(observations: Any) -> Floats:
-        return _accelerations(observations, np.interp(observations[:, 3], lengths, shares))
+        return _accelerations(
+            observations, *(np.interp(observations[:, 3], lengths, values) for values in settings)
+        )
 
     return outcomes_of_rule(told, rule, cases)
 
 
-def _accelerations(observations: Any, shares: Floats) -> Floats:
+def _accelerations(observations: Any, shares: Floats, gap_scales: Floats) -> Floats:
     speed, faster, distance, _, uniform = observations.T
     speed, gap = 15 * speed, 270 * distance - LENGTH
-    wanted = commanded_speed(speed, speed + 15 * faster, gap, shares * uniform)
+    wanted = commanded_speed(speed, speed + 15 * faster, gap, shares * uniform, gap_scales)
     return np.asarray((wanted - speed) / 0.1)[:, None]
 
 
 @functools.cache
 def _tune(
     vehicles: int, lengths: tuple[int, int], steps: int, warm_up: int, noise: float
-) -> tuple[Floats, Floats]:
-    """Some lengths, and for each the share with the best mean speed in training episodes."""
+) -> tuple[Floats, Floats, Floats]:
+    """Some lengths, and for each the settings with the best mean speed in training episodes."""
     task = _ToldTask(vehicles=vehicles, lengths=lengths, steps=steps, warm_up=warm_up, noise=noise)
     task.simulator, task.max_acceleration = NativeSimulator(), EMERGENCY_BRAKING
     tried = np.unique(np.linspace(*lengths, _TUNING_LENGTHS).round())
-    length, share, seed = np.meshgrid(tried, _SHARES, range(_TUNING_SEEDS), indexing="ij")
+    length, share, scale, seed = np.meshgrid(
+        tried, _SHARES, _GAP_SCALES, range(_TUNING_SEEDS), indexing="ij"
+    )
     cases = [{"seed": s, "length": x} for s, x in zip(seed.flat, length.flat, strict=True)]
     with closing(task.make_env(len(cases))) as env:
         observations, info = env.reset(seed=0, options={"cases": cases})
         for _ in range(steps):
-            observations, *_, info = env.step(_accelerations(observations, share.ravel()))
-    return tried, _SHARES[info["metres"].reshape(share.shape).sum(axis=2).argmax(axis=1)]
+            observations, *_, info = env.step(
+                _accelerations(observations, share.ravel(), scale.ravel())
+            )
+    best = info["metres"].reshape(len(tried), -1, _TUNING_SEEDS).sum(axis=2).argmax(axis=1)
+    return tried, share[0, ..., 0].ravel()[best], scale[0, ..., 0].ravel()[best]
 
 
 class _ToldRing(Ring):
@@ -87,7 +100,7 @@ class _ToldRing(Ring):
 class _ToldTask(RingTask):
     def _problem(self, copies: int) -> Problem:
         is_shaped = self.reward == "shaped"
-        ring = _ToldRing(copies, self.vehicles, self.lengths, self.max_acceleration, is_shaped)
+        ring = _ToldRing(copies, self.vehicles, self.lengths, self.max_acceleration, 1.0, is_shaped)
         space, longest = ring.observation_space, self.lengths[1]
         ring.observation_space = box(
             [*space.low, 0, 0], [*space.high, longest, uniform_speed(longest, self.vehicles)]

@@ -14,7 +14,7 @@ from orchestrator_traffic.driver import SUMO_DRIVER
 from orchestrator_traffic.roads.task import RoadTask, Steps, WarmUp
 
 if TYPE_CHECKING:
-    from orchestrator_traffic.roads.env import Problem
+    from orchestrator_traffic.roads.problem import Problem
     from orchestrator_traffic.roads.road import Road, Rules, Traffic
     from orchestrator_traffic.roads.sumo_scenes import Scene, Stage
 
@@ -24,6 +24,7 @@ Inflow = Annotated[float, Field(ge=0, le=10_000)]
 @dataclass
 class HighwayTask(RoadTask):
     automated_percent: Annotated[float, Field(ge=0, le=100)] = 10.0
+    """Of the vehicles on the main road."""
 
     speed_limit: ClassVar[float]
 
@@ -52,9 +53,11 @@ class MergeTask(HighwayTask):
     """Automated vehicles on a busy highway keep it moving where a ramp joins it."""
 
     steps: Steps = 750
+    """Of 1 s, in an episode."""
     highway_inflow: Inflow = 2000.0
     """Vehicles an hour."""
     ramp_inflow: Inflow = 100.0
+    """Vehicles an hour, all human."""
     slots: Annotated[int, Field(ge=1, le=100)] | None = None
     """How many automated vehicles are steered at once. By default half the percentage, rounded up:
     Flow's 5, 13 and 17 for 10, 25 and 33 %."""
@@ -103,6 +106,7 @@ class BottleneckTask(HighwayTask):
     """Speed limits for automated vehicles meter the traffic where four lanes become one."""
 
     warm_up: WarmUp = 40
+    """Steps of 0.5 s before the episode, in which humans drive every vehicle."""
     inflow: Inflow = 2500.0
     """Vehicles an hour."""
 

@@ -9,8 +9,8 @@ from orchestrator import Case
 from orchestrator_traffic.driver import LENGTH
 from orchestrator_traffic.roads import layouts as at
 from orchestrator_traffic.roads import road
+from orchestrator_traffic.roads.problem import TARGET_SPEED, Problem, box, closeness, mean_speed
 from orchestrator_traffic.roads.road import Demand, Floats, Traffic
-from orchestrator_traffic.roads.tracks import TARGET_SPEED, box, closeness, mean_speed
 
 
 def _arrivals(rng: np.random.Generator, per_hour: float, seconds: float) -> Floats:
@@ -34,7 +34,7 @@ def _filled(traffic: Traffic) -> tuple[slice, NDArray[np.bool_]]:
     return slice(places), np.arange(places) < traffic.count[..., None]
 
 
-class Merge:
+class Merge(Problem):
     """The automated vehicles fill the slots, oldest first. One without a slot drives as a human.
 
     Observation: for each slot its speed, its leader's speed less its own, the gap to its leader,
@@ -94,7 +94,7 @@ class Merge:
         observations[row, rank[row, place] - 1] = np.stack(values, axis=1)
         return observations.reshape(len(x), -1)
 
-    def reward(self, traffic: Traffic, gained: Floats, actions: Floats) -> Floats:
+    def reward(self, traffic: Traffic, gained: Floats, controls: Floats) -> Floats:
         used, is_filled = _filled(traffic)
         speeds = traffic.speed[..., used]
         if self._is_shaped:
@@ -110,7 +110,7 @@ class Merge:
         return np.maximum(closeness(misses, traffic.count.sum(axis=1)) - 0.1 * short.sum(axis=1), 0)
 
 
-class Bottleneck:
+class Bottleneck(Problem):
     """Four lanes become two, then one. Nobody changes lanes.
 
     Observation: for each of 35 lane segments, the humans and the automated vehicles in it / 20 and
@@ -155,7 +155,7 @@ class Bottleneck:
         )
         return np.column_stack([counts / 20, sums / np.maximum(counts, 1) / 50, self._flow(gained)])
 
-    def reward(self, traffic: Traffic, gained: Floats, actions: Floats) -> Floats:
+    def reward(self, traffic: Traffic, gained: Floats, controls: Floats) -> Floats:
         return self._flow(gained) + self._is_shaped * mean_speed(gained) / TARGET_SPEED
 
     def _flow(self, gained: Floats) -> Floats:

@@ -91,14 +91,14 @@ def _give_way(
     is_automated[:] = 0
     for i in fleet:
         is_automated[i] = 1
-    is_taken = np.zeros(2, np.bool_)
-    is_hit = np.zeros(2, np.bool_)
+    # For each road, how far past its line the foremost vehicle in the crossing is.
+    depth = notes[5, :2]
+    depth[:] = 0
     for i in range(count):
         major[i], minor[i] = _to_line(x[i], at.MAJOR_LINE), _to_line(x[i], at.MINOR_LINE)
         distance, side = min(major[i], minor[i]), int(minor[i] < major[i])
         if -_CONFLICT - _WIDTH - LENGTH < distance < 0:
-            is_taken[side] = True
-            is_hit[side] |= distance < -_CONFLICT
+            depth[side] = max(depth[side], -distance)
         elif 0 <= distance <= at.EIGHT_VIEW:
             driver = guard if is_automated[i] else human
             arrival[i], departure[i] = passage(v[i], distance, at.CROSSING, driver)
@@ -106,11 +106,12 @@ def _give_way(
         distance, side = min(major[i], minor[i]), int(minor[i] < major[i])
         driver = guard if is_automated[i] else human
         limits[i] = _FREE
-        if not 0 <= distance <= at.EIGHT_VIEW:
+        if not -_CONFLICT < distance <= at.EIGHT_VIEW:
             continue
-        if is_taken[1 - side] and distance < v[i] * (1 + v[i] / (2 * driver.braking)) + LENGTH:
+        is_near = distance < v[i] * (1 + v[i] / (2 * driver.braking)) + LENGTH
+        if is_near and depth[1 - side] > max(-distance, 0.0):
             limits[i] = stopping(v[i], distance + _CONFLICT - driver.standstill_gap, driver, step)
-        for foe in range(count if side else 0):
+        for foe in range(count if side and distance >= 0 else 0):
             if (
                 0 <= major[foe] <= at.EIGHT_VIEW
                 and departure[foe] >= arrival[i]
@@ -118,7 +119,7 @@ def _give_way(
             ):
                 limits[i] = stopping(v[i], distance - 0.1, driver, step)
                 break
-    return bool(is_hit[0] and is_hit[1])
+    return bool(min(depth[0], depth[1]) > _CONFLICT)
 
 
 @kernel
@@ -144,7 +145,7 @@ def _drive(
     count, kick = position.shape[2], noise * step**1.5
     # Place 0 holds the last vehicle a lap ahead, so that one loop with no branch serves all.
     x, v, new = np.empty(count + 1), np.empty(count + 1), np.empty(count)
-    limits, notes = np.full(count, _FREE), np.zeros((5, count))
+    limits, notes = np.full(count, _FREE), np.zeros((6, count))
     for row in rows:
         for i in range(count):
             x[i + 1], v[i + 1] = position[row, 0, i], speed[row, 0, i]

@@ -14,7 +14,8 @@ from orchestrator.task import Baseline, Wrappers
 from orchestrator_traffic.task import TrafficTask
 
 if TYPE_CHECKING:
-    from orchestrator_traffic.roads.env import Problem, RoadEnv, Timing
+    from orchestrator_traffic.roads.env import RoadEnv, Timing
+    from orchestrator_traffic.roads.problem import Problem
     from orchestrator_traffic.roads.road import Road, Rules, Traffic
     from orchestrator_traffic.roads.sumo_scenes import Scene, Stage
 
@@ -28,11 +29,15 @@ class RoadTask(TrafficTask):
     """Steps are Flow's: 0.1 s on the tracks, 1 s on the merge and 0.5 s in the bottleneck."""
 
     steps: Steps = 1500
+    """Of an episode."""
     warm_up: WarmUp = 0
     """Steps before the episode, in which humans drive every vehicle."""
     hold: Steps = 1
     """Steps for which an action holds. They count as one environment step."""
     reward: Literal["flow", "shaped"] = "flow"
+    """Flow's reward, or one that is easier to learn from. The metrics stay the same."""
+    stagger: bool = False
+    """Cut the first training episodes short, so that a rollout holds every part of an episode."""
     is_all_human: bool = field(default=False, init=False, repr=False)
 
     substeps: ClassVar[int] = 1
@@ -74,7 +79,9 @@ class RoadTask(TrafficTask):
         step, per_action = self.rules().step, self.hold * self.substeps
         actions = self.wrappers.max_episode_steps or self.steps // self.hold
         last = min(actions, max(1, round(self.last_seconds / step / per_action))) * per_action
-        return Timing(step, self.warm_up * self.substeps, per_action, self.hold, actions, last)
+        return Timing(
+            step, self.warm_up * self.substeps, per_action, self.hold, actions, last, self.stagger
+        )
 
     @property
     def action_seconds(self) -> float:

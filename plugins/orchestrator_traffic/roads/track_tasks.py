@@ -14,8 +14,8 @@ from orchestrator_traffic.driver import LENGTH, SUMO_DRIVER, Driver
 from orchestrator_traffic.roads.task import RoadTask, Steps, WarmUp
 
 if TYPE_CHECKING:
-    from orchestrator_traffic.roads.env import Problem
     from orchestrator_traffic.roads.networks import Network
+    from orchestrator_traffic.roads.problem import Problem
     from orchestrator_traffic.roads.road import Lap, Road, Rules, Traffic
     from orchestrator_traffic.roads.sumo_scenes import Scene, Stage
 
@@ -72,11 +72,17 @@ class RingTask(TrackTask):
     """One automated vehicle calms the stop-and-go waves of a single-lane ring."""
 
     steps: Steps = 3000
+    """Of 0.1 s, in an episode."""
     warm_up: WarmUp = 750
+    """Steps before the episode, in which humans drive every vehicle."""
     vehicles: Annotated[int, Field(ge=2, le=1000)] = 22
+    """One of them is automated."""
     lengths: tuple[Metres, Metres] = (220, 270)
     """The shortest and the longest ring. Each episode has a whole number of metres."""
     max_acceleration: Annotated[float, Field(gt=0, le=9)] = 1.0
+    """Of the automated vehicle, either way, in m/s^2."""
+    action_power: Annotated[float, Field(ge=1, le=9)] = 1.0
+    """The action, as a share of its bound, is raised to this power: finer control near zero."""
 
     guard = SUMO_DRIVER._replace(headway=0.3, standstill_gap=1.0)
     has_crossing = False
@@ -121,7 +127,9 @@ class RingTask(TrackTask):
         from orchestrator_traffic.roads.tracks import Ring
 
         is_shaped = self.reward == "shaped"
-        return Ring(copies, self.vehicles, self.lengths, self.max_acceleration, is_shaped)
+        return Ring(
+            copies, self.vehicles, self.lengths, self.max_acceleration, self.action_power, is_shaped
+        )
 
     def _metrics(self, episode: Episode, last: Mapping[str, float]) -> dict[str, float]:
         from orchestrator_traffic.roads.tracks import uniform_speed
@@ -145,7 +153,7 @@ class RingTask(TrackTask):
 class FigureEightTask(TrackTask):
     """Automated vehicles keep a single-lane figure eight from queueing at its crossing."""
 
-    automated: Annotated[int, Field(ge=1, le=14)] = 7
+    automated: Annotated[int, Field(ge=1, le=14)] = 14
     """Of the 14 vehicles. Flow's benchmarks have 1, 7 and 14."""
 
     guard = SUMO_DRIVER

@@ -1,80 +1,87 @@
 """The problems of the closed tracks."""
 
 import functools
-from collections.abc import Sequence
 
-import gymnasium as gym
 import numpy as np
 
 from orchestrator import Case
 from orchestrator_traffic.driver import LENGTH, Driver
 from orchestrator_traffic.roads import layouts as at
-from orchestrator_traffic.roads.road import METRES, ROAD_SECONDS, Floats, Lap, Traffic
+from orchestrator_traffic.roads.problem import TARGET_SPEED, Problem, box, closeness, mean_speed
+from orchestrator_traffic.roads.road import Floats, Lap, Traffic
 
-TARGET_SPEED = 20.0
+_HUMAN = Driver()
 _BUNCHING = 50.0
 """The empty stretch with which a ring starts, as SUMO's drivers make no waves of an even start."""
-
-
-def box(low: Sequence[float], high: Sequence[float]) -> gym.spaces.Box:
-    return gym.spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
-
-
-def mean_speed(gained: Floats) -> Floats:
-    return gained[:, METRES] / np.maximum(gained[:, ROAD_SECONDS], 1e-9)
-
-
-def closeness(squared_misses: Floats, count: Floats | int) -> Floats:
-    """1 when all drive at the target speed, and 0 when all stand or the road is empty."""
-    miss = np.sqrt(squared_misses / np.maximum(count, 1)) / TARGET_SPEED
-    return np.asarray(np.maximum(1 - miss, 0) * (count > 0))
 
 
 @functools.cache
 def uniform_speed(length: float, vehicles: int) -> float:
     """The ring's yardstick: all gaps equal, and each driver content with its own."""
-    return Driver().steady_speed(length / vehicles - LENGTH)
+    return _HUMAN.steady_speed(length / vehicles - LENGTH)
 
 
-class Ring:
+class Ring(Problem):
     """The first vehicle is the automated one.
 
     Observation: its speed / 15, its leader's speed less its own / 15, the distance to it / 270.
     Action: its acceleration.
     Reward: 4 x mean speed / 20 - 4 x |acceleration|, or with `is_shaped` the mean speed as a share
-    of the uniform-flow speed.
+    of the uniform-flow speed, less a cost on how far its own speed is from that.
     """
 
+    SWING_COST, EFFORT_COST, CROWDING_COST, CLOSEST = 0.2, 0.4, 1.0, 0.65
+
     def __init__(
-        self, copies: int, vehicles: int, lengths: tuple[int, int], limit: float, is_shaped: bool
+        self,
+        copies: int,
+        vehicles: int,
+        lengths: tuple[int, int],
+        limit: float,
+        power: float,
+        is_shaped: bool,
     ) -> None:
         self.observation_space = box([0, -2, 0], [2, 2, max(1, lengths[1] / 270)])
         self.action_space = box([-limit], [limit])
         self._vehicles, self._range, self._is_shaped = vehicles, lengths, is_shaped
+        self._limit, self._power = limit, power
         self.lengths, self.uniform = np.zeros(copies), np.ones(copies)
 
     def plan(self, row: int, seed: int, case: Case) -> Lap:
         (shortest, longest), count = self._range, self._vehicles
         length = float(case.get("length", shortest + seed % (longest - shortest + 1)))
         self.lengths[row], self.uniform[row] = length, uniform_speed(length, count)
-        spacing = max((length - _BUNCHING) / count, LENGTH + Driver().standstill_gap)
+        spacing = max((length - _BUNCHING) / count, LENGTH + _HUMAN.standstill_gap)
         return Lap(seed, length, spacing * np.arange(count)[::-1], np.arange(count) == 0)
 
     def observe(self, traffic: Traffic, gained: Floats) -> Floats:
-        position, speed = traffic.position[:, 0], traffic.speed[:, 0]
+        speed = traffic.speed[:, 0]
         observations = np.empty((len(speed), 3))
         observations[:, 0] = speed[:, 0] / 15
         observations[:, 1] = (speed[:, -1] - speed[:, 0]) / 15
-        observations[:, 2] = (position[:, -1] + self.lengths - position[:, 0]) / 270
+        observations[:, 2] = self._distance(traffic) / 270
         return observations
 
-    def reward(self, traffic: Traffic, gained: Floats, actions: Floats) -> Floats:
+    def controls(self, actions: Floats) -> Floats:
+        return np.asarray(actions * np.abs(actions / self._limit) ** (self._power - 1))
+
+    def _distance(self, traffic: Traffic) -> Floats:
+        return np.asarray(traffic.position[:, 0, -1] + self.lengths - traffic.position[:, 0, 0])
+
+    def reward(self, traffic: Traffic, gained: Floats, controls: Floats) -> Floats:
         if self._is_shaped:
-            return mean_speed(gained) / self.uniform
-        return np.asarray(4 * mean_speed(gained) / 20 - 4 * np.abs(actions[:, 0]))
+            # Speed alone leads to tailgating, which gains a little at once and calms nothing.
+            speed, gap = traffic.speed[:, 0, 0], self._distance(traffic) - LENGTH
+            pace = mean_speed(gained) - self.SWING_COST * np.abs(speed - self.uniform)
+            crowding = np.maximum(
+                self.CLOSEST - gap / (_HUMAN.standstill_gap + speed * _HUMAN.headway), 0
+            )
+            costs = self.CROWDING_COST * crowding + self.EFFORT_COST * np.abs(controls[:, 0])
+            return np.asarray(pace / self.uniform - costs)
+        return np.asarray(4 * mean_speed(gained) / 20 - 4 * np.abs(controls[:, 0]))
 
 
-class FigureEight:
+class FigureEight(Problem):
     """The automated vehicles are spread evenly among the humans.
 
     Observation: every speed / 30, then every position as a share of the lap.
@@ -102,7 +109,7 @@ class FigureEight:
         laps = traffic.position[:, 0] / at.EIGHT_LENGTH
         return np.hstack([traffic.speed[:, 0] / at.SPEED_LIMIT, laps - np.floor(laps)])
 
-    def reward(self, traffic: Traffic, gained: Floats, actions: Floats) -> Floats:
+    def reward(self, traffic: Traffic, gained: Floats, controls: Floats) -> Floats:
         if self._is_shaped:
             return mean_speed(gained) / TARGET_SPEED
         return closeness(((traffic.speed[:, 0] - TARGET_SPEED) ** 2).sum(axis=1), self.VEHICLES)

@@ -60,11 +60,11 @@ class Camera:
             if name not in self._journeys:
                 self._journeys[name] = Journey(
                     len(self._journeys),
-                    vehicle.getTypeID(name).partition("@")[0] == AUTOMATED,
                     vehicle.getLength(name),
                     vehicle.getVehicleClass(name),
                 )
             journey, position = self._journeys[name], vehicle.getLanePosition(name)
+            journey.automated = vehicle.getTypeID(name).partition("@")[0] == AUTOMATED
             speed, driven = vehicle.getSpeed(name), vehicle.getDistance(name)
             if not lane.startswith(":"):
                 self._anchors[name] = self._along(vehicle.getRoadID(name), position) - driven

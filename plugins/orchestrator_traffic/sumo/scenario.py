@@ -31,9 +31,9 @@ class Sighting(NamedTuple):
 @dataclass
 class Journey:
     number: int
-    automated: bool
     length: float
     vehicle_class: str
+    automated: bool = False
     route: Sequence[str] = ()
     sightings: list[Sighting] = field(default_factory=list)
 

@@ -2,6 +2,7 @@
 env:
   hold: 10
   reward: shaped
+  stagger: true
   wrappers: {normalize_observation: true}
 algo:
   gamma: 0.95

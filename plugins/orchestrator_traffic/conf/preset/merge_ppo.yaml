@@ -3,6 +3,7 @@ env:
   hold: 3
   objective: return
   reward: shaped
+  stagger: true
   wrappers: {normalize_observation: true}
 algo:
   gamma: 0.95
