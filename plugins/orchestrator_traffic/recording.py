@@ -94,7 +94,10 @@ class Recording:
             with np.load(path, allow_pickle=False) as stored:
                 version = int(stored["format"]) if "format" in stored else None
                 check_format({"format": version}, FORMAT, path)
-                samples, lights = stored["samples"].astype(SAMPLE), stored["lights"]
+                samples, lights = stored["samples"], stored["lights"]
+                is_sound = samples.dtype == SAMPLE and lights.dtype.kind == "S" and len(lights)
+                if not (is_sound and stored["frame_seconds"] > 0):
+                    raise ValueError("its frames are damaged")
                 starts = np.searchsorted(samples["frame"], np.arange(1, len(lights)))
                 return cls(
                     float(stored["frame_seconds"]),

@@ -115,10 +115,8 @@ def _played(run: Run, options: ReplayOptions, overrides: Sequence[str]) -> list[
 
 def _check_export(out: Path) -> None:
     """Its other files take names that the user did not type, and may well have used."""
-    if "," in out.name:
-        raise UserError(
-            f"out={out}: SUMO takes a comma for the end of a file's name. Leave it out."
-        )
+    if set(",%") & set(out.name):
+        raise UserError(f"out={out}: SUMO misreads , and % in a file's name. Leave them out.")
     for path in (out, *(out.with_suffix(f".{kind}.xml") for kind in ("net", "rou", "add"))):
         if path.exists():
             raise UserError(f"out={out} would overwrite {path}. Remove it, or choose another name.")
@@ -127,7 +125,7 @@ def _check_export(out: Path) -> None:
 def _export(recording: Recording, out: Path) -> None:
     from xml.sax.saxutils import escape
 
-    stem = escape(out.stem.replace("%", "%25"), {'"': "&quot;"}).encode()
+    stem = escape(out.stem, {'"': "&quot;"}).encode()
     for suffix, content in recording.scenario.items():
         if suffix == ".sumocfg":
             write_atomically(out, content.replace(b"STEM", stem))

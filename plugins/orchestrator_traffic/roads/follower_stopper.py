@@ -28,7 +28,7 @@ _BRAKING = np.array([[1.5], [1.0], [0.5]])
 _SHARES = np.arange(0.76, 1.11, 0.015)
 """The desired speeds to try, as shares of the uniform-flow speed."""
 _GAP_SCALES = (1.0, 0.3, 0.1)
-"""The published gaps are about as wide as those of uniform flow here, so narrower ones are tried."""
+"""The published gaps are as wide as those of uniform flow here, so narrower are tried too."""
 _TUNING_LENGTHS, _TUNING_SEEDS = 6, 2
 
 

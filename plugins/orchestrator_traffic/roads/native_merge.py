@@ -22,6 +22,7 @@ _VEHICLE = np.dtype(
         ("number", np.int32),
         ("automated", np.bool_),
         ("is_steered", np.bool_),
+        ("entry", np.int8),
     ],
     align=True,
 )
@@ -45,7 +46,7 @@ class NativeMerge(NativeRoad):
         self.traffic.count[row] = self._entered[row] = self._due[row] = 0
         for lane, coming in enumerate(self._coming[row]):
             numbers = np.flatnonzero(plan.lane == lane)
-            coming["due"] = 1e18
+            coming["due"], coming["entry"] = 1e18, lane
             coming["x"] = at.MERGE_STARTS[lane] + LENGTH + 0.1
             coming["v"] = at.MERGE_ENTRY_SPEEDS[lane]
             coming["number"][: len(numbers)] = numbers
@@ -166,6 +167,13 @@ def _has_room(me: Any, lane: Vehicles, human: Driver) -> bool:
     return bool(lane[-1].x - me.x - LENGTH >= needed)
 
 
+@inlined
+def _touch(leader: Any, me: Any) -> bool:
+    """The two roads run side by side into the middle of the junction."""
+    is_beside = leader.entry != me.entry and me.x < MERGE_LINE + at.MERGE_JUNCTION / 2
+    return bool(leader.x - me.x < LENGTH and not is_beside)
+
+
 @kernel
 def _drive(
     traffic: Traffic,
@@ -210,7 +218,7 @@ def _drive(
                 totals[road.ROAD_SECONDS] += count[lane] * step
                 for i in range(count[lane]):
                     totals[road.METRES] += lanes[lane, i].v * step
-                    if i and lanes[lane, i - 1].x - lanes[lane, i].x < LENGTH:
+                    if i and _touch(lanes[lane, i - 1], lanes[lane, i]):
                         totals[road.COLLISIONS] = 1
         for lane in (HIGHWAY, RAMP):
             for i in range(count[lane]):

@@ -26,11 +26,14 @@ class Ring(Problem):
 
     Observation: its speed / 15, its leader's speed less its own / 15, the distance to it / 270.
     Action: its acceleration.
-    Reward: 4 x mean speed / 20 - 4 x |acceleration|, or with `is_shaped` the mean speed as a share
-    of the uniform-flow speed, less a cost on how far its own speed is from that.
+    Reward: 4 x mean speed / 20 - 4 x |acceleration|. With `is_shaped`: the mean speed as a share of
+    the uniform-flow speed, less costs on straying from that speed, on acceleration and on
+    tailgating, which gains a little at once and calms nothing.
     """
 
-    SWING_COST, EFFORT_COST, CROWDING_COST, CLOSEST = 0.2, 0.4, 1.0, 0.65
+    SWING_COST, EFFORT_COST, CROWDING_COST = 0.2, 0.4, 1.0
+    CLOSEST = 0.65
+    """The share of a human's gap below which it is tailgating."""
 
     def __init__(
         self,
@@ -70,7 +73,6 @@ class Ring(Problem):
 
     def reward(self, traffic: Traffic, gained: Floats, controls: Floats) -> Floats:
         if self._is_shaped:
-            # Speed alone leads to tailgating, which gains a little at once and calms nothing.
             speed, gap = traffic.speed[:, 0, 0], self._distance(traffic) - LENGTH
             pace = mean_speed(gained) - self.SWING_COST * np.abs(speed - self.uniform)
             crowding = np.maximum(

@@ -54,7 +54,7 @@ class Camera:
 
         self._times.append(now := simulation.getTime())
         rows = []
-        for name in vehicle.getIDList():
+        for name in sorted(vehicle.getIDList(), key=lambda name: (len(name), name)):
             if not (lane := vehicle.getLaneID(name)):  # parked off the road
                 continue
             if name not in self._journeys:

@@ -14,7 +14,8 @@ from xml.etree.ElementTree import Element
 
 from orchestrator_traffic.sumo.markup import document, element
 
-_SHORTEST_WAYPOINT = 1.0
+_SHORTEST_WAYPOINT = 2.5
+_LONGEST_CREEP = 2.0
 
 
 class Sighting(NamedTuple):
@@ -54,7 +55,7 @@ def scenario(
     vehicles = [_vehicle(name, journey, step) for name, journey in seen]
     programs = [_program(light, states, times, step) for light, states in lights.items()]
     content = network.read_bytes()
-    window = {"begin": times[0] - step, "end": times[-1], "step-length": step}
+    window = {"begin": max(0.0, times[0] - step), "end": times[-1], "step-length": step}
     return {
         ".net.xml": gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content,
         ".rou.xml": document("routes", [*types.values(), *vehicles]).encode(),
@@ -97,6 +98,8 @@ def _vehicle_type(journey: Journey, step: float) -> Element:
             "minGap": 0.2,
             "lcSpeedGain": 0,
             "lcKeepRight": 0,
+            "jmDriveAfterYellowTime": 10,
+            "jmDriveAfterRedTime": 2,
             "jmIgnoreFoeProb": 1,
             "jmIgnoreFoeSpeed": 100,
             "jmIgnoreJunctionFoeProb": 1,
@@ -135,6 +138,14 @@ def _waypoints(sightings: Sequence[Sighting], step: float) -> Iterator[Element]:
                 }
                 yield element("stop", attributes)
                 start = end
+        # What is left of the edge is a wait at its end, or at the episode's.
+        if rest and rest[-1].time - start.time > _LONGEST_CREEP:
+            place = {
+                "lane": rest[-1].lane,
+                "endPos": f"{max(rest[-1].position, start.position + 0.3):.2f}",
+            }
+            until = f"{rest[-1].time - step:.3f}"
+            yield element("stop", place | {"friendlyPos": "true", "until": until})
 
 
 def _program(light: str, states: Sequence[str], times: Sequence[float], step: float) -> Element:

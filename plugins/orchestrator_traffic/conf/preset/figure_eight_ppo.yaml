@@ -3,17 +3,17 @@ env:
   hold: 10
   reward: shaped
   stagger: true
+  validation_cases: 16
   wrappers: {normalize_observation: true}
 algo:
-  gamma: 0.95
-  gae_lambda: 0.9
+  gamma: 0.9
+  gae_lambda: 0.8
   learning_rate: [3e-3, 0]
-  initial_std: 0.3
-  rollout_steps: 64
-  minibatch_size: 2048
+  initial_std: 0.4
+  rollout_steps: 32
+  minibatch_size: 1024
   epochs: 4
-  hidden_sizes: [64, 64]
-  reward_scale: 0.01
+  reward_scale: 0.03
 train:
-  steps: 819_200
-  checkpoint_every: 163_840
+  steps: 655_360
+  checkpoint_every: 65_536

@@ -1,20 +1,18 @@
 # @package _global_
 env:
-  hold: 3
-  objective: return
+  hold: 5
   reward: shaped
   stagger: true
   wrappers: {normalize_observation: true}
 algo:
-  gamma: 0.95
-  gae_lambda: 0.9
+  gamma: 0.9
   learning_rate: [3e-3, 0]
   initial_std: 0.3
-  rollout_steps: 64
-  minibatch_size: 2048
+  rollout_steps: 30
+  minibatch_size: 960
   epochs: 4
   hidden_sizes: [32, 32]
-  reward_scale: 0.01
+  reward_scale: 0.02
 train:
-  steps: 819_200
-  checkpoint_every: 163_840
+  steps: 768_000
+  checkpoint_every: 76_800

@@ -20,5 +20,5 @@ algo:
   hidden_sizes: [32, 32]
   reward_scale: 0.002
 train:
-  steps: 960_000
+  steps: 768_000
   checkpoint_every: 48_000

@@ -1,0 +1,322 @@
+"""The traffic scenes without lights: python -m benchmarks.roads [PART...]"""
+
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import numpy as np
+
+from benchmarks.measure import (
+    QUICK,
+    SEEDS,
+    interval,
+    listed,
+    orchestrator,
+    results,
+    run_parts,
+    scratch,
+    sized,
+    table,
+    verdict,
+)
+from orchestrator_traffic.filming import film
+from orchestrator_traffic.roads import networks
+from orchestrator_traffic.roads.highway_tasks import MergeTask
+from orchestrator_traffic.roads.track_tasks import FigureEightTask, RingTask
+from orchestrator_traffic.roads.tracks import Ring
+from orchestrator_traffic.simulator import NativeSimulator, SumoSimulator
+from orchestrator_traffic.sumo.running import load
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
+SIMULATORS = (NativeSimulator(), SumoSimulator(processes=1))
+SMALL = ["env.steps=60", "env.num_envs=2", "algo.rollout_steps=4", "train.steps=8"]
+SMALL += ["env.validation_cases=1", "env.test_cases=1", "env.pictures=false"]
+Scores = dict[str, float]
+
+
+def on(simulator: object, task: Any) -> Any:
+    task.simulator = simulator
+    return task
+
+
+def agreement() -> None:
+    """Roads: native against SUMO
+
+    All-human traffic on the same test cases, 12 for each scene, with a 95 % interval over cases.
+    Both simulators are given the same drivers, demand and noise; SUMO follows and gives way by its
+    own models. Targets: mean speeds within 3 % on the ring, and speeds and travel times within
+    10 % elsewhere. The second table follows one ring of 245 m for 375 s. Stop-and-go means that in
+    its last 100 s some vehicle stands (under 0.3 m/s) while another does over 6 m/s.
+    """
+
+    def rows() -> Iterator[list[object]]:
+        for name, task, metrics, allowed in (
+            ("ring", RingTask(hold=100), ["mean_speed"], 3),
+            ("figure_eight", FigureEightTask(hold=100), ["mean_speed"], 10),
+            ("merge", MergeTask(hold=50), ["mean_speed", "travel_time", "delay", "throughput"], 10),
+        ):
+            cases = task.cases("test", sized(12, 1))["default"]
+            both = [on(simulator, task).all_human(cases) for simulator in SIMULATORS]
+            for metric in metrics:
+                native, sumo = ([x.metrics[metric] for x in outcomes] for outcomes in both)
+                gap = 100 * abs(fmean(native) / fmean(sumo) - 1)
+                figures = [interval(native, ".2f"), interval(sumo, ".2f"), f"{gap:.2f} %"]
+                yield [name, metric, *figures, verdict(f"{allowed} %", gap <= allowed)]
+
+    def trajectories() -> Iterator[list[object]]:
+        for noise in (0.0, 0.2):
+            tasks = (on(simulator, RingTask(hold=100, noise=noise)) for simulator in SIMULATORS)
+            native, sumo = (
+                np.stack(film(task, None, {"seed": 1, "length": 245}).frames) for task in tasks
+            )
+            apart = np.abs((native["along"] - sumo["along"] + 122.5) % 245 - 122.5).max()
+            lasts = [frames["speed"][-200:] for frames in (native, sumo)]
+            waves = all(((v.min(axis=1) < 0.3) & (v.max(axis=1) > 6)).any() for v in lasts)
+            yield [
+                noise,
+                f"{apart:.2g}",
+                f"{np.abs(native['speed'] - sumo['speed']).max():.2g}",
+                *(f"{speeds.min():.1f} to {speeds.max():.1f}" for speeds in lasts),
+                verdict("stop-and-go on both", waves),
+            ]
+
+    table(["scene", "metric", "native", "SUMO", "apart", "target"], rows())
+    header = ["noise", "furthest apart (m)", "speeds apart (m/s)", "native speeds", "SUMO speeds"]
+    table([*header, "target"], trajectories())
+
+
+def speed() -> None:
+    """Roads: vehicle steps a second on the ring
+
+    `native` is the whole env with 256 copies: noise, the safe speed, observations, rewards and
+    resets. libsumo is at its best: in this process, with no noise, no control and no emissions,
+    and only the speeds read back. Each figure is the median of 5 turns, taken in alternation on one
+    core. Target: 100 times libsumo.
+    """
+    import libsumo
+
+    steps, lap = sized(3000, 100), Ring(1, 22, (245, 245), 1, 1, False).plan(0, 0, {})
+    stage = networks.track_stage(networks.ring(245.0), RingTask().rules(), lap, 300)
+
+    def bare(routes: Path) -> float:
+        load([f"--net-file={stage.network}", f"--route-files={routes}", "--step-length=0.1"], 0)
+        libsumo.simulation.step()
+        names, began = libsumo.vehicle.getIDList(), time.perf_counter()
+        for _ in range(steps):
+            libsumo.simulation.step()
+            list(map(libsumo.vehicle.getSpeed, names))
+        return steps * len(names) / (time.perf_counter() - began)
+
+    def native(hold: int) -> float:
+        with closing(on(SIMULATORS[0], RingTask(hold=hold, steps=steps)).make_env(256)) as env:
+            actions = np.full((256, 1), 0.1, np.float32)
+            env.reset(seed=0)
+            began = time.perf_counter()
+            env.reset()
+            for _ in range(steps // hold):
+                env.step(actions)
+            # The warm-up's time is counted, and its steps are not.
+            return steps * 256 * 22 / (time.perf_counter() - began)
+
+    with scratch() as folder:
+        (routes := folder / "ring.rou.xml").write_text(stage.routes)
+        turns = [(bare(routes), native(1), native(20)) for _ in range(sized(5, 1))]
+        libsumo.close()
+    theirs, *ours = (median(rates) for rates in zip(*turns, strict=True))
+    rows = [["libsumo", f"{theirs / 1e6:.2f}", "1", ""]]
+    for name, rate in zip(("every step", "every 20 steps, as in the preset"), ours, strict=True):
+        figures = [f"{rate / 1e6:.0f}", f"{rate / theirs:.0f}"]
+        rows.append([f"native, observed {name}", *figures, verdict("100", rate >= 100 * theirs)])
+    table(["simulator", "million vehicle steps a second", "times libsumo", "target"], rows)
+
+
+def train(env: str, seeds: Sequence[int], *words: str, picture: bool = False) -> list[Any]:
+    """Each seed's result, with the whole command's seconds as `command_seconds`."""
+    found = []
+    for seed in seeds:
+        is_drawn = picture and not QUICK and seed == seeds[0]
+        with scratch() as folder:
+            settings = [f"seed={seed}", f"env.pictures={is_drawn}", *words, *sized([], SMALL)]
+            cost = orchestrator(f"env={env}", "algo=ppo", f"output_dir={folder}", *settings)
+            found.append(results(folder)[0] | {"command_seconds": cost.seconds})
+            if is_drawn:
+                (plot,) = folder.glob("runs/*/plots/test_sumo_space_time.png")
+                shutil.copy(plot, IMAGES / f"{env}_space_time.png")
+    return found
+
+
+def drivers(runs: Sequence[Any], set_name: str = "sumo") -> dict[str, list[Scores]]:
+    """The policy's scores for each seed, then the baselines', which no seed changes."""
+    rivals = runs[0]["baselines"][set_name]
+    scores = {name.replace("_", " "): [means] for name, means in rivals.items()}
+    return {"policy": [run["test"][set_name] for run in runs], **scores}
+
+
+def figure(scores: Sequence[Scores], metric: str, form: str = ".2f") -> str:
+    return interval((means[metric] for means in scores), form)
+
+
+def gains(scores: dict[str, list[Scores]], metric: str, who: str = "policy") -> list[float]:
+    return [100 * (means[metric] / scores["all human"][0][metric] - 1) for means in scores[who]]
+
+
+def took(runs: Sequence[Any]) -> str:
+    seconds = listed((run["command_seconds"] for run in runs), ".0f")
+    return f"\nThe whole command took {seconds} s on one core, tests included."
+
+
+def ring() -> None:
+    """Roads: the ring
+
+    `env=ring algo=ppo`, trained on `native` with seeds 0 to 2, and scored on 12 unseen rings of 220
+    to 270 m on SUMO. Intervals are 95 % over training seeds. Shares are of the uniform-flow speed;
+    they can pass 100 % because an automated vehicle may keep a shorter gap than a human does.
+    FollowerStopper is told the length, and its speed and gaps are tuned on training episodes. The
+    targets must hold for every seed.
+    """
+    runs = train("ring", SEEDS, picture=True)
+    scores = drivers(runs)
+
+    def shares(of: Sequence[Scores], metric: str) -> list[float]:
+        return [100 * means[metric] / means["uniform_speed"] for means in of]
+
+    table(
+        [
+            "simulator",
+            "driver",
+            "m/s",
+            "whole episode (%)",
+            "last 100 s (%)",
+            "collisions",
+            "fuel (g/km)",
+        ],
+        (
+            [
+                *(simulator, name, figure(of, "mean_speed")),
+                *(interval(shares(of, metric)) for metric in ("mean_speed", "settled_speed")),
+                f"{fmean(means['collisions'] for means in of):g}",
+                figure(of, "fuel", ".0f") if simulator == "SUMO" else "-",
+            ]
+            for simulator, group in (
+                ("SUMO", scores),
+                ("native, 100 rings", drivers(runs, "default")),
+            )
+            for name, of in group.items()
+        ),
+    )
+    policy, rival = scores["policy"], scores["follower stopper"][0]["mean_speed"]
+    print(took(runs), end="\n\n")
+    for target, is_met in {
+        "92 % over the episode": min(shares(policy, "mean_speed")) >= 92,
+        "97 % over its last 100 s": min(shares(policy, "settled_speed")) >= 97,
+        "Faster than FollowerStopper": all(means["mean_speed"] > rival for means in policy),
+        "No collision": not any(means["collisions"] for means in policy),
+        "At most 5 minutes": max(run["command_seconds"] for run in runs) <= 300,
+    }.items():
+        print(f"- {verdict(target, is_met)}")
+    print("\n![The ring on SUMO, with humans and with the policy](images/ring_space_time.png)")
+
+
+def against_humans(
+    env: str, key: str, variants: dict[int, Sequence[int]], target: int, others: Sequence[str]
+) -> None:
+    """`variants` gives the training seeds for each value of the key."""
+    rows, timed = [], []
+    for value, seeds in variants.items():
+        timed += (runs := train(env, seeds, f"env.{key}={value}"))
+        scores = drivers(runs)
+        is_met = min(gains(scores, "mean_speed")) >= target
+        if "throughput" in others:
+            is_met &= min(gains(scores, "throughput")) >= 0
+        for name, of in scores.items():
+            if name == "all human" and len(timed) > len(runs):
+                continue
+            is_policy = name == "policy"
+            rows.append(
+                [
+                    "-" if name == "all human" else value,
+                    f"policy, {len(of)} of 3 seeds" if is_policy and len(of) < 3 else name,
+                    figure(of, "mean_speed"),
+                    interval(gains(scores, "mean_speed", name), "+.0f"),
+                    *(figure(of, metric, ".0f") for metric in others),
+                    f"{fmean(means['collisions'] for means in of):.2g}",
+                    figure(drivers(runs, "default")[name], "mean_speed"),
+                    verdict(f"+{target} %", is_met) if is_policy else "",
+                ]
+            )
+    header = [key, "driver", "m/s", "against humans (%)", *others, "collisions", "m/s on native"]
+    table([*header, "target"], rows)
+    print(took(timed))
+
+
+def figure_eight() -> None:
+    """Roads: the figure eight
+
+    `env=figure_eight algo=ppo`, trained on `native` with seeds 0 to 2 and scored on 12 unseen
+    episodes on SUMO, with 95 % intervals over training seeds. Fuel is in g/km. Target: a mean speed
+    25 % above all-human for every seed. `full throttle` is what automated vehicles gain with no
+    learning.
+    """
+    against_humans("figure_eight", "automated", {14: SEEDS}, 25, ["fuel"])
+
+
+def figure_eight_mixed() -> None:
+    """Roads: the figure eight with humans in it
+
+    The same with 7 and 1 of the 14 vehicles automated, and one training seed.
+    """
+    against_humans("figure_eight", "automated", sized({7: [0], 1: [0]}, {1: [0]}), 25, ["fuel"])
+
+
+def merge() -> None:
+    """Roads: the merge
+
+    `env=merge algo=ppo`, trained on `native` with seeds 0 to 2 and scored on 12 unseen episodes on
+    SUMO, with 95 % intervals over training seeds. Throughput is in vehicles an hour and delay in
+    seconds. Target: for every seed, a mean speed 10 % above all-human with throughput no lower.
+    """
+    against_humans("merge", "automated_percent", {10: SEEDS}, 10, ["throughput", "delay"])
+
+
+def merge_more_automated() -> None:
+    """Roads: the merge with more automated vehicles
+
+    The same with 25 and 33 % automated, and one training seed.
+    """
+    variants = sized({25: [0], 33: [0]}, {})
+    against_humans("merge", "automated_percent", variants, 10, ["throughput", "delay"])
+
+
+def bottleneck() -> None:
+    """Roads: the bottleneck
+
+    `env=bottleneck algo=ppo`, trained on SUMO with seeds 0 to 2 and scored on 12 unseen episodes,
+    with 95 % intervals over training seeds. Outflow is in vehicles an hour over the last 500 s.
+    There is no target.
+    """
+    runs = train("bottleneck", SEEDS)
+    scores = drivers(runs, "default")
+    table(
+        ["driver", "outflow", "against humans (%)", "m/s", "delay (s)", "collisions"],
+        (
+            [
+                *(name, figure(of, "outflow", ".0f")),
+                interval(gains(scores, "outflow", name), "+.1f"),
+                *(figure(of, "mean_speed"), figure(of, "delay", ".0f")),
+                f"{fmean(means['collisions'] for means in of):.2g}",
+            ]
+            for name, of in scores.items()
+        ),
+    )
+    print(took(runs))
+
+
+if __name__ == "__main__":
+    run_parts(
+        *(agreement, speed, ring, figure_eight, figure_eight_mixed),
+        *(merge, merge_more_automated, bottleneck),
+    )
