@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from orchestrator import Case, UserError
 from orchestrator_circuits.circuit import Circuit, Designs, Floats
+from orchestrator_circuits.designs_seen import DesignLog
 from orchestrator_circuits.margins import shortfall
 from orchestrator_circuits.simulator import Bench, CircuitSimulator, Results
 from orchestrator_circuits.spec_sets import draw_targets
@@ -95,6 +96,8 @@ class SizingEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         formulation: Formulation,
         set_names: Sequence[str],
         horizon: int,
+        log: DesignLog | None = None,
+        replay: float = 0.0,
     ) -> None:
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.num_envs = copies
@@ -104,6 +107,7 @@ class SizingEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         self.action_space = batch_space(formulation.action_space, copies)
         self.circuit, self.simulator, self.formulation = circuit, simulator, formulation
         self.set_names, self.horizon = tuple(set_names), horizon
+        self._log, self._replay = log, replay
         self._bench: Bench | None = None
         start = circuit.grid.start
         self.walks = Walks(copies, start, self._simulate(start[None]))
@@ -119,12 +123,15 @@ class SizingEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         options = options or {}
         mask, cases = options.get("reset_mask"), options.get("cases")
         rows = np.arange(self.num_envs) if mask is None else np.flatnonzero(mask)
+        if seed is not None:
+            self.walks.simulations[rows] = 0  # so that no earlier miss is replayed
         if cases is not None:
+            self._log, self._replay = None, 0.0  # an env that is given cases is not training
             given = np.array([row for row in rows if cases[row] is not None], np.intp)
             self.walks.restart(given, case_targets(self.circuit, [cases[row] for row in given]))
             self._ended[given] = False
             rows = np.setdiff1d(rows, given)
-        self.walks.restart(rows, self._fresh_targets(len(rows)))
+        self._restart(rows)
         self._ended[rows] = False
         return self.formulation.observe(self.walks), self._info()
 
@@ -140,14 +147,15 @@ class SizingEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         misses = shortfall(results.specs, walks.targets[rows], self.circuit.signs)
         walks.visit(rows, designs, results, misses)
         if len(rows) < self.num_envs:
-            ended = np.flatnonzero(self._ended)
-            walks.restart(ended, self._fresh_targets(len(ended)))
+            self._restart(np.flatnonzero(self._ended))
 
         rewards, terminated = np.zeros(self.num_envs), np.zeros(self.num_envs, np.bool_)
         terminated[rows] = misses <= formulation.tolerance
         rewards[rows] = formulation.reward(misses, terminated[rows])
         truncated = (walks.simulations >= self.horizon) & ~terminated
         self._ended = terminated | truncated
+        if self._log:
+            self._log.add(walks.best_designs[self._ended], walks.best_specs[self._ended])
         if formulation.rewind_after is not None:
             walks.rewind(
                 np.flatnonzero((walks.simulations == formulation.rewind_after) & ~terminated)
@@ -155,6 +163,8 @@ class SizingEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         return formulation.observe(walks), rewards, terminated, truncated, self._info()
 
     def close_extras(self, **kwargs: Any) -> None:
+        if self._log:
+            self._log.flush()
         if self._bench is not None:
             self._bench.close()
             self._bench = None
@@ -166,6 +176,15 @@ class SizingEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         if self._bench is None:
             self._bench = self.simulator.open_bench(self.circuit)
         return self._bench.simulate(self.circuit.grid.values(designs))
+
+    def _restart(self, rows: NDArray[np.intp]) -> None:
+        walks, targets = self.walks, self._fresh_targets(len(rows))
+        if self._replay:
+            missed = walks.best_shortfall[rows] > self.formulation.tolerance
+            missed &= walks.simulations[rows] >= self.horizon
+            again = missed & (self.np_random.random(len(rows)) < self._replay)
+            targets = np.where(again[:, None], walks.targets[rows], targets)
+        walks.restart(rows, targets)
 
     def _fresh_targets(self, count: int) -> Floats:
         """Training targets, from every set alike. They are drawn ahead because a block is cheap."""
@@ -194,6 +213,6 @@ def case_targets(circuit: Circuit, cases: Sequence[Case]) -> Floats:
     keys = [f"target_{name}" for name in circuit.specs]
     targets = np.array([[case.get(key, np.nan) for key in keys] for case in cases], np.float64)
     for case, row in zip(cases, targets, strict=True):
-        if not (np.isfinite(row) & (row > 0)).all():
-            raise UserError(f"The case {dict(case)} needs a positive {', '.join(keys)}.")
+        if not (np.isfinite(row) & (row != 0)).all():
+            raise UserError(f"The case {dict(case)} needs {', '.join(keys)}, none of them 0.")
     return targets.reshape(-1, len(keys))

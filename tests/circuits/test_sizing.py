@@ -19,7 +19,7 @@ from orchestrator_circuits.task import OpampTask
 
 EASY = {"target_gain": 100, "target_ugbw": 1e6, "target_phm": 1, "target_ibias": 1e-3}
 IMPOSSIBLE = EASY | {"target_gain": 1e9}
-FORMULATIONS = pytest.mark.parametrize("formulation", ["log_moves", "autockt"])
+FORMULATIONS = pytest.mark.parametrize("formulation", ["log_moves", "families", "autockt"])
 STAY = np.ones((1, 7), int)
 
 
@@ -30,7 +30,7 @@ def wander(env, steps):
 
 @FORMULATIONS
 def test_observations_stay_in_their_space_over_the_whole_grid(make_task, opamp, formulation):
-    env = make_task(formulation=formulation).make_env(4000)
+    env = make_task(formulation=formulation, survey_budget=5000).make_env(4000)
     env.reset(seed=0)
     env.walks.designs[:] = opamp.grid.random(np.random.default_rng(0), 4000)
     env.walks.simulations[:] = 1
@@ -44,7 +44,8 @@ def test_observations_stay_in_their_space_over_the_whole_grid(make_task, opamp, 
 def test_a_failed_simulation_is_counted_and_never_passes(make_task, formulation):
     lost = Results(np.full((1, 4), np.nan), np.full((1, 4), np.nan))
     bench = SimpleNamespace(simulate=lambda values: lost, close=lambda: None)
-    task = make_task(SimpleNamespace(open_bench=lambda circuit: bench), formulation=formulation)
+    simulator = SimpleNamespace(open_bench=lambda circuit: bench)
+    task = make_task(simulator, formulation=formulation, survey_budget=5000)
     task.wrappers.max_episode_steps = 3
     env = task.make_env(1)
     env.reset(options={"cases": [EASY]})
@@ -126,6 +127,20 @@ def test_reset_honours_its_mask_and_cases(make_task, opamp):
     assert 200 <= env.walks.targets[2, 0] <= 600
 
 
+@pytest.mark.parametrize(("options", "share"), [(None, 0.6), ({"cases": [None] * 1000}, 0)])
+def test_training_alone_repeats_a_share_of_its_missed_targets(make_task, options, share):
+    task = make_task(replay_missed=0.6)
+    task.wrappers.max_episode_steps = 1
+    env = task.make_env(1000)
+    first, targets = env.reset(seed=0, options=options)[0], env.walks.targets.copy()
+    missed = wander(env, 2)[0][3]
+    repeated = (env.walks.targets == targets).all(axis=1)
+    assert repeated[missed].mean() == pytest.approx(share, abs=0.05)
+    assert (~missed).any() and not repeated[~missed].any()
+    wander(env, 1)
+    np.testing.assert_array_equal(env.reset(seed=0)[0], first)
+
+
 def test_a_seed_or_a_pickle_repeats_exactly(make_task):
     env = make_task().make_env(64)
     first = env.reset(seed=1)[0]
@@ -192,14 +207,16 @@ def test_bad_settings_are_explained(make_task, tmp_path):
             task.make_env(1)
 
 
-@pytest.mark.parametrize("count", [1, 40])
-def test_an_evaluation_is_plotted(make_task, tmp_path, count):
+@pytest.mark.parametrize("varying", [0, 1, 4])
+def test_an_evaluation_is_plotted_however_many_specs_vary(make_task, tmp_path, varying):
     task = make_task()
-    cases = task.cases("validation", count)["autockt"]
-    rows = [{**case, "success": index % 2} for index, case in enumerate(cases)]
-    evaluation = SimpleNamespace(label="test_autockt", rows=rows)
-    orchestrator_evaluated(SimpleNamespace(env=task), evaluation, tmp_path)
-    assert (tmp_path / "test_autockt_targets.png").read_bytes().startswith(b"\x89PNG")
+    cases = task.cases("validation", 40)["frontier"]
+    fixed = {key: -value for key, value in list(cases[0].items())[varying:]}
+    rows = [{**case, **fixed, "success": n % 2, "simulations": 3} for n, case in enumerate(cases)]
+    evaluation = SimpleNamespace(label="test", rows=rows)
+    orchestrator_evaluated(SimpleNamespace(env=task), evaluation, {"rival": evaluation}, tmp_path)
+    for name in ("test_targets.png", "test_budget.png"):
+        assert (tmp_path / name).read_bytes().startswith(b"\x89PNG")
 
 
 def test_checking_a_config_imports_nothing_heavy():

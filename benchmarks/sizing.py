@@ -1,0 +1,176 @@
+"""The thorough preset and its rivals: python -m benchmarks.sizing [PART ...] [--ptm PATH]"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from benchmarks.measure import (
+    PTM,
+    QUICK,
+    SEEDS,
+    interval,
+    listed,
+    orchestrator,
+    run_parts,
+    scratch,
+    sized,
+    table,
+    verdict,
+)
+from benchmarks.opamp import SMALL, Rows, means
+from orchestrator.evaluation import evaluate_baselines
+from orchestrator.runs.folder import find
+from orchestrator.runs.journal import read_points, series
+from orchestrator.runs.loading import load_config, load_policies
+from orchestrator.scoring import score_set
+from orchestrator_circuits.plots import plot_budget
+
+SET = "frontier"
+THOROUGH = ("env=opamp", "algo=ppo", "preset=opamp_thorough", "train.test=false")
+QUICKER = sized((), (*SMALL, "env.survey_budget=5000"))
+SEARCH_CASES, SEARCH_BUDGET = sized((100, 20_000), (2, 200))
+SEARCHES = ("cma_es", "genetic_algorithm", "random_search")
+PICTURE = Path(__file__).parents[1] / "docs" / "images" / "sizing_budget.png"
+
+
+@dataclass(frozen=True)
+class Trained:
+    folder: Path
+    seconds: float
+    simulations: float
+    """Of the survey, training and validation."""
+    rows: Mapping[str, Rows]
+    """On ngspice, for the policy and the baselines that do not search."""
+
+
+@contextmanager
+def trained(*words: str) -> Iterator[list[Trained]]:
+    with scratch() as output_dir:
+        runs = []
+        for seed in SEEDS:
+            names = f"seed={seed}", f"name=s{seed}", f"output_dir={output_dir}"
+            cost = orchestrator(*THOROUGH, *QUICKER, *words, *names)
+            run = find(f"s{seed}", output_dir)
+            config = load_config(run, ["simulator=ngspice", "env.evaluation_envs=16"])
+            task = config.env
+            cases = task.cases("test", task.test_cases)[SET]
+            score = score_set(config, load_policies(run.folder), SET, cases, SET)
+            rows = {key: x.rows for key, x in {"policy": score.policy, **score.baselines}.items()}
+            points, _ = read_points(run.folder)
+            validation = task.validation_cases * sum(
+                mean
+                for name in task.sets
+                for _, mean in series(points, f"validation/{name}/simulations")
+            )
+            spent = task.survey_budget + run.result()["steps"] + validation
+            runs.append(Trained(run.folder, cost.seconds, spent, rows))
+        yield runs
+
+
+def show_success(runs: Sequence[Trained], least: float) -> None:
+    lines = []
+    for name in runs[0].rows:
+        by_seed = [run.rows[name] for run in runs]
+        success, spent = means(by_seed, "success", 100), means(by_seed, "simulations")
+        is_met = min(success) >= least and max(spent) <= 10
+        target = verdict(f"{least} % at 10 simulations", is_met) if name == "policy" else ""
+        figures = listed(success), interval(success), listed(spent, ".2f")
+        lines.append([name.replace("_", " "), *figures, target])
+    table(["", "success by seed, %", "mean", "simulations a case", "target"], lines)
+    seconds = [run.seconds for run in runs]
+    print(
+        f"\nTraining takes {listed(seconds, '.0f')} s ({verdict('1,200 s', max(seconds) <= 1200)}) "
+        f"and {fmean(run.simulations for run in runs) / 1e6:.2f} million simulations."
+    )
+
+
+def cost_of_matching(search: Rows, policy: Rows) -> tuple[float, bool]:
+    """A search's simulations a case, at the least budget at which it meets as many cases.
+
+    If no budget that it was given is enough, that is a lower bound, and the flag is false.
+    """
+    needed = round(sum(row["success"] for row in policy))
+    finishes = [0, *sorted(row["simulations"] for row in search if row["success"])]
+    budget = finishes[needed] if needed < len(finishes) else math.inf
+    return fmean(min(row["simulations"], budget) for row in search), budget < math.inf
+
+
+def show_searches(runs: Sequence[Trained]) -> None:
+    by_seed: dict[str, list[Rows]] = defaultdict(list)
+    for seed, run in zip(SEEDS, runs, strict=True):
+        own = slice(seed * SEARCH_CASES, (seed + 1) * SEARCH_CASES)
+        words = f"env.rivals=[{','.join(SEARCHES)}]", f"env.rival_budget={SEARCH_BUDGET}"
+        task = load_config(find(str(run.folder), Path()), [*words, f"env.rival_seed={seed}"]).env
+        searched = evaluate_baselines(task, SET, task.cases("test", own.stop)[SET][own])
+        for name, rows in run.rows.items():
+            by_seed[name].append(rows[own])
+        for name in SEARCHES:
+            by_seed[name].append(searched[name].rows)
+
+    policy = by_seed["policy"]
+    spent = means(policy, "simulations")
+    lines = [["policy", listed(means(policy, "success", 100), ".0f"), listed(spent, ".2f")]]
+    costs = {}
+    for name in SEARCHES:
+        matched = [cost_of_matching(*pair) for pair in zip(by_seed[name], policy, strict=True)]
+        costs[name] = [cost for cost, _ in matched]
+        text = ", ".join(f"{'' if is_enough else 'over '}{x:.0f}" for x, is_enough in matched)
+        success = listed(means(by_seed[name], "success", 100), ".0f")
+        lines.append([name.replace("_", " "), success, text])
+    table(["", "success by seed, %", "simulations a case at the policy's success"], lines)
+
+    best = list(map(min, costs["cma_es"], costs["genetic_algorithm"]))
+    ratios = [theirs / ours for theirs, ours in zip(best, spent, strict=True)]
+    paybacks = [
+        run.simulations / (theirs - ours) if theirs > ours else math.inf
+        for run, theirs, ours in zip(runs, best, spent, strict=True)
+    ]
+    ratio = listed(ratios, ".0f"), interval(ratios, ".0f"), verdict("40", min(ratios) >= 40)
+    payback = listed(paybacks, ".0f"), interval(paybacks, ".0f"), ""
+    table(
+        ["against the better of CMA-ES and the genetic algorithm", "by seed", "mean", "target"],
+        [["times fewer simulations", *ratio], ["cases at which training pays back", *payback]],
+    )
+    if not QUICK:
+        pooled = {name: [row for rows in each for row in rows] for name, each in by_seed.items()}
+        plot_budget(pooled, f"{len(pooled['policy'])} {SET} targets of the op-amp", PICTURE)
+        print(f"\n![Success against the simulation budget](images/{PICTURE.name})")
+
+
+def thorough() -> None:
+    """The thorough preset and its rivals
+
+    `preset=opamp_thorough` on the generic card, which uses no hints. The policy alone is scored on
+    ngspice, strictly, on 1,000 `frontier` test cases, and so are the
+    [baselines](circuits.md#baselines) of the first table. Intervals are 95 % over three seeds.
+
+    The searches are too slow for that. Each seed gives them 100 of those cases, a different hundred
+    each, and up to 20,000 simulations a case on the tables. A search is charged its mean at the
+    least budget at which it meets as many of the hundred as the policy does; "over" means that
+    20,000 were not enough. The cost of training counts the survey and validation, but not the 2
+    million simulations that define the set.
+    """
+    with trained() as runs:
+        show_success(runs, 98)
+        show_searches(runs)
+
+
+def thorough_ptm() -> None:
+    """The thorough preset on AutoCkt's card
+
+    The same preset, trained on tables of the 45 nm Predictive Technology Model card and scored on
+    ngspice, strictly, on 1,000 `frontier` test cases. The interval is 95 % over three seeds.
+    """
+    if PTM is None:
+        print("\nSkipped: give the card with `--ptm FILE`.")
+        return
+    with trained(f"env.models={PTM}") as runs:
+        show_success(runs, 95)
+
+
+if __name__ == "__main__":
+    run_parts(thorough, thorough_ptm)

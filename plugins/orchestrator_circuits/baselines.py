@@ -1,0 +1,83 @@
+"""What a policy is shown beside. Each runs on its simulator, and is counted as it is."""
+
+import logging
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator import Case, Outcome, UserError
+from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.designs_seen import read_designs
+from orchestrator_circuits.env import case_targets
+from orchestrator_circuits.margins import shortfall
+from orchestrator_circuits.rivals import Trial, pursue
+from orchestrator_circuits.simulator import Bench
+from orchestrator_circuits.sizing_task import SizingTask, metrics
+from orchestrator_circuits.spec_sets import best_fixed_design
+from orchestrator_circuits.survey import least_margins
+
+Effort = tuple[float, int]
+"""A case's least shortfall, and the simulations that it took."""
+_log = logging.getLogger(__name__)
+
+
+def run_baselines(
+    task: SizingTask, set_name: str, cases: Sequence[Case]
+) -> dict[str, list[Outcome]]:
+    circuit, simulator = task.circuit, task.checked_simulator()
+    targets = case_targets(circuit, cases)
+    # A user's file has no training cases of its own, so the agent's are used.
+    names = [set_name] if set_name in circuit.description.sets else task.sets
+    fixed = best_fixed_design(circuit, names, simulator)
+    efforts: dict[str, list[Effort]] = {}
+    with closing(simulator.open_bench(circuit)) as bench:
+        specs = bench.simulate(circuit.grid.values(fixed[None])).specs
+        efforts["best_fixed_design"] = [(x, 1) for x in shortfall(specs, targets, circuit.signs)]
+        # The lookup goes first, since it alone can be refused.
+        for name in sorted(set(task.rivals), key=lambda name: (name != "nearest_neighbour", name)):
+            _log.info("Scoring %s on %s cases of %s.", name, f"{len(cases):,}", set_name)
+            if name == "nearest_neighbour":
+                tried = _look_up(circuit, bench, targets, task.designs_seen, task.horizon)
+            else:
+                tried = _search(circuit, bench, targets, name, task.rival_budget, task.rival_seed)
+            efforts[name] = list(tried)
+    return {
+        name: [Outcome(metrics(circuit, float(miss), float(count))) for miss, count in each]
+        for name, each in efforts.items()
+    }
+
+
+def _search(
+    circuit: Circuit, bench: Bench, targets: Floats, name: str, budget: int, seed: int
+) -> Iterator[Effort]:
+    for target in targets:
+        trial = Trial(circuit, bench, target, budget)
+        # Seeded by the target, so that a case goes the same way in whichever list it stands.
+        pursue(name, trial, np.random.default_rng([seed, zlib.crc32(target.tobytes())]))
+        yield trial.least, trial.simulations
+
+
+def _look_up(
+    circuit: Circuit, bench: Bench, targets: Floats, folder: Path | None, tries: int
+) -> Iterator[Effort]:
+    """Simulate the stored designs in falling order of their least margin, until one passes."""
+    if folder is None:
+        raise UserError(
+            "nearest_neighbour needs the designs that this run saw in training, and it kept none. "
+            "Train with env.rivals=[nearest_neighbour], or leave it out of env.rivals."
+        )
+    designs, stored = read_designs(folder, circuit)
+    stored, tries = np.asfortranarray(stored), min(tries, len(designs))
+    for target in targets:
+        lack = -least_margins(circuit, stored, target[None])[0]
+        nearest = np.argpartition(lack, tries - 1)[:tries]
+        misses: list[float] = []
+        for design in designs[nearest[np.argsort(lack[nearest], kind="stable")]]:
+            specs = bench.simulate(circuit.grid.values(design[None])).specs
+            misses.append(shortfall(specs, target, circuit.signs)[0])
+            if misses[-1] == 0:
+                break
+        yield min(misses), len(misses)

@@ -1,0 +1,90 @@
+"""The designs that a run saw in training, kept in its folder for the nearest-neighbour baseline."""
+
+import io
+import os
+import time
+import zipfile
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from orchestrator import UserError
+from orchestrator.files import check_format, write_atomically
+from orchestrator_circuits.circuit import Circuit, Designs, Floats
+
+FORMAT = 1
+MAX_DESIGNS = 200_000
+_FILE_ROWS = 20_000
+
+
+class DesignLog:
+    """Writes blocks of designs to files of their own, so that processes need no lock."""
+
+    # Not part of the pickle: a resumed run may have been moved, and its env is built anew, which
+    # sets this, before the stored one takes its place.
+    _folder: ClassVar[Path]
+
+    def __init__(self, folder: Path) -> None:
+        DesignLog._folder = folder
+        self._designs: list[Designs] = []
+        self._specs: list[Floats] = []
+        self._rows = 0
+
+    def add(self, designs: Designs, specs: Floats) -> None:
+        self._designs.append(designs)
+        self._specs.append(specs)
+        self._rows += len(designs)
+        if self._rows >= _FILE_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._rows:
+            return
+        np.savez_compressed(
+            content := io.BytesIO(),
+            format=FORMAT,
+            designs=np.concatenate(self._designs).astype(np.int16),
+            specs=np.concatenate(self._specs).astype(np.float32),
+        )
+        self._folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(self._folder / f"{time.time_ns()}-{os.getpid()}.npz", content.getvalue())
+        self._designs, self._specs, self._rows = [], [], 0
+
+
+def read_designs(folder: Path, circuit: Circuit) -> tuple[Designs, Floats]:
+    """The latest `MAX_DESIGNS` distinct designs, and the specs that training measured for them."""
+    known: dict[bytes, int] = {}
+    blocks = []
+    for path in sorted(folder.glob("[0-9]*.npz"), reverse=True):
+        designs, specs = (rows[::-1] for rows in _read_block(path, circuit))
+        new = []
+        for row, design in enumerate(designs):
+            if len(known) < MAX_DESIGNS and (key := design.tobytes()) not in known:
+                known[key] = row
+                new.append(row)
+        blocks.append((designs[new], specs[new]))
+        if len(known) == MAX_DESIGNS:
+            break
+    if not known:
+        raise UserError(
+            f"nearest_neighbour found no designs in {folder}. Train until some episodes have "
+            "ended, or leave it out of env.rivals."
+        )
+    designs, specs = (np.concatenate(each) for each in zip(*blocks, strict=True))
+    return designs, specs
+
+
+def _read_block(path: Path, circuit: Circuit) -> tuple[Designs, Floats]:
+    try:
+        with path.open("rb") as file, np.load(file) as archive:
+            check_format({"format": int(archive["format"])}, FORMAT, path)
+            designs, specs = archive["designs"].astype(np.int64), archive["specs"]
+        if specs.shape != (len(designs), len(circuit.specs)) or (designs > circuit.grid.last).any():
+            raise ValueError("they are another circuit's")
+    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        raise UserError(
+            f"Cannot read the designs in {path} ({error}). Delete the file, or leave "
+            "nearest_neighbour out of env.rivals."
+        ) from error
+    return designs, specs

@@ -1,0 +1,1 @@
+"""The `size` verb: from a run and a target to sizes that ngspice has checked."""

@@ -1,0 +1,76 @@
+"""A sized design in words and tables."""
+
+import math
+
+import numpy as np
+
+from orchestrator.terminal import print_table
+from orchestrator_circuits.circuit import Spec
+from orchestrator_circuits.margins import margins
+from orchestrator_circuits.size.figures import engineering
+from orchestrator_circuits.size.procedure import Sizing
+
+
+def print_sizing(sizing: Sizing) -> None:
+    circuit = sizing.circuit
+    print("\n".join(sizing.story), end="\n\n")
+    sizes = zip(circuit.grid.names, sizing.values, strict=True)
+    print_table(["parameter", "size"], ([name, engineering(value)] for name, value in sizes))
+    print()
+    has_corners = len(circuit.corners) > 1
+    rows = []
+    for column, spec in enumerate(circuit.description.specs.values()):
+        value, target = sizing.results.specs[0, column], sizing.targets[column]
+        spare = (value - target) * circuit.signs[column]
+        row = [spec.quantity, _goal(spec, target), _amount(spec, value)]
+        row += [_margin(spec, spare, target), *([_worst_corner(sizing, column)] * has_corners)]
+        rows.append([*row, "met" if spare >= 0 else "MISSED"])
+    print_table(["spec", "target", "value", "margin", *(["worst corner"] * has_corners), ""], rows)
+
+
+def verdict(sizing: Sizing) -> str:
+    """Whether the design holds, on whose word, and if not then what blocks it."""
+    circuit = sizing.circuit
+    where = " at every corner" if len(circuit.corners) > 1 else ""
+    if not sizing.miss:
+        judge = "Verified on ngspice" if sizing.verified else "By the simulator"
+        return f"{judge}: every spec is met{where}."
+    specs = sizing.results.specs[0]
+    margin = margins(specs, sizing.targets, circuit.signs)
+    blocks = []
+    for column in np.argsort(margin)[: np.count_nonzero(margin < 0)]:
+        spec = circuit.description.specs[circuit.specs[column]]
+        reached = (
+            "cannot be measured"
+            if np.isnan(specs[column])
+            else f"is {_amount(spec, specs[column])}"
+        )
+        blocks.append(
+            f"{spec.quantity} {reached}, and must be {_goal(spec, sizing.targets[column])}"
+        )
+    also = f" Also {'; '.join(blocks[1:])}." if blocks[1:] else ""
+    judge = ", as ngspice measures it" if sizing.verified else ""
+    return f"The spec is not met. This is the nearest design{judge}.\nBlocking: {blocks[0]}.{also}"
+
+
+def _goal(spec: Spec, target: float) -> str:
+    return f"{spec.goal.replace('_', ' ')} {_amount(spec, target)}"
+
+
+def _amount(spec: Spec, value: float) -> str:
+    if math.isnan(value):
+        return "-"
+    if spec.measure == "gain" and value > 0:
+        return f"{value:.4g} ({20 * math.log10(value):.1f} dB)"
+    return engineering(value, spec.unit)
+
+
+def _margin(spec: Spec, spare: float, target: float) -> str:
+    if math.isnan(spare):
+        return "-"
+    return f"{spare:+.2f} deg" if spec.unit == "deg" else f"{100 * spare / abs(target):+.2f} %"
+
+
+def _worst_corner(sizing: Sizing, column: int) -> str:
+    given = sizing.results.by_corner[0, :, column] * sizing.circuit.signs[column]
+    return sizing.circuit.corners[np.nan_to_num(given, nan=-np.inf).argmin()].name
