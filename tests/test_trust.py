@@ -14,6 +14,7 @@ from orchestrator.confidential import concealed
 from orchestrator.config.compose import load
 from orchestrator.config.stored import as_tree
 from orchestrator.envs.training import TrainingEnv
+from orchestrator_circuits.circuit import LIBRARY
 
 SECRET = "correct-horse-battery"
 
@@ -84,6 +85,19 @@ def test_scoring_a_run_from_elsewhere_writes_only_into_its_folder(cli, tmp_path,
     (run / "metrics.jsonl").rename(tmp_path / "mine")
     (run / "metrics.jsonl").symlink_to(tmp_path / "mine")
     assert "link metrics.jsonl" in cli("evaluate", "run=theirs", code=2).stderr
+
+
+def test_a_run_from_elsewhere_reads_no_file_that_is_not_its_own(cli, tmp_path, downloaded):
+    small = "env.num_envs=2", "env.test_cases=2", "env.validation_cases=2", "train.steps=32"
+    run = downloaded("env=opamp", *QUICK_PPO, *small)
+    cli("evaluate", "run=theirs")
+    card = shutil.copy(LIBRARY / "generic.lib", tmp_path)
+    tree = yaml.safe_load((run / "config.yaml").read_text())
+    tree["env"]["models"] = "<run>/inputs/../../../../generic.lib"
+    (run / "inputs").mkdir(exist_ok=True)
+    (run / "config.yaml").write_text(yaml.safe_dump(tree))
+    assert "outside its folder" in cli("evaluate", "run=theirs", code=2).stderr
+    cli("evaluate", "run=theirs", f"env.models={card}")
 
 
 def test_only_what_came_from_the_environment_is_stored_as_a_reference(monkeypatch):

@@ -48,5 +48,7 @@ def load_config(run: Run, overrides: Sequence[str] = ()) -> Config:
         trust.check_tree(run, tree)
     config = load([word for word in overrides if not word.startswith(f"{trust.ALLOW}=")], tree)
     if is_foreign:
+        trust.check_paths(run, config.env, "env.", given)
+        trust.check_paths(run, config.simulator, "simulator.", given)
         trust.check_names(run, set(config.env.code_names()) - set(given.values()))
     return config

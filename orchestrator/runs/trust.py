@@ -5,7 +5,7 @@ import dataclasses
 import hmac
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from inspect import ismodule
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import platformdirs
 
 from orchestrator import plugins
 from orchestrator.config.stored import COMPONENTS
-from orchestrator.config.typed import TARGET, Tree, locate
+from orchestrator.config.typed import TARGET, Tree, hints, locate
 from orchestrator.errors import UserError
 from orchestrator.runs.folder import Run
 
@@ -80,6 +80,16 @@ def check_names(run: Run, names: Iterable[str]) -> None:
         bases = {base.__name__ for base in found.__mro__} if found else set()
         if not (bases & {"Env", "ParallelEnv"} or dataclasses.is_dataclass(found)):
             raise _refusal(run, f"names the code {name}")
+
+
+def check_paths(run: Run, settings: object, prefix: str, given: Container[str]) -> None:
+    """Those that the user has not `given` on the command line must stay in the run's folder."""
+    for key in hints(type(settings)) if settings else ():
+        value = getattr(settings, key)
+        for path in value if isinstance(value, list) else [value]:
+            is_stored = isinstance(path, Path) and prefix + key not in given
+            if is_stored and not path.resolve().is_relative_to(run.folder.resolve()):
+                raise _refusal(run, f"its {prefix}{key} is {path}, outside its folder")
 
 
 def _targets(value: Any) -> Iterator[str]:

@@ -118,6 +118,11 @@ class Loop:
         task, state = self._config.env, random_state()
         sets = {name: evaluate(task, policies, c, name).means for name, c in self._cases.items()}
         set_random_state(state)  # an env may draw from it, and training must not notice
+        if any(task.objective not in metrics for metrics in sets.values()):
+            raise RunError(
+                f"No validation episode reported env.objective={task.objective}, as happens when "
+                "the simulator fails in all of them. Earlier checkpoints are kept. See log.txt."
+            )
         mean = fmean(metrics[task.objective] for metrics in sets.values())
         return {
             "score": -mean if task.minimize else mean,
