@@ -44,8 +44,7 @@ specs:
   out: {measure: voltage, within: [-0.6, -0.4]}
   ibias: {at_most: 5mA}
 corners:
-  - {name: usual}
-  - {name: high, supply: 110%}
+  supply: [100%, 110%]
 """
 
 
@@ -124,9 +123,9 @@ def test_the_least_current_over_corners_and_a_range_is_the_true_least(cli, runs,
         if 0.401 < low / (top + low) < 0.599 and (1 / top + 1 / low) / (2e-9 * np.pi) > 150.15e3
     ]
     assert sizes(said)["low"] == max(allowed)
-    assert re.search(r"^ibias .* high +met", said, re.M)
+    assert re.search(r"^ibias .* 110pct +met", said, re.M)
     assert "every spec is met at every corner" in said
-    usual, high = (run_alone(tmp_path / name) for name in ("d.cir", "d.high.cir"))
+    usual, high = (run_alone(tmp_path / name) for name in ("d.cir", "d.110pct.cir"))
     assert usual["ibias"] == pytest.approx(1 / max(allowed), rel=1e-4)
     assert high["ibias"] == pytest.approx(1.1 * usual["ibias"], rel=1e-4)
 
