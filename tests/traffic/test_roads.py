@@ -186,9 +186,9 @@ def test_a_collision_ends_the_episode_and_the_rest_counts_as_a_standstill(simula
 
 @pytest.mark.parametrize("make", [FigureEightTask, MergeTask])
 def test_only_the_safe_speed_keeps_reckless_vehicles_apart(make):
-    for safe_speed in (True, False):
-        task = on(NATIVE, make(hold=5, safe_speed=safe_speed))
-        assert episode(task, lambda _: 9.0)[-1]["collisions"] == (not safe_speed)
+    for is_safe in (True, False):
+        task = on(NATIVE, make(hold=5, safe_speed=is_safe))
+        assert episode(task, lambda _: 9.0)[-1]["collisions"] == (not is_safe)
 
 
 @pytest.mark.parametrize("make", [RingTask, FigureEightTask, MergeTask])

@@ -110,6 +110,11 @@ class BottleneckTask(HighwayTask):
     inflow: Inflow = 2500.0
     """Vehicles an hour."""
 
+    same_across_lanes: bool = False
+    """One speed limit for all lanes of a segment: 6 actions in place of 20."""
+    action_power: Annotated[float, Field(ge=1, le=9)] = 1.0
+    """The action, as a share of its range, is raised to this power: finer control of low limits."""
+
     has_native = False
     speed_limit = 23.0
     last_seconds = 500.0
@@ -128,6 +133,8 @@ class BottleneckTask(HighwayTask):
             self.inflow,
             self.seconds_with_warm_up,
             self.action_seconds,
+            self.action_power,
+            self.same_across_lanes,
             self.reward == "shaped",
         )
 

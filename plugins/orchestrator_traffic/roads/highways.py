@@ -9,7 +9,7 @@ from orchestrator import Case
 from orchestrator_traffic.driver import LENGTH
 from orchestrator_traffic.roads import layouts as at
 from orchestrator_traffic.roads import road
-from orchestrator_traffic.roads.problem import TARGET_SPEED, Problem, box, closeness, mean_speed
+from orchestrator_traffic.roads.problem import TARGET_SPEED, Problem, box, closeness
 from orchestrator_traffic.roads.road import Demand, Floats, Traffic
 
 
@@ -45,7 +45,7 @@ class Merge(Problem):
     each vehicle that leaves the ramp, less a cost for each that cannot enter the road.
     """
 
-    MERGE_BONUS, ENTRY_COST = 12.0, 0.05
+    MERGE_BONUS, ENTRY_COST = 8.0, 0.05
 
     def __init__(
         self,
@@ -115,19 +115,33 @@ class Bottleneck(Problem):
 
     Observation: for each of 35 lane segments, the humans and the automated vehicles in it / 20 and
     the mean speed of each kind / 50; then the outflow during the last step / 2,000 an hour.
-    Action: a speed limit for automated vehicles in each of 20 lane segments, from 1 to 23 m/s.
-    Reward: that outflow. With `is_shaped`, the mean speed / 20 is added.
+    Action: a speed limit for automated vehicles in each of 20 lane segments, from 1 to 23 m/s. With
+    `is_same_across_lanes` there are 6, one for each half of a stretch.
+    Reward: that outflow. With `is_shaped`, less a cost on each vehicle that crawls towards the last
+    merge, since a queue there lowers its capacity.
     """
 
+    QUEUE_COST, CRAWL = 0.05, 5.0
+
     def __init__(
-        self, share: float, inflow: float, seconds: float, action_seconds: float, is_shaped: bool
+        self,
+        share: float,
+        inflow: float,
+        seconds: float,
+        action_seconds: float,
+        power: float,
+        is_same_across_lanes: bool,
+        is_shaped: bool,
     ) -> None:
         self._share, self._inflow, self._seconds = share, inflow, seconds
-        self._action_seconds, self._is_shaped = action_seconds, is_shaped
+        self._action_seconds, self._power, self._is_shaped = action_seconds, power, is_shaped
+        stretches = np.array([stretch for stretch, _ in at.BOTTLENECK_LANES[at.CONTROLLED_LANES]])
+        signs = stretches - stretches[0] if is_same_across_lanes else np.arange(len(stretches))
+        self._columns = (2 * signs[:, None] + [0, 1]).ravel()
         self._cuts = np.ones(len(at.BOTTLENECK_LANES), int)
         self._cuts[at.CONTROLLED_LANES] = 3
         self._lengths = np.array([at.BOTTLENECK[stretch][0] for stretch, _ in at.BOTTLENECK_LANES])
-        values, limits = 4 * self._cuts.sum(), 2 * len(self._cuts[at.CONTROLLED_LANES])
+        values, limits = 4 * self._cuts.sum(), self._columns.max() + 1
         self.observation_space = box([0] * (values + 1), [1] * values + [4])
         self.action_space = box([1] * limits, [at.BOTTLENECK_SPEED_LIMIT] * limits)
 
@@ -156,7 +170,15 @@ class Bottleneck(Problem):
         return np.column_stack([counts / 20, sums / np.maximum(counts, 1) / 50, self._flow(gained)])
 
     def reward(self, traffic: Traffic, gained: Floats, controls: Floats) -> Floats:
-        return self._flow(gained) + self._is_shaped * mean_speed(gained) / TARGET_SPEED
+        used, is_filled = _filled(traffic)
+        last_two = np.s_[:, -3:-1, used]
+        is_near = traffic.position[last_two] > at.BOTTLENECK[-2][0] / 2
+        queue = (is_filled[last_two] & is_near & (traffic.speed[last_two] < self.CRAWL)).sum((1, 2))
+        return np.asarray(self._flow(gained) - self._is_shaped * self.QUEUE_COST * queue)
+
+    def controls(self, actions: Floats) -> Floats:
+        span = at.BOTTLENECK_SPEED_LIMIT - 1
+        return np.asarray(1 + span * ((actions[:, self._columns] - 1) / span) ** self._power)
 
     def _flow(self, gained: Floats) -> Floats:
         return gained[:, road.ARRIVED] / self._action_seconds * 3600 / 2000

@@ -5,7 +5,7 @@ env:
   stagger: true
   wrappers: {normalize_observation: true}
 algo:
-  gamma: 0.9
+  gamma: 0.93
   learning_rate: [3e-3, 0]
   initial_std: 0.3
   rollout_steps: 30
