@@ -68,9 +68,9 @@ def accuracy() -> None:
     """Table simulator against ngspice.
 
     Designs are drawn evenly in the logarithm of each parameter, with seeds 0, 1 and 2. Errors are
-    over those that both simulators measure: many random designs have no unity-gain crossing. A phase
-    margin's error is taken against 60°, as the margin itself passes through zero. Times are for one
-    design at all its corners; ngspice's include the pipe to its worker.
+    over those that both simulators measure: many random designs have no unity-gain crossing. A
+    phase margin's error is taken against 60°, as the margin itself passes through zero. Times are
+    for one design at all its corners; ngspice's include the pipe to its worker.
     """
 
     def rows() -> Iterator[list[str]]:
@@ -184,7 +184,8 @@ def convergence() -> None:
     """How far the `frontier` searches have converged.
 
     A longer search with another seed looks for designs that need less current, for 1,000 training
-    cases. The target, for the op-amp at ten times the budget, is that the median falls by under 2 %.
+    cases. The target, for the op-amp at ten times the budget, is that the median falls by under 2
+    %.
     """
 
     def row(name: str, factor: int) -> list[str]:

@@ -1,5 +1,6 @@
 """Reads the YAML files that users write, and words their mistakes."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -25,6 +26,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     YAML's own types are not used: they would read the node `no` as false and `010` as 8.
     """
     text = read_text(path, MAX_BYTES).rstrip("\x1a").replace("\xa0", " ").expandtabs(2)
+    text = re.sub(r"(?m)^```.*", "", text)  # as when it was copied from a page
     try:
         depth = 0
         for event in yaml.parse(text, yaml.BaseLoader):

@@ -122,7 +122,7 @@ def test_damaged_circuits_load_or_are_refused(tmp_path):
 def test_a_run_outlives_its_files_and_its_place(cli, untracked, tmp_path, monkeypatch):
     mine = tmp_path / "my files"
     for name, text in {
-        "amp.yaml": f"netlist: a/Amp.cir\nmodels: b/amp.cir\n{GRID}specs: {{gain: {{at_least: 12}}}}",
+        "amp.yaml": f"netlist: a/Amp.cir\nmodels: b/amp.cir\n{GRID}{GAIN}",
         "a/Amp.cir": f'title\n{STAGE}.include\n+ "../b/more loads.inc"',
         "b/more loads.inc": "r2 out 0 {load}",
         "b/amp.cir": ".lib tt\n.param load=5k\n.endl\n.lib ss\n.param load=3k\n.endl",

@@ -55,8 +55,15 @@ class Equations:
         self._conductances: list[tuple[int, int, int, int]] = []
         self._capacitances: list[tuple[int, int, int, int]] = []
 
-        elements = self.netlist.elements
-        self._check(elements)
+        self._check(self.netlist.elements)
+        sources = [each for each in self.netlist.elements if each.kind == "v"]
+        samples = self._samples()
+        low, high = _rails(sources, samples)
+        self.middle_volts = (low + high) / 2
+        self.transistors = Transistors(circuit, self.netlist, samples, high - low)
+        mosfets = iter(self.transistors.elements)
+        elements = [next(mosfets) if each.kind == "m" else each for each in self.netlist.elements]
+        elements += self.transistors.resistors
         self.pinning = self._pinning_sources(elements)
         pinned = {node: _drive(source) for node, source in self.pinning.items()} | {
             GROUND: (_ZERO, _ZERO, _ZERO),
@@ -79,13 +86,8 @@ class Equations:
         for element in others:
             if element.kind != "m":
                 self._stamp(element)
-        sources = [each for each in elements if each.kind == "v"]
         self.levels = {each.name: self._column(each.values["dc"]) for each in sources}
         """The column of each voltage source's DC value."""
-        samples = self._samples()
-        low, high = _rails(sources, samples)
-        self.middle_volts = (low + high) / 2
-        self.transistors = Transistors(circuit, self.netlist, samples, high - low)
         nonlinear = {self.rows[node] for each in self.transistors.elements for node in each.nodes}
         self.system = System(
             unknowns,
@@ -95,7 +97,9 @@ class Equations:
             np.array([[self._column(value) for value in drive] for drive in pinned.values()]),
             np.array([0.2 if row in nonlinear else np.inf for row in range(unknowns)]),
         )
-        if not self.transistors.pack_planes(self.rows, self._column):
+        if self.transistors.devices:
+            self.transistors.pack_planes(self.rows, self._column)
+        else:
             self.transistors.pack_volumes(self.rows, len(self._columns))
         self._fixed = np.array([value(self._start) for value in self._columns], np.float64)
         self._varying = [

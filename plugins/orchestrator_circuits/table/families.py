@@ -99,8 +99,12 @@ def family_table(family: Family) -> Arrays:
 
 
 def size_weights(knots: Floats, power: float, sizes: Floats) -> Floats:
-    """`[size, knot]` for the polynomial through the knots, in a power of the size (0: its log)."""
-    weights = np.ones((len(sizes), len(knots)))
+    """`[size, knot]` for the polynomial through the knots, in a power of the size.
+
+    A power of 0 means its logarithm. A power of 1 begins with a term in 1 / size, which suits a
+    model with inner resistances: what they add to a capacitance grows as a power of the width.
+    """
+    weights = knots / sizes[:, None] if power == 1 else np.ones((len(sizes), len(knots)))
     known, wanted = (np.log(each) if power == 0 else each**power for each in (knots, sizes))
     for one, other in itertools.permutations(range(len(knots)), 2):
         weights[:, one] *= (wanted - known[other]) / (known[one] - known[other])
@@ -112,15 +116,14 @@ def _one_size(probe: Probe, family: Family, geometry: Geometry) -> Arrays:
     drain, gate, bulk = family.axes(_FINE)
     volts = np.arange(-0.5, 1.5 * top, 0.02)
     ends = [(0, 0), (-top, 0)]
-    ramps = probe.currents([(geometry, top / 3)], (volts[0], 0.02, len(volts)), ends, "d")
-    levels = [_threshold(volts, ramp, geometry) for ramp in ramps[0, :, :, 0]]
+    ramps = probe.currents([(geometry, top / 3)], (volts[0], 0.02, len(volts)), ends, "dgb")
+    levels = [_threshold(volts, ramp, geometry) for ramp in _channel(ramps)[:, :, 0]]
     slope, constant = np.polyfit(bulk[[0, -1]], levels, 1)
 
     layers = [(PHI - root**2, constant + slope * root) for root in bulk]
     sweep = gate[0], gate[1] - gate[0], len(gate)
     currents = probe.currents([(geometry, vds) for vds in drain], sweep, layers, "dgb", GATE_KNEE)
-    # With half of the leakage on each side, what is left has the sign of Vds.
-    channel = (currents[0] + currents[1:].sum(axis=0) / 2) / _shape(drain)
+    channel = _channel(currents) / _shape(drain)
     table = {
         "thresholds": np.array([constant, slope]),
         "currents": np.array([np.log(channel.clip(_LEAST_AMPERES) / width), *currents[1:] / width]),
@@ -145,6 +148,12 @@ def _one_size(probe: Probe, family: Family, geometry: Geometry) -> Arrays:
     return table
 
 
+def _channel(currents: Floats) -> Floats:
+    """With half of the leakage on each side, what is left has the sign of Vds."""
+    channel: Floats = currents[0] + currents[1:].sum(axis=0) / 2
+    return channel
+
+
 def _shape(vds: Floats) -> Floats:
     return vds / np.hypot(vds, SATURATION)
 
@@ -164,8 +173,13 @@ def _knots(
     if ends[0] == ends[1]:
         return np.array(ends[:1]), 0.0
     sizes = np.geomspace(*ends, _SAMPLES)
-    traits = _traits(probe, [geometry(size) for size in sizes])
+    traits, scales = _traits(probe, [geometry(size) for size in sizes])
     between = CubicSpline(np.log(sizes), traits)
+
+    def error(power: float, knots: Floats) -> float:
+        guesses = size_weights(knots, power, sizes) @ between(np.log(knots))
+        return float(np.abs((guesses - traits) / scales).max())
+
     for count in range(2, _MAX_KNOTS + 1):
         fractions = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
         fits = []
@@ -173,12 +187,10 @@ def _knots(
             first, last = np.log(ends) if power == 0 else np.power(ends, power)
             spread = first + (last - first) * fractions
             knots = np.exp(spread) if power == 0 else spread ** (1 / power)
-            errors = size_weights(knots, power, sizes) @ between(np.log(knots)) - traits
-            # The last four are output conductances, whose error counts against their own size.
-            errors[:, -4:] /= np.abs(traits[:, -4:]).clip(1e-2)
-            fits.append((np.abs(errors).max(), power, knots))
-        error, power, knots = min(fits, key=lambda fit: fit[0])
-        if error < _TOLERANCE:
+            fits.append((power, knots))
+        fits.append((1.0, np.geomspace(*ends, count)))
+        power, knots = min(fits, key=lambda fit: error(*fit))
+        if error(power, knots) < _TOLERANCE:
             return knots, power
     raise NeedsNgspiceError(
         f"The model '{probe.model.name}' of {probe.model.card_name} does not vary smoothly enough "
@@ -187,19 +199,24 @@ def _knots(
     )
 
 
-def _traits(probe: Probe, geometries: list[Geometry]) -> Floats:
-    """What an amplifier depends on, for each size: threshold, currents and output conductances."""
+def _traits(probe: Probe, geometries: list[Geometry]) -> tuple[Floats, Floats]:
+    """What an amplifier depends on at each size, and what an error in it counts against."""
     top = probe.model.top
     volts, drains = np.arange(-0.5, top + 0.5, 0.01), (top / 3, top / 3 + 0.05)
     copies = [(each, vds) for each in geometries for vds in drains]
-    ramps = probe.currents(copies, (volts[0], 0.01, len(volts)), [(0, 0)], "d")[0, 0].T
-    rows = []
+    ramps = _channel(probe.currents(copies, (volts[0], 0.01, len(volts)), [(0, 0)], "dgb"))[0].T
+    rows, scales = [], []
     for geometry, pair in zip(geometries, ramps.reshape(-1, 2, len(volts)), strict=True):
         threshold = _threshold(volts, pair[0], geometry)
         levels = np.log(pair.clip(_LEAST_AMPERES) / geometry["w"])
         low, high = CubicSpline(volts, levels, axis=1)(
             threshold + np.array([-0.05, 0.05, 0.15, 0.3])
         )
-        # In weak inversion a millivolt of threshold is 2.5 % of the current.
-        rows.append([25 * threshold, *low, *((high - low) / 0.05)])
-    return np.array(rows)
+        slopes = (high - low) / 0.05
+        matrix = probe.capacitances(geometry, np.array(drains[:1]), [(threshold + 0.15, 0)], "dg")
+        capacitances = matrix.ravel() / geometry["w"]
+        rows.append([threshold, *low, *slopes, *capacitances])
+        # In weak inversion 40 mV of threshold is a factor of e in the current.
+        sizes = 2 * np.abs(capacitances).clip(np.abs(capacitances[-1]) + 1e-15)
+        scales.append([0.04, *np.ones(len(low)), *np.abs(slopes).clip(1e-2), *sizes])
+    return np.array(rows), np.array(scales)

@@ -14,6 +14,7 @@ from orchestrator_circuits.spice.expressions import Expression, Scope
 from orchestrator_circuits.spice.netlist import Netlist
 from orchestrator_circuits.table import planes, volumes
 from orchestrator_circuits.table.families import Family, family_table, size_weights
+from orchestrator_circuits.table.gate_resistance import sheet, split_gate
 from orchestrator_circuits.table.probing import Model
 
 MAX_SUPPLY_VOLTS = 6.0
@@ -42,27 +43,20 @@ class Transistors:
         self.exponents: list[float] = []
         """Of each transistor's flicker noise."""
         self._blocks: dict[tuple[Family, Expression, Expression, Expression], int] = {}
+        self.resistors: list[Element] = []
+        """Those that stand for gate resistances."""
+        self.devices = self._plane_devices()
+        """Each transistor's plane, or none if planes cannot serve."""
+        if not self.devices:
+            self._split_gates()
 
-    def pack_planes(self, rows: Mapping[str, int], column: Callable[[Expression], int]) -> bool:
-        """If they can serve."""
-        devices = []
-        for element in self.elements:
-            ranges = {
-                key: self._range(element, key) for key in sorted(element.values.keys() - {"m"})
-            }
-            if element.nodes[2] != element.nodes[3] or any(a != b for a, b in ranges.values()):
-                return False
-            geometry = tuple((key, low) for key, (low, _) in ranges.items())
-            devices.append(planes.Device(self._models[element.reference], geometry))
-        if not 0 < len(set(devices)) <= _MAX_PLANES or self._circuit.description.measures & NOISES:
-            return False
+    def pack_planes(self, rows: Mapping[str, int], column: Callable[[Expression], int]) -> None:
         self.planes = planes.pack(
             [
                 (device, [rows[node] for node in each.nodes], column(each.values["m"]))
-                for device, each in zip(devices, self.elements, strict=True)
+                for device, each in zip(self.devices, self.elements, strict=True)
             ]
         )
-        return True
 
     def pack_volumes(self, rows: Mapping[str, int], first_column: int) -> None:
         families = self._families()
@@ -92,6 +86,29 @@ class Transistors:
             thresholds = np.einsum("dk,tk->dt", weights, table["thresholds"])
             blocks += [(width * copies)[:, None], thresholds, weights]
         return blocks
+
+    def _plane_devices(self) -> list[planes.Device]:
+        devices = []
+        for element in self.elements:
+            ranges = {key: self._range(element, key) for key in element.values if key != "m"}
+            if element.nodes[2] != element.nodes[3] or any(a != b for a, b in ranges.values()):
+                return []
+            geometry = tuple((key, ranges[key][0]) for key in sorted(ranges))
+            devices.append(planes.Device(self._models[element.reference], geometry))
+        is_noisy = self._circuit.description.measures & NOISES
+        return [] if is_noisy or len(set(devices)) > _MAX_PLANES else devices
+
+    def _split_gates(self) -> None:
+        for name, model in self._models.items():
+            lines = [line for line in self._netlist.settings if line.model in (None, name)]
+            if card := sheet(lines):
+                *before, last = model.lines
+                last = re.sub(r"\brgatemod ?= ?[^\s)]+", "rgatemod=0", last)
+                self._models[name] = replace(model, lines=(*before, last))
+                for index, element in enumerate(self.elements):
+                    if element.reference == name:
+                        self.elements[index], resistor = split_gate(element, card)
+                        self.resistors.append(resistor)
 
     def _families(self) -> list[Family]:
         """Transistors that differ only in a sized W or L share one, which covers them all."""

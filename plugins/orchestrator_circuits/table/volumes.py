@@ -31,6 +31,8 @@ and the weight of each size.
 _ROOT_KNEE, _ROOT_PHI = math.sqrt(DRAIN_KNEE), math.sqrt(PHI)
 
 Triple = tuple[float, float, float]
+Reading = tuple[float, float, float, float]
+"""A value, and its slopes along the three axes."""
 
 
 class Volumes(NamedTuple):
@@ -128,22 +130,32 @@ def _locate(fractions: Triple, drains: int, gates: int, bulks: int) -> tuple[Any
 
 
 @inlined
-def _read(
-    table: Floats, start: int, channel: int, record: Any, values: Floats, cell: tuple[Any, ...]
-) -> tuple[float, float, float, float]:
-    """A channel's value at the transistor's size, and its slopes along the three axes."""
+def _tricubic(table: Floats, start: int, index: int, cell: tuple[Any, ...]) -> Reading:
+    """From the table that is `index` after the one at `start`."""
     corner, (row, layer, size), across, down, deep = cell
     value = slope_d = slope_g = slope_b = 0.0
+    for depth in range(4):
+        flat = patch(table, start + index * size + corner + depth * layer, row, across, down)
+        value += deep[0][depth] * flat[0]
+        slope_d += deep[0][depth] * flat[1]
+        slope_g += deep[0][depth] * flat[2]
+        slope_b += deep[1][depth] * flat[0]
+    return value, slope_d, slope_g, slope_b
+
+
+@inlined
+def _read(
+    table: Floats, start: int, channel: int, record: Any, values: Floats, cell: tuple[Any, ...]
+) -> Reading:
+    """A channel at the transistor's size."""
+    value = slope_d = slope_g = slope_b = 0.0
     for knot in range(record.sizes):
-        at = start + (channel * record.sizes + knot) * size + corner
         share = values[np.uint64(record.column + 3 + knot)]
-        for depth in range(4):
-            flat = patch(table, at + depth * layer, row, across, down)
-            weight = share * deep[0][depth]
-            value += weight * flat[0]
-            slope_d += weight * flat[1]
-            slope_g += weight * flat[2]
-            slope_b += share * deep[1][depth] * flat[0]
+        read = _tricubic(table, start, channel * record.sizes + knot, cell)
+        value += share * read[0]
+        slope_d += share * read[1]
+        slope_g += share * read[2]
+        slope_b += share * read[3]
     return value, slope_d, slope_g, slope_b
 
 
@@ -212,6 +224,11 @@ def read_noise(volumes: Volumes, values: Floats, x: Floats, densities: Floats) -
         _, _, vds, fractions, _, _ = _bias(record, values, x)
         cell = _locate(fractions, record.coarse_drain, record.coarse_gate, record.coarse_bulk)
         for channel in range(2):
-            read = _read(volumes.coefficients, record.noise, channel, record, values, cell)
-            densities[index, channel] = math.exp(read[0]) * values[record.column]
+            total = 0.0
+            # Powers add, such as the gate resistance's to the channel's, so sizes mix as powers.
+            for knot in range(record.sizes):
+                at = channel * record.sizes + knot
+                level = _tricubic(volumes.coefficients, record.noise, at, cell)[0]
+                total += values[record.column + 3 + knot] * math.exp(level)
+            densities[index, channel] = max(total, 0.0) * values[record.column]
         densities[index, 1] *= vds * vds / (vds * vds + SATURATION * SATURATION)

@@ -1,18 +1,20 @@
 # @package _global_
 env:
   formulation: families
+  survey_budget: 100_000
+  replay_missed: 0.6
 algo:
   gamma: 0.9
   gae_lambda: 0.9
-  learning_rate: [7e-3, 0]
+  learning_rate: [5e-3, 0]
   entropy_coefficient: 0
-  initial_std: 0.5
-  rollout_steps: 16
+  initial_std: 0.25
+  rollout_steps: 8
   minibatch_size: 1024
   epochs: 4
   hidden_sizes: [64, 64]
   activation: silu
   reward_scale: 0.1
 train:
-  steps: 819_200
+  steps: 409_600
   checkpoint_every: 102_400
