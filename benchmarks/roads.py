@@ -92,10 +92,11 @@ def agreement() -> None:
 def speed() -> None:
     """Roads: vehicle steps a second on the ring
 
-    `native` is the whole env with 256 copies: noise, the safe speed, observations, rewards and
+    `native` is the whole env: noise, the safe speed, observations, rewards and
     resets. libsumo is at its best: in this process, with no noise, no control and no emissions,
     and only the speeds read back. Each figure is the median of 5 turns, taken in alternation on one
-    core. Target: 100 times libsumo.
+    core. Target: 100 times libsumo. The env has 256 copies by default, and its PPO preset has 64
+    that are observed every 20 steps.
     """
     import libsumo
 
@@ -111,26 +112,30 @@ def speed() -> None:
             list(map(libsumo.vehicle.getSpeed, names))
         return steps * len(names) / (time.perf_counter() - began)
 
-    def native(hold: int) -> float:
-        with closing(on(SIMULATORS[0], RingTask(hold=hold, steps=steps)).make_env(256)) as env:
-            actions = np.full((256, 1), 0.1, np.float32)
+    def native(copies: int, hold: int) -> float:
+        with closing(on(SIMULATORS[0], RingTask(hold=hold, steps=steps)).make_env(copies)) as env:
+            actions = np.full((copies, 1), 0.1, np.float32)
             env.reset(seed=0)
             began = time.perf_counter()
             env.reset()
             for _ in range(steps // hold):
                 env.step(actions)
             # The warm-up's time is counted, and its steps are not.
-            return steps * 256 * 22 / (time.perf_counter() - began)
+            return steps * copies * 22 / (time.perf_counter() - began)
 
+    ways = [(256, 1), (1024, 1), (64, 20), (256, 20)]
     with scratch() as folder:
         (routes := folder / "ring.rou.xml").write_text(stage.routes)
-        turns = [(bare(routes), native(1), native(20)) for _ in range(sized(5, 1))]
+        turns = [(bare(routes), *(native(*way) for way in ways)) for _ in range(sized(5, 1))]
         libsumo.close()
     theirs, *ours = (median(rates) for rates in zip(*turns, strict=True))
     rows = [["libsumo", f"{theirs / 1e6:.2f}", "1", ""]]
-    for name, rate in zip(("every step", "every 20 steps, as in the preset"), ours, strict=True):
+    for (copies, hold), rate in zip(ways, ours, strict=True):
+        name = (
+            f"native, {copies:,} copies, observed every {f'{hold} steps' if hold > 1 else 'step'}"
+        )
         figures = [f"{rate / 1e6:.0f}", f"{rate / theirs:.0f}"]
-        rows.append([f"native, observed {name}", *figures, verdict("100", rate >= 100 * theirs)])
+        rows.append([name, *figures, verdict("100", rate >= 100 * theirs)])
     table(["simulator", "million vehicle steps a second", "times libsumo", "target"], rows)
 
 

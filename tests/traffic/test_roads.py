@@ -14,6 +14,7 @@ from orchestrator_traffic.following import idm, safe_speed
 from orchestrator_traffic.roads import layouts, road
 from orchestrator_traffic.roads.follower_stopper import commanded_speed
 from orchestrator_traffic.roads.highway_tasks import BottleneckTask, MergeTask
+from orchestrator_traffic.roads.highways import Meter
 from orchestrator_traffic.roads.track_tasks import FigureEightTask, RingTask
 from orchestrator_traffic.roads.tracks import uniform_speed
 from orchestrator_traffic.simulator import NativeSimulator, SumoSimulator
@@ -241,6 +242,17 @@ def test_speed_limits_slow_the_bottleneck():
     (free, *_, info), (*_, slowed) = episode(task, lambda _: 23), episode(task, lambda _: 3)
     assert free.shape == (4, 141) and 20 * free[-1, :70].sum() > 25
     assert slowed["metres"] < 0.7 * info["metres"]
+
+
+def test_the_meter_sees_and_limits_the_two_lane_stretch():
+    meter = Meter(0.1, 2500, 750, 10, False)
+    halves = meter.controls(np.array([[0.0]])).reshape(10, 2)
+    assert halves == pytest.approx(np.array([[23, 23]] * 8 + [[23**0.5, 23]] * 2))
+    traffic = road.Traffic.empty(1, 15, 4)
+    traffic.count[0, 11:] = 1
+    traffic.position[0, 11:, 0], traffic.speed[0, 11:, 0] = [5, 270, 200, 5], [9, 2, 4, 9]
+    traffic.automated[0, 12] = True
+    assert meter.observe(traffic, traffic.totals)[0] == pytest.approx([0, 0, 2 / 40, 0, 0, 3 / 23])
 
 
 @pytest.mark.parametrize(

@@ -99,8 +99,8 @@ def _ground(recordings: Sequence[Recording], view: _Map, top: int, font: Any) ->
     pen = ImageDraw.Draw(ground)
     for panel, recording in enumerate(recordings):
         for lane in recording.lanes:
-            line = view.pixels(panel, lane[:, 0], lane[:, 1])
-            pen.line(line, _ROAD, max(3, round(3.2 * view.scale)), "curve")
+            course = view.pixels(panel, lane[:, 0], lane[:, 1])
+            pen.line(course, _ROAD, max(3, round(3.2 * view.scale)), "curve")
         left, upper = view.corners[panel]
         pen.text((left + _MARGIN, upper + 8), recording.title, _BLACK, font)
     line = view.size[1] - _LEGEND + 4

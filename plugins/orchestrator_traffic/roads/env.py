@@ -37,7 +37,7 @@ class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
     """Observation, action, reward: the problem's.
 
     End: terminated by a collision, which earns nothing; truncated by time or by SUMO's failure.
-    Info: each of `road.TOTALS` since the warm-up, and as `last` those of the last stretch.
+    Info: each of `road.TOTALS` since the warm-up, and at the end `last`, those of its last stretch.
     """
 
     def __init__(
@@ -54,6 +54,8 @@ class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         self.single_action_space = problem.action_space
         self.observation_space = batch_space(problem.observation_space, copies)
         self.action_space = batch_space(problem.action_space, copies)
+        self._observation_bounds = _bounds(self.observation_space)
+        self._action_bounds = _bounds(self.action_space)
         self.problem, self.road, self.timing = problem, road, timing
         self.time_limit = timing.actions
         self._is_all_human, self._tape = is_all_human, tape
@@ -76,22 +78,22 @@ class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
     def step(
         self, actions: NDArray[Any]
     ) -> tuple[Observations, Floats, Flags, Flags, dict[str, Any]]:
-        traffic, space, restarting = self.road.traffic, self.single_action_space, self._ended
-        assert isinstance(space, gym.spaces.Box)
+        traffic, restarting = self.road.traffic, self._ended
+        low, high = self._action_bounds
         # Unlike `clip`, these take a NaN for the lower bound.
-        actions = np.fmin(np.fmax(np.reshape(actions, (self.num_envs, -1)), space.low), space.high)
-        controls = self.problem.controls(actions.astype(float, order="C")) * (
-            not self._is_all_human
+        actions = np.fmin(
+            np.fmax(np.asarray(actions, float, order="C").reshape(low.shape), low), high
         )
+        controls = np.zeros(low.shape) if self._is_all_human else self.problem.controls(actions)
         before = traffic.totals.copy()
         self.road.advance(
-            np.flatnonzero(~restarting),
+            (~restarting).nonzero()[0],
             None if self._is_all_human else controls,
             self.timing.per_action,
         )
         self._gained = traffic.totals - before
         self._ages += 1
-        if (turning := self._ages == self._last_from).any():
+        if np.count_nonzero(turning := self._ages == self._last_from):
             self._at_last_stretch[turning] = traffic.totals[turning]
         terminated = (traffic.totals[:, COLLISIONS] > 0) & ~restarting
         is_failed = traffic.totals[:, FAILED] > 0
@@ -101,7 +103,7 @@ class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         self._ended = terminated | truncated
         if self._tape is not None and self._ended[0] and (recording := self.road.recording()):
             self._tape.append(recording)
-        if restarting.any():
+        if np.count_nonzero(restarting):
             rows = np.flatnonzero(restarting)
             self._begin(rows, [{}] * len(rows))
         return self._observe(), rewards, terminated, truncated, self._info()
@@ -120,15 +122,24 @@ class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
             self.road.advance(rows, None, self.timing.warm_up)
         self._at_start[rows] = self._at_last_stretch[rows] = self.road.traffic.totals[rows]
         # Whatever ended the warm-up ends the episode, at its first step.
-        self._at_start[np.ix_(rows, [COLLISIONS, FAILED])] = 0
+        self._at_start[rows, COLLISIONS] = self._at_start[rows, FAILED] = 0
         self._ages[rows] = self._gained[rows] = self._ended[rows] = 0
 
     def _observe(self) -> Observations:
-        space = self.problem.observation_space
+        low, high = self._observation_bounds
         observations = self.problem.observe(self.road.traffic, self._gained).astype(np.float32)
-        return np.minimum(np.maximum(observations, space.low), space.high)  # type: ignore[no-any-return]
+        return np.asarray(np.minimum(np.maximum(observations, low), high))
 
     def _info(self) -> dict[str, Any]:
         totals = self.road.traffic.totals
-        last = (totals - self._at_last_stretch) * (self._ages >= self._last_from)[:, None]
-        return dict(zip(TOTALS, (totals - self._at_start).T, strict=True), last=last)
+        info = dict(zip(TOTALS, (totals - self._at_start).T, strict=True))
+        if np.count_nonzero(self._ended):
+            has_turned = self._ages >= self._last_from
+            info["last"] = (totals - self._at_last_stretch) * has_turned[:, None]
+        return info
+
+
+def _bounds(space: gym.Space[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """For the whole batch, which is several times as fast as broadcasting one copy's."""
+    assert isinstance(space, gym.spaces.Box)
+    return space.low, space.high

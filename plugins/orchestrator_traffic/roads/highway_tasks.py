@@ -110,10 +110,8 @@ class BottleneckTask(HighwayTask):
     inflow: Inflow = 2500.0
     """Vehicles an hour."""
 
-    same_across_lanes: bool = False
-    """One speed limit for all lanes of a segment: 6 actions in place of 20."""
-    action_power: Annotated[float, Field(ge=1, le=9)] = 1.0
-    """The action, as a share of its range, is raised to this power: finer control of low limits."""
+    meter: bool = False
+    """One speed limit before the last merge, and 6 values to observe, in place of 20 and 141."""
 
     has_native = False
     speed_limit = 23.0
@@ -126,15 +124,13 @@ class BottleneckTask(HighwayTask):
         return Traffic.empty(copies, BottleneckScene.lanes, BottleneckScene.places)
 
     def _problem(self, copies: int) -> Problem:
-        from orchestrator_traffic.roads.highways import Bottleneck
+        from orchestrator_traffic.roads.highways import Bottleneck, Meter
 
-        return Bottleneck(
+        return (Meter if self.meter else Bottleneck)(
             self.automated_percent / 100,
             self.inflow,
             self.seconds_with_warm_up,
             self.action_seconds,
-            self.action_power,
-            self.same_across_lanes,
             self.reward == "shaped",
         )
 

@@ -1,6 +1,7 @@
 """The problems of the open roads."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,7 +108,8 @@ class Merge(Problem):
         seen = self.observe(traffic, gained).reshape(len(speeds), -1, 5)
         speed, gap = seen[..., 0] * at.SPEED_LIMIT, np.maximum(seen[..., 2], 0) * at.MERGE_END
         short = np.maximum(speed - gap, 0) / np.maximum(speed, 1e-9)
-        return np.maximum(closeness(misses, traffic.count.sum(axis=1)) - 0.1 * short.sum(axis=1), 0)
+        reward = closeness(misses, traffic.count.sum(axis=1)) - 0.1 * short.sum(axis=1)
+        return np.asarray(np.maximum(reward, 0))
 
 
 class Bottleneck(Problem):
@@ -115,33 +117,22 @@ class Bottleneck(Problem):
 
     Observation: for each of 35 lane segments, the humans and the automated vehicles in it / 20 and
     the mean speed of each kind / 50; then the outflow during the last step / 2,000 an hour.
-    Action: a speed limit for automated vehicles in each of 20 lane segments, from 1 to 23 m/s. With
-    `is_same_across_lanes` there are 6, one for each half of a stretch.
+    Action: a speed limit for automated vehicles in each of 20 lane segments, from 1 to 23 m/s.
     Reward: that outflow. With `is_shaped`, less a cost on each vehicle that crawls towards the last
     merge, since a queue there lowers its capacity.
     """
 
-    QUEUE_COST, CRAWL = 0.05, 5.0
+    QUEUE_COST, CRAWL = 0.025, 5.0
 
     def __init__(
-        self,
-        share: float,
-        inflow: float,
-        seconds: float,
-        action_seconds: float,
-        power: float,
-        is_same_across_lanes: bool,
-        is_shaped: bool,
+        self, share: float, inflow: float, seconds: float, action_seconds: float, is_shaped: bool
     ) -> None:
         self._share, self._inflow, self._seconds = share, inflow, seconds
-        self._action_seconds, self._power, self._is_shaped = action_seconds, power, is_shaped
-        stretches = np.array([stretch for stretch, _ in at.BOTTLENECK_LANES[at.CONTROLLED_LANES]])
-        signs = stretches - stretches[0] if is_same_across_lanes else np.arange(len(stretches))
-        self._columns = (2 * signs[:, None] + [0, 1]).ravel()
+        self._action_seconds, self._is_shaped = action_seconds, is_shaped
         self._cuts = np.ones(len(at.BOTTLENECK_LANES), int)
         self._cuts[at.CONTROLLED_LANES] = 3
         self._lengths = np.array([at.BOTTLENECK[stretch][0] for stretch, _ in at.BOTTLENECK_LANES])
-        values, limits = 4 * self._cuts.sum(), self._columns.max() + 1
+        values, limits = 4 * self._cuts.sum(), 2 * len(self._cuts[at.CONTROLLED_LANES])
         self.observation_space = box([0] * (values + 1), [1] * values + [4])
         self.action_space = box([1] * limits, [at.BOTTLENECK_SPEED_LIMIT] * limits)
 
@@ -157,16 +148,7 @@ class Bottleneck(Problem):
         )
 
     def observe(self, traffic: Traffic, gained: Floats) -> Floats:
-        copies, segments = len(gained), self._cuts.sum()
-        found = row, lane, _ = np.nonzero(_filled(traffic)[1])
-        cuts = self._cuts[lane]
-        within = np.minimum(traffic.position[found] / self._lengths[lane] * cuts, cuts - 1)
-        segment = (np.cumsum(self._cuts) - self._cuts)[lane] + within.astype(int)
-        cell = (2 * row + traffic.automated[found]) * segments + segment
-        counts, sums = (
-            np.bincount(cell, weights, 2 * copies * segments).reshape(copies, -1)
-            for weights in (None, traffic.speed[found])
-        )
+        counts, sums = (x.reshape(len(gained), -1) for x in self._census(traffic))
         return np.column_stack([counts / 20, sums / np.maximum(counts, 1) / 50, self._flow(gained)])
 
     def reward(self, traffic: Traffic, gained: Floats, controls: Floats) -> Floats:
@@ -176,9 +158,41 @@ class Bottleneck(Problem):
         queue = (is_filled[last_two] & is_near & (traffic.speed[last_two] < self.CRAWL)).sum((1, 2))
         return np.asarray(self._flow(gained) - self._is_shaped * self.QUEUE_COST * queue)
 
-    def controls(self, actions: Floats) -> Floats:
-        span = at.BOTTLENECK_SPEED_LIMIT - 1
-        return np.asarray(1 + span * ((actions[:, self._columns] - 1) / span) ** self._power)
+    def _census(self, traffic: Traffic) -> list[Floats]:
+        """The vehicles and the sum of their speeds, by `[copy, is automated, lane segment]`."""
+        copies, segments = len(traffic.count), self._cuts.sum()
+        found = row, lane, _ = np.nonzero(_filled(traffic)[1])
+        cuts = self._cuts[lane]
+        within = np.minimum(traffic.position[found] / self._lengths[lane] * cuts, cuts - 1)
+        segment = (np.cumsum(self._cuts) - self._cuts)[lane] + within.astype(int)
+        cell = (2 * row + traffic.automated[found]) * segments + segment
+        return [
+            np.bincount(cell, weights, 2 * copies * segments).reshape(copies, 2, -1).astype(float)
+            for weights in (None, traffic.speed[found])
+        ]
 
     def _flow(self, gained: Floats) -> Floats:
         return gained[:, road.ARRIVED] / self._action_seconds * 3600 / 2000
+
+
+class Meter(Bottleneck):
+    """The bottleneck, cut down to what can be learnt from a few dozen episodes.
+
+    Observation: for each third of the two-lane stretch, its vehicles / 40 and their speed / 23.
+    Action: from -1 to 1, for a limit from 1 to 23 m/s on the first half of that stretch. The scale
+    is logarithmic, as only the lowest limits hold any traffic back.
+    """
+
+    def __init__(self, *settings: Any) -> None:
+        super().__init__(*settings)
+        self._limits = len(self.action_space.low)
+        self.observation_space, self.action_space = box([0] * 6, [2] * 6), box([-1], [1])
+
+    def controls(self, actions: Floats) -> Floats:
+        limits = np.full((len(actions), self._limits), at.BOTTLENECK_SPEED_LIMIT)
+        limits[:, -4::2] **= (actions + 1) / 2
+        return limits
+
+    def observe(self, traffic: Traffic, gained: Floats) -> Floats:
+        counts, sums = (x[..., -7:-1].reshape(-1, 4, 3).sum(axis=1) for x in self._census(traffic))
+        return np.hstack([counts / 40, sums / np.maximum(counts, 1) / at.BOTTLENECK_SPEED_LIMIT])

@@ -46,7 +46,7 @@ CONTROLLED_LANES = slice(4, 14)
 
 def ring_points(along: ArrayLike, length: float) -> Floats:
     angle = 2 * np.pi * np.asarray(along) / length
-    return np.stack([np.sin(angle), -np.cos(angle)], axis=-1) * length / (2 * np.pi)
+    return np.asarray(np.stack([np.sin(angle), -np.cos(angle)], axis=-1) * length / (2 * np.pi))
 
 
 def eight_points(along: ArrayLike) -> Floats:

@@ -40,7 +40,8 @@ def ring(length: float) -> Network:
 
 def figure_eight() -> Network:
     nodes = [_node("crossing", at.eight_points(0)) | {"type": "priority", "radius": 3.1}]
-    edges, links, starts = [], [], {}
+    starts: dict[str, float] = {}
+    edges, links = [], []
     for loop, line in enumerate((at.MINOR_LINE, at.MAJOR_LINE)):
         begin, seam, far = loop * at.EIGHT_LENGTH / 2, line - at.EIGHT_VIEW, f"far{loop}"
         away, back = f"away{loop}", f"back{loop}"

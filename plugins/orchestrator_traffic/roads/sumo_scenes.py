@@ -76,7 +76,7 @@ class Scene:
         return self._report()
 
     def recording(self) -> Recording | None:
-        return self._camera and self._camera.recording()
+        return self._camera.recording() if self._camera else None
 
     def _report(self) -> Traffic:
         traffic = Traffic.empty(1, self.lanes, self.places)

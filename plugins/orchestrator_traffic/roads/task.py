@@ -101,9 +101,10 @@ class RoadTask(TrafficTask):
         from orchestrator_traffic.roads.road import TOTALS
 
         totals, timing = episode.info, self.timing()
-        last = dict(
-            zip(TOTALS, totals["last"] / (timing.last_stretch * timing.step_seconds), strict=True)
-        )
+        # A wrapper may have ended the episode before its last stretch.
+        stretch = totals.get("last", [0.0] * len(TOTALS))
+        seconds = timing.last_stretch * timing.step_seconds
+        last = {name: total / seconds for name, total in zip(TOTALS, stretch, strict=True)}
         metrics = self._metrics(episode, last) | {"collisions": totals["collisions"]}
         if self.sumo():
             metrics["failed"] = totals["failed"]

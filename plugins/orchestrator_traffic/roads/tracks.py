@@ -55,7 +55,9 @@ class Ring(Problem):
         length = float(case.get("length", shortest + seed % (longest - shortest + 1)))
         self.lengths[row], self.uniform[row] = length, uniform_speed(length, count)
         spacing = max((length - _BUNCHING) / count, LENGTH + _HUMAN.standstill_gap)
-        return Lap(seed, length, spacing * np.arange(count)[::-1], np.arange(count) == 0)
+        return Lap(
+            seed, length, np.linspace(spacing * (count - 1), 0, count), np.arange(count) == 0
+        )
 
     def observe(self, traffic: Traffic, gained: Floats) -> Floats:
         speed = traffic.speed[:, 0]
@@ -66,6 +68,8 @@ class Ring(Problem):
         return observations
 
     def controls(self, actions: Floats) -> Floats:
+        if self._power == 1:
+            return actions
         return np.asarray(actions * np.abs(actions / self._limit) ** (self._power - 1))
 
     def _distance(self, traffic: Traffic) -> Floats:

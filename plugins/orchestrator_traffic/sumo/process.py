@@ -31,6 +31,8 @@ class SumoProcess:
 
     def __init__(self, scene: object, timeout_seconds: float) -> None:
         self._scene, self._timeout_seconds = scene, timeout_seconds
+        self._end: weakref.finalize[Any, Any]
+        self._is_new: bool
         self._start()
 
     def call(self, method: str, *arguments: object) -> Any:

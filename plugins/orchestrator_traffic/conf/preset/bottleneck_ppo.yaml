@@ -3,20 +3,19 @@ env:
   num_envs: 2
   validation_cases: 2
   hold: 20
-  same_across_lanes: true
-  # Only limits under about 4 m/s hold any traffic back.
-  action_power: 4
+  meter: true
   reward: shaped
+  wrappers: {normalize_observation: true}
 algo:
-  gamma: 0.85
-  gae_lambda: 0.9
-  learning_rate: [3e-3, 0]
-  initial_std: 0.6
+  gamma: 0.9
+  gae_lambda: 0.85
+  learning_rate: [1e-2, 1e-3]
+  initial_std: 1
   rollout_steps: 75
   minibatch_size: 50
-  epochs: 4
-  hidden_sizes: [32]
+  epochs: 6
+  hidden_sizes: [16]
   reward_scale: 0.01
 train:
-  steps: 3600
-  checkpoint_every: 900
+  steps: 2400
+  checkpoint_every: 600
