@@ -1,6 +1,7 @@
 """A circuit to size: its grid of sizes, its specs, and a netlist and model card per corner."""
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -171,8 +172,8 @@ class _Decks:
         netlist = reader.read(self.netlist, titled=True)
         if self.parasitics is not None:
             netlist = _overlaid(netlist, reader.read(self.parasitics, titled=False))
-        initials = {each.keyword if each.text[0] == "." else each.text[0] for each in netlist}
-        if self.card is None and "m" in initials and ".model" not in initials:
+        has_models = any(re.match(r"\.model \S+ ([np]|vd)mos", each.text) for each in netlist)
+        if self.card is None and not has_models and any(each.text[0] == "m" for each in netlist):
             self.card = GENERIC_CARD
         card = self._renamed(reader.read(self.card, titled=False)) if self.card else ()
         if process is not None and process not in reader.sections:

@@ -37,7 +37,7 @@ class _Column:
 
 def parse_targets(circuit: Circuit, given: Mapping[str, str]) -> Case:
     """One case from `gain=50dB vout=0.5..0.7`. A spec that the circuit's file fixes is optional."""
-    specs, texts = circuit.description.specs, {}
+    specs, texts = circuit.description.specs, dict[str, str]()
     for key, text in given.items():
         columns = [name for name, spec in specs.items() if key.lower() in (name, spec.quantity)]
         if not columns:

@@ -167,9 +167,10 @@ def test_the_whole_grid_has_an_operating_point(opamp, table):
     assert (results.specs[results.failed, 0] < 1).all()
 
 
-def test_a_floating_node_is_a_failed_simulation(make_circuit):
+def test_a_floating_node_is_a_failed_simulation(make_circuit, caplog):
     circuit = make_circuit("vdd vdd 0 1 ac 1\nc1 vdd out {k*1p}\nc2 out 0 1p")
     assert TableSimulator().open_bench(circuit).simulate(SIZES).failed.all()
+    assert "a DC path to ground" in caplog.text
 
 
 def test_ngspice_takes_what_the_table_refuses(make_circuit):

@@ -1,5 +1,7 @@
 """Measures designs with the compiled solver."""
 
+import logging
+
 import numpy as np
 
 from orchestrator import UserError
@@ -16,6 +18,7 @@ from orchestrator_circuits.table.solver import Linear, solve
 _SAMPLE, _SAMPLE_SEED = 500, 12345
 _BATCH = 1024
 """Designs at once, which bounds the memory for their matrices."""
+_log = logging.getLogger(__name__)
 
 
 class TableBench:
@@ -103,6 +106,12 @@ class TableBench:
             plane = np.linalg.lstsq(logs[solved], points[solved])[0]
             self._slopes, self._offsets = plane[:-1], plane[-1]
             self._range = points[solved].min(axis=0), points[solved].max(axis=0)
+        else:
+            _log.warning(
+                "None of %d random designs of %s has an operating point. Check that each node has "
+                "a DC path to ground, or try simulator=ngspice.",
+                *(_SAMPLE, self.circuit.description.netlist),
+            )
 
     def _guesses(self, values: Floats) -> Floats:
         # Not a matrix product, whose rounding may change with the size of the batch.

@@ -54,7 +54,7 @@ def output_noise(
     weights *= hertz * math.log(high / low) / (count - 1) / 3
 
     pairs = [each.nodes[::2] for each in transistors.elements]
-    pairs += [nodes for nodes, _ in equations.resistors]
+    pairs += [tuple(nodes) for nodes, _ in equations.resistors]
     ends = np.array([[equations.rows[node] for node in pair] for pair in pairs], np.int64)
     densities = np.zeros((len(values), len(pairs), 2))
     thermal = 4 * _BOLTZMANN * (circuit.corners[0].temperature + _KELVIN)

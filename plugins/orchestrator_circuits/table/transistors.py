@@ -113,7 +113,7 @@ class Transistors:
     def _families(self) -> list[Family]:
         """Transistors that differ only in a sized W or L share one, which covers them all."""
         noisy = bool(self._circuit.description.measures & NOISES)
-        own, shared = [], {}
+        own, shared = [], dict[object, Family]()
         for element in self.elements:
             if not {"w", "l"} <= element.values.keys():
                 raise unsupported(element.statement, "a transistor without w= and l=")
