@@ -19,6 +19,8 @@ LOST_S, DRIVEN_S, METRES, FUEL_G, TRIPS_S, DUE = range(6)
 """The columns of `Books.totals`."""
 _ARRIVAL_M = 0.1
 """SUMO takes a vehicle off the road this far before the end."""
+_PLATOON_M = 150.0
+"""A vehicle further than this behind another does not follow it."""
 
 
 class Books(NamedTuple):
@@ -29,7 +31,7 @@ class Books(NamedTuple):
     by_light: Floats
     """`[scene, light]`: the cost on its approaches in this step, in seconds."""
     by_vehicle: Floats
-    """`[scene, corridor, number]`: a connected vehicle's cost since it was last rewarded."""
+    """`[scene, corridor, number]`: a connected vehicle's and its followers' cost in this step."""
 
 
 def empty_books(traffic: Traffic, lights: int) -> Books:
@@ -43,12 +45,16 @@ def empty_books(traffic: Traffic, lights: int) -> Books:
 
 
 @inlined
-def fuel_rate(speed: float, acceleration: float) -> float:
-    """Grams a second, fitted to SUMO's default car (HBEFA 4, petrol, Euro 4). Coasting is free."""
-    if speed > 0.5 and acceleration < -0.108 - 0.013 * speed:
-        return 0.0
+def _fuel_rate(speed: float, acceleration: float) -> float:
+    """Grams a second, fitted to SUMO's default car (HBEFA 4, petrol, Euro 4), with no cut-off."""
     cruising = 0.4931 + speed * (0.005054 + 3.887e-5 * speed * speed)
     return max(0.0, cruising + acceleration * (0.2253 + speed * (0.04296 + 0.001113 * speed)))
+
+
+@inlined
+def _coasts(speed: float, acceleration: float) -> bool:
+    """SUMO then cuts the fuel off. Rewards do not, or they would pay for a jittery throttle."""
+    return speed > 0.5 and acceleration < -0.108 - 0.013 * speed
 
 
 @inlined
@@ -94,7 +100,7 @@ def admit(traffic: Traffic) -> None:
 def tally(traffic: Traffic, streets: Streets, books: Books, fuel_weight: float, end: int) -> None:
     """Count the second that has just been simulated."""
     size, top = streets.lights.shape[1], DRIVER.top_speed
-    grams_a_metre = fuel_rate(top, 0.0) / top
+    grams_a_metre = _fuel_rate(top, 0.0) / top
     positions, speeds, last_speed = traffic.position, traffic.speed, traffic.last_speed
     left, entered, entering = traffic.left, traffic.entered, traffic.entering
     due, clock, running, connected = traffic.due, traffic.clock, traffic.running, traffic.connected
@@ -107,21 +113,30 @@ def tally(traffic: Traffic, streets: Streets, books: Books, fuel_weight: float, 
         lost_s = driven_s = metres = fuel_g = 0.0
         for corridor in range(4 * size):
             first, last = left[scene, corridor], entered[scene, corridor]
+            guide, ahead = -1, 0.0
             for number in range(first, last):
                 new, old = (
                     speeds[scene, corridor, number],
                     last_speed[scene, corridor, number],
                 )
                 last_speed[scene, corridor, number] = new
-                lost, fuel = 1 - new * (1 / top), fuel_rate(new, new - old)
-                lost_s, metres, fuel_g = lost_s + lost, metres + new, fuel_g + fuel
+                lost, fuel = 1 - new * (1 / top), _fuel_rate(new, new - old)
+                lost_s, metres = lost_s + lost, metres + new
+                fuel_g += 0.0 if _coasts(new, new - old) else fuel
                 wasted = fuel - grams_a_metre * new + _fuel_to_reach(old) - _fuel_to_reach(new)
                 cost = lost + _seconds_to_recover(new) - _seconds_to_recover(old)
                 cost += fuel_weight * wasted
                 block = min(block_of(positions[scene, corridor, number] - new), size - 1)
                 by_light[scene, lights[corridor, block]] += cost
+                # Or a connected vehicle would save its own fuel by holding up all behind it.
+                if ahead - positions[scene, corridor, number] > _PLATOON_M:
+                    guide = -1
+                ahead = positions[scene, corridor, number]
+                if guide >= 0:
+                    by_vehicle[scene, corridor, guide] += cost
                 if connected[scene, corridor, number]:
                     by_vehicle[scene, corridor, number] += cost
+                    guide = number
             driven_s += last - first
 
             while first < last and positions[scene, corridor, first] > streets.length - _ARRIVAL_M:

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from orchestrator import Agents
     from orchestrator_traffic.lights.task import LightsTask
 
-_NATIVE_BATCH = 512
+_NATIVE_BATCH = 128
+_TILE = 5
+"""On a larger grid, lights this many blocks apart are tuned together."""
 
 
 class FixedTime(NamedTuple):
@@ -128,13 +130,13 @@ def tune_grid_plan(task: LightsTask, size: int, shortest: int) -> FixedTime:
         )
     ]
     best = least_delay(task, plans)
-    for light in range(size * size):
-        best = least_delay(task, [best, *_nudged(best, light, shortest)])
+    tile = row % _TILE * _TILE + place % _TILE
+    for spot in np.unique(tile):
+        best = least_delay(task, [best, *_nudged(best, tile == spot, shortest)])
     return best
 
 
-def _nudged(plan: FixedTime, light: int, shortest: int) -> Iterator[FixedTime]:
-    one = np.arange(len(plan.offset)) == light
+def _nudged(plan: FixedTime, lights: Any, shortest: int) -> Iterator[FixedTime]:
     for offset, split in ((1, 0), (-1, 0), (3, 0), (-3, 0), (0, 1), (0, -1), (1, -1), (-1, 1)):
-        if shortest <= plan.split[light] + split <= plan.cycle - shortest:
-            yield FixedTime(plan.cycle, plan.split + split * one, plan.offset + offset * one)
+        if shortest <= plan.split[lights][0] + split <= plan.cycle - shortest:
+            yield FixedTime(plan.cycle, plan.split + split * lights, plan.offset + offset * lights)

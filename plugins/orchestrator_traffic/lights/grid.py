@@ -43,7 +43,8 @@ class GridScenes(LightScenes):
 
     Observation: see `views` for lights and `fleet` for connected vehicles.
     Action: hold (0) or switch (1); for a vehicle, an acceleration, which the safe speed caps.
-    Reward: minus the seconds lost and the fuel wasted, on a light's approaches or by the vehicle.
+    Reward: minus the seconds lost and the fuel wasted, on a light's approaches, or by a vehicle
+    and its followers.
     End: cut after the task's seconds. A vehicle leaves at its corridor's end.
     """
 

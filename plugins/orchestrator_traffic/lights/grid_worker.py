@@ -46,6 +46,14 @@ class GridWorker:
         }
         self._camera = Camera(1.0, starts) if self.taped else None
 
+    def show(self, shown: Sequence[int]) -> None:
+        from libsumo import trafficlight
+
+        for light, (state, before) in enumerate(zip(shown, self._shown, strict=True)):
+            if state != before:
+                trafficlight.setRedYellowGreenState(str(light), self._states[light][state])
+        self._shown = list(shown)
+
     def step(
         self,
         shown: Sequence[int],
@@ -54,25 +62,23 @@ class GridWorker:
         watched: Sequence[int],
     ) -> tuple[list[tuple[float, float] | None], tuple[float, float, float]]:
         """Gives each watched vehicle's position and speed (None once it has left), and totals."""
-        from libsumo import simulation, trafficlight, vehicle
+        from libsumo import simulation, vehicle
 
-        for light, (state, before) in enumerate(zip(shown, self._shown, strict=True)):
-            if state != before:
-                trafficlight.setRedYellowGreenState(str(light), self._states[light][state])
-        self._shown = list(shown)
+        self.show(shown)
         for number, corridor, speed, connected in entering:
             kind = AUTOMATED if connected else "human"
             vehicle.add(
                 str(number), str(corridor), kind, departPos=str(LENGTH), departSpeed=f"{speed:.6f}"
             )
-        present = set(vehicle.getIDList())
+        # Before the step, as nothing can be asked about a vehicle's last second.
+        self._emissions.add(before := vehicle.getIDList(), 1.0)
+        present = set(before)
         for number, speed in commands:
             if str(number) in present:
                 vehicle.setSpeed(str(number), speed)
         simulation.step()
         present = set(vehicle.getIDList())
         names = [str(number) for number in watched]
-        self._emissions.add((name for name in names if name in present), 1.0)
         colliding = {frozenset((x.collider, x.victim)) for x in simulation.getCollisions()}
         self._collisions += len(colliding - self._colliding)
         self._colliding = colliding

@@ -27,8 +27,11 @@ class NetworkTask(LightsTask):
     config: Path | None = None
     """A `.sumocfg`."""
     network: Path | None = None
+    """A `.net.xml`, in place of the config's."""
     routes: Path | list[Path] | None = None
+    """One route file or a list, in place of the config's."""
     additional: Path | list[Path] | None = None
+    """One additional file or a list, in place of the config's."""
     lights: list[str | int] = field(default_factory=list)
     """The ids of the lights to control. By default all that have two green phases or more."""
     seconds: Annotated[int, Field(ge=1, le=MAX_SECONDS)] | None = None

@@ -31,8 +31,11 @@ class LightsTask(TrafficTask, MultiAgentTask):
     decision_seconds: Annotated[int, Field(ge=1, le=60)] = 1
     """How long a step lasts. The baselines decide every second, whatever this is."""
     yellow_seconds: Annotated[int, Field(ge=3, le=30)] = 3
+    """The yellow of a change. A user's own program keeps a longer one."""
     min_green_seconds: Annotated[int, Field(ge=1, le=600)] = 3
+    """A light holds a green at least this long, whatever its controller wants."""
     max_green_seconds: Annotated[int, Field(ge=1, le=MAX_SECONDS)] = 120
+    """A light ends a green after this long, whatever its controller wants."""
     tuning_cases: Annotated[int, Field(ge=1, le=1000)] = 16
     """The training cases on which the baselines are tuned."""
     conventional: bool = field(default=False, init=False, repr=False)
@@ -95,6 +98,7 @@ class GridTask(LightsTask):
     inflow: Annotated[float, Field(ge=0, le=3600)] = 300.0
     """Vehicles an hour at each entry."""
     seconds: Annotated[int, Field(ge=1, le=MAX_SECONDS)] = 400
+    """The length of an episode, which starts on empty roads."""
     fuel_weight: Annotated[float, Field(ge=0, le=1000)] = 0.0
     """The seconds of delay that a gram of fuel is worth in the reward."""
     neighbour_weight: Annotated[float, Field(ge=0, le=1)] = 0.0
@@ -144,10 +148,20 @@ class GridCavTask(GridTask):
     """The grid, in which connected vehicles learn beside the lights, after CoTV."""
 
     connected_share: Annotated[float, Field(ge=0, le=1)] = 0.3
+    """The chance that a vehicle is connected."""
     slots: Annotated[int, Field(ge=1, le=4096)] | None = None
     """The most vehicles that are agents at once. By default enough for flowing traffic."""
     fuel_weight: Annotated[float, Field(ge=0, le=1000)] = 0.3
+    """The seconds of delay that a gram of fuel is worth in the reward."""
     rivals = ("fixed_time",)
+
+    def score(self, episode: Episode) -> Outcome:
+        outcome = super().score(episode)
+        if "delay" not in outcome.metrics:
+            return outcome
+        grams = float(episode.info["fuel_estimate_g"]) / max(outcome.details["vehicles"], 1)
+        cost = outcome.metrics["delay"] + self.fuel_weight * grams
+        return replace(outcome, metrics={**outcome.metrics, "cost": cost})
 
     def fleet(self) -> tuple[int, float]:
         if self.conventional:

@@ -8,4 +8,4 @@ env:
   num_envs: 64
   objective: delay
   minimize: true
-  validation_cases: 32
+  validation_cases: 128

@@ -1,11 +1,12 @@
 # @package _global_
 # The grid, in which lights and connected vehicles learn together.
 defaults:
+  - override /backend: rllib
   - override /simulator: native
 
 env:
   _target_: orchestrator_traffic.lights.task.GridCavTask
   num_envs: 64
-  objective: delay
+  objective: cost
   minimize: true
-  validation_cases: 32
+  validation_cases: 64

@@ -1,15 +1,15 @@
 # @package _global_
 env:
-  decision_seconds: 4
+  decision_seconds: 2
   wrappers: {normalize_reward: true}
 algo:
-  gamma: 0.92
+  gamma: 0.95
   gae_lambda: 0.8
   learning_rate: [3e-3, 0]
   entropy_coefficient: [0.01, 0]
-  rollout_steps: 64
+  rollout_steps: 128
   minibatch_size: 256
-  epochs: 6
+  epochs: 4
   hidden_sizes: [64, 64]
   activation: relu
 train:

@@ -1,0 +1,291 @@
+"""Traffic lights: python -m benchmarks.lights"""
+
+import copy
+import functools
+import shutil
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.measure import (
+    QUICK,
+    SEEDS,
+    interval,
+    listed,
+    orchestrator,
+    results,
+    run_parts,
+    scratch,
+    sized,
+    table,
+    verdict,
+)
+from orchestrator.config.compose import load
+from orchestrator.evaluation import Evaluation, evaluate
+from orchestrator.runs.loading import load_policies
+from orchestrator_traffic.simulator import SumoSimulator
+
+ROOT = Path(__file__).parents[1]
+CASES = sized(30, 2)
+SCENE = sized([], ["env.seconds=60", "env.tuning_cases=1"])
+TRAINING = sized([], ["train.steps=200", "env.num_envs=4", "env.validation_cases=1"])
+COLUMNS = {
+    "delay": "delay (s)",
+    "fuel": "fuel (g/km)",
+    "travel_time": "travel time (s)",
+    "throughput": "throughput (veh/h)",
+}
+_QUICK_RUNS = TemporaryDirectory(prefix="benchmark-")
+GRID_RUNS = sized(ROOT / "outputs" / "benchmarks" / "lights", Path(_QUICK_RUNS.name))
+
+
+def tasks(*words):
+    """The env on `native` and on SUMO, and its first test cases."""
+    native = load([*words, *SCENE]).env
+    sumo = copy.copy(native)
+    sumo.simulator = SumoSimulator(processes=1)
+    return native, sumo, native.cases("test", CASES)["default"]
+
+
+def baseline(task, name, cases):
+    return Evaluation(name, cases, task.play(task.controller(name), cases))
+
+
+def train(folder, *words):
+    """The run's folder, and the seconds that its command took."""
+    shutil.rmtree(folder, ignore_errors=True)
+    cost = orchestrator(*words, *SCENE, *TRAINING, f"output_dir={folder}")
+    return next(folder.glob("runs/*")), cost.seconds
+
+
+def train_lights(seed):
+    return train(GRID_RUNS / str(seed), "env=grid", f"seed={seed}", "train.test=false")
+
+
+def trained_lights(seed):
+    finished = [x["status"] for x in results(GRID_RUNS / str(seed))] == ["finished"]
+    return next(GRID_RUNS.glob(f"{seed}/runs/*")) if finished else train_lights(seed)[0]
+
+
+def mean(scores, metric):
+    return fmean(score.means[metric] for score in scores)
+
+
+def row(name, on_sumo, on_native):
+    """The interval is over training seeds if there are several, and else over cases."""
+
+    def spread(metric):
+        return [x.means[metric] for x in on_sumo] if on_sumo[1:] else on_sumo[0].values(metric)
+
+    return [
+        name,
+        *(interval(spread(metric), ".2f") for metric in ("delay", "fuel")),
+        f"{mean(on_sumo, 'travel_time'):.1f}",
+        f"{mean(on_sumo, 'throughput'):,.0f}",
+        f"{sum(sum(x.values('collisions')) for x in on_sumo):.0f}",
+        f"{sum(sum(x.values('failed')) for x in on_sumo):.0f}",
+        f"{mean(on_native, 'delay'):.2f}",
+    ]
+
+
+def score_table(scores):
+    header = ["on SUMO", *COLUMNS.values(), "collisions", "failed", "delay on native (s)"]
+    table(header, (row(name, *both) for name, both in scores.items()))
+    print()
+
+
+def agreement():
+    """The grid on both simulators.
+
+    Each baseline plays the same test cases on both: 20 on the 3 by 3 grid, and 4 on the 5 by 5,
+    for which it is tuned on 2 training cases. Each cell is `native` / SUMO, and their difference.
+    """
+    metrics, rows, worst = ("mean_speed", "travel_time", "delay"), [], 0.0
+    for size, count, words in sized([(3, 20, []), (5, 4, ["env.tuning_cases=2"])], [(2, 2, [])]):
+        native, sumo, cases = tasks("env=grid", f"env.size={size}", *words)
+        for name in native.rivals:
+            ours, theirs = (baseline(task, name, cases[:count]).means for task in (native, sumo))
+            gaps = [ours[metric] / theirs[metric] - 1 for metric in metrics]
+            worst = max(worst, *map(abs, gaps))
+            cells = [
+                f"{ours[metric]:.2f} / {theirs[metric]:.2f} ({gap:+.1%})"
+                for metric, gap in zip(metrics, gaps, strict=True)
+            ]
+            rows.append([f"{size} by {size}", name.replace("_", " "), *cells])
+    table(["grid", "lights", "mean speed (m/s)", "travel time (s)", "delay (s)"], rows)
+    print(f"\nThe largest difference is {worst:.1%}. {verdict('Within 10 %', worst <= 0.1)}.")
+
+
+def _env_rate(task, copies):
+    """Vehicle steps a second through `step`, over an episode and its reset."""
+    with closing(task.make_scenes(copies)) as scenes:
+        hold, switch = ({"tl": np.full((copies, task.size**2), x)} for x in (0, 1))
+        scenes.reset(seed=0, options={})
+        scenes.step(hold)
+        began = time.perf_counter()
+        scenes.reset(seed=1, options={})
+        for second in range(task.seconds):
+            *_, info = scenes.step(hold if second % 13 else switch)
+        return info["driven_s"].sum() / (time.perf_counter() - began)
+
+
+def _bare_rate(task):
+    import libsumo
+
+    from orchestrator_traffic.lights.grid_sumo import sumo_arguments
+    from orchestrator_traffic.lights.grid_worker import GridWorker
+    from orchestrator_traffic.lights.layout import lay_out
+
+    worker = GridWorker(sumo_arguments(lay_out(task.size)), task.size, taped=False)
+    worker.start(0)
+    due = np.random.default_rng(1).random((task.seconds, 4 * task.size)) < task.inflow / 3600
+    due[1:] &= ~due[:-1]  # entries are two seconds apart at the least
+    began, steps = time.perf_counter(), 0
+    for second, arrivals in enumerate(due):
+        worker.show([2 * (second // 13 % 2) + (second % 13 < 3)] * task.size**2)
+        for corridor in np.flatnonzero(arrivals):
+            libsumo.vehicle.add(f"{second}.{corridor}", str(corridor), "human", departSpeed="30")
+        libsumo.simulation.step()
+        names = libsumo.vehicle.getIDList()
+        steps += len([(libsumo.vehicle.getDistance(x), libsumo.vehicle.getSpeed(x)) for x in names])
+    seconds = time.perf_counter() - began
+    libsumo.close()
+    return steps / seconds
+
+
+def speed():
+    """Speed of the grid.
+
+    Vehicle steps a second on one core, on the 3 by 3 grid with a 26 s cycle, from five rounds that
+    take the rows in turn. The envs compute every light's observation and reward each second. The
+    bare loop only sets the lights, steps libsumo and reads each position and speed. The target is
+    30 times the faster of the two SUMO rows.
+    """
+    native, sumo, _ = tasks("env=grid", "env.decision_seconds=1")
+    ways = {
+        f"`native`, {native.num_envs} scenes": functools.partial(
+            _env_rate, native, native.num_envs
+        ),
+        "`sumo`, through its worker": functools.partial(_env_rate, sumo, 1),
+        "libsumo in a bare loop": functools.partial(_bare_rate, sumo),
+    }
+    rates = np.array([[measure() for measure in ways.values()] for _ in range(sized(5, 1))]).T
+    table(
+        ["simulator", "thousand vehicle steps a second", "`native` is faster by"],
+        (
+            [name, interval(own / 1000, ",.0f"), interval(rates[0] / own, ".0f") if index else ""]
+            for index, (name, own) in enumerate(zip(ways, rates, strict=True))
+        ),
+    )
+    print(f"\n{verdict('30 times', rates[0].mean() >= 30 * rates[1:].mean(1).max())}.")
+
+
+def grid():
+    """Learned lights on the grid.
+
+    `python -m orchestrator env=grid`, on SB3 and `native` with training seeds 0 to 2. Each run's
+    best checkpoint plays 30 test cases. The baselines are tuned on 16 training cases. Intervals are
+    95 %: over training seeds for a policy, and over cases for a baseline.
+    """
+    native, sumo, cases = tasks("env=grid")
+    runs, seconds = zip(*map(train_lights, SEEDS), strict=True)
+    both, policies = (sumo, native), [load_policies(run) for run in runs]
+    scores = {"learned": [[evaluate(task, x, cases, "") for x in policies] for task in both]}
+    for name in native.rivals:
+        scores[name.replace("_", " ")] = [[baseline(task, name, cases)] for task in both]
+    score_table(scores)
+    learned, fixed, *adaptive = (mean(on_sumo, "delay") for on_sumo, _ in scores.values())
+    cuts = [100 * (1 - x.means["delay"] / fixed) for x in scores["learned"][0]]
+    plan = native.controller("fixed_time")
+    print(f"- Delay is {listed(cuts)} % below fixed time, whose tuned cycle is {plan.cycle} s.")
+    print(f"  {verdict('20 % on average', learned <= 0.8 * fixed)}.")
+    print(f"- {verdict('No worse than actuated or max-pressure', learned <= min(adaptive))}.")
+    print(
+        f"- Training took {listed(seconds, '.0f')} s. {verdict('15 minutes', max(seconds) <= 900)}."
+    )
+
+
+def grid_cav():
+    """Lights and connected vehicles together.
+
+    `python -m orchestrator env=grid_cav groups.tl.init_from=RUN`, on RLlib and `native`, where RUN
+    has the same seed and is from the part above (it is trained first if that has not been run).
+    30 % of vehicles are connected. Seeds, cases and intervals are as above. "Lights alone" have
+    human drivers only: once as `env=grid` left them, and once as they are after the joint training,
+    whose reward also counts fuel. Fuel must be below both.
+    """
+    native, sumo, cases = tasks("env=grid_cav")
+    mixed, human = (sumo, native), tasks("env=grid")[1::-1]
+    starts, learned, seconds = [trained_lights(seed) for seed in SEEDS], {}, []
+    for name, is_central in (("centralized critic", True), ("local critic", False)):
+        for seed, start in zip(SEEDS, starts, strict=True):
+            with scratch() as folder:
+                run, took = train(
+                    *(folder, "env=grid_cav", f"seed={seed}", "train.test=false"),
+                    *(f"groups.tl.init_from={start}", f"groups.tl.centralized_critic={is_central}"),
+                )
+                learned.setdefault(name, []).append(load_policies(run))
+            seconds.append(took + results(start.parents[1])[0]["seconds"])
+    alone = {
+        "lights alone": [load_policies(start) for start in starts],
+        "lights alone, after joint training": [
+            {"tl": x["tl"]} for x in learned["centralized critic"]
+        ],
+    }
+    scores = {
+        name: [[evaluate(task, x, cases, "") for x in policies] for task in both]
+        for both, players in ((mixed, learned), (human, alone))
+        for name, policies in players.items()
+    }
+    scores["fixed time"] = [[baseline(task, "fixed_time", cases)] for task in mixed]
+    score_table(scores)
+    delay, fuel = (
+        {name: mean(x[0], metric) for name, x in scores.items()} for metric in ("delay", "fuel")
+    )
+    for name in learned:
+        beats_fixed = delay[name] < delay["fixed time"] and fuel[name] < fuel["fixed time"]
+        beats_alone = fuel[name] < min(fuel[rival] for rival in alone)
+        print(f"- With the {name}. {verdict('Delay and fuel below fixed time', beats_fixed)}.")
+        print(f"  {verdict('Fuel below lights alone', beats_alone)}.")
+    print(f"- Training took {min(seconds):.0f} to {max(seconds):.0f} s, with the first lights.")
+    print(f"  {verdict('30 minutes', max(seconds) <= 1800)}.")
+    _picture(sumo, learned["centralized critic"][0], cases[0])
+
+
+def _picture(task, policies, case):
+    from orchestrator_traffic.filming import film
+    from orchestrator_traffic.pictures.space_time import draw_space_time
+
+    with scratch() as folder:
+        path = (folder if QUICK else ROOT / "docs" / "images") / "grid_cav.png"
+        draw_space_time([film(task, who, case) for who in (None, policies)], path)
+    print("\n![One street under fixed time, and under learned control](images/grid_cav.png)")
+
+
+def own_network():
+    """A user's network.
+
+    `python -m orchestrator env=sumo_network env.config=examples/high_street/street.sumocfg`, with
+    training seeds 0 to 2 and 8 test cases. There is no target. Intervals are as above.
+    """
+    words = ["env=sumo_network", f"env.config={ROOT / 'examples/high_street/street.sumocfg'}"]
+    task = load([*words, *SCENE, "simulator.processes=1"]).env
+    cases, learned, seconds = task.cases("test", sized(8, 1))["default"], [], []
+    for seed in SEEDS:
+        with scratch() as folder:
+            run, took = train(folder, *words, f"seed={seed}", "train.test=false")
+            learned.append(evaluate(task, load_policies(run), cases, ""))
+        seconds.append(took)
+    rivals = task.baselines("default", cases)
+    scores = {"learned": learned} | {x: [Evaluation(x, cases, rivals[x])] for x in rivals}
+    header = ["on SUMO", *COLUMNS.values(), "collisions", "failed"]
+    table(header, (row(name.replace("_", " "), x, x)[:-1] for name, x in scores.items()))
+    print(f"\nTraining took {listed(seconds, '.0f')} s.")
+
+
+if __name__ == "__main__":
+    run_parts(agreement, speed, grid, grid_cav, own_network)

@@ -1,0 +1,319 @@
+import csv
+import gzip
+import re
+import shutil
+import socket
+import subprocess
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from harness import result
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator import UserError
+from orchestrator.evaluation import outcomes_of_rule
+from orchestrator_traffic.lights.controllers import Actuated, MaxPressure, ScaledProgram
+from orchestrator_traffic.lights.inputs import Bundle
+from orchestrator_traffic.lights.network_task import NetworkTask
+from orchestrator_traffic.lights.programs import Phase, greens_of, state_at
+from orchestrator_traffic.simulator import SumoSimulator
+from orchestrator_traffic.sumo.files import sumo_home
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "high_street"
+CASE = [{"seed": 3}]
+
+
+@pytest.fixture
+def street(cli, tmp_path, monkeypatch):
+    """The working folder, in place of the one that `cli` chose."""
+    monkeypatch.chdir(shutil.copytree(EXAMPLE, tmp_path / "my street, copy"))
+    return Path.cwd()
+
+
+def make(**settings):
+    task = NetworkTask(**{"min_green_seconds": 5} | settings)
+    task.simulator = SumoSimulator(processes=1)
+    return task
+
+
+def tool(name, *words):
+    command = [sumo_home() / "bin" / name, "--xml-validation=never", *words]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def always(switch):
+    return lambda groups: {"tl": np.full(groups["tl"].present.shape, switch)}
+
+
+def edit(path, old, new):
+    text = Path(path).read_text()
+    assert old in text
+    Path(path).write_text(text.replace(old, new, 1))
+
+
+def program(*phases):
+    return [Phase(state, seconds) for state, seconds in phases]
+
+
+def test_a_program_keeps_its_own_yellow_and_all_red():
+    own = program(("Gr", 30), ("yr", 4), ("rr", 2), ("ru", 1), ("rG", 20), ("ry", 5))
+    first, second = greens_of(own, 3, ())
+    assert (first, second) == ((own[0], own[1:4]), (own[4], own[5:]))
+    shown = [state_at([first, second], 1, age) for age in range(-7, 1)]
+    assert shown == ["yr"] * 4 + ["rr"] * 2 + ["ru", "rG"]
+
+
+def test_a_missing_or_short_yellow_is_made_up_but_not_for_pedestrians():
+    first, second = greens_of(program(("GrG", 30), ("Grr", 5), ("rGr", 20), ("ryr", 1)), 3, {2})
+    assert first.change == program(("Grr", 5), ("yrr", 3))
+    assert second.change == program(("ryr", 1), ("ryr", 2))
+
+
+@given(
+    st.lists(
+        st.tuples(st.text("Ggyr", min_size=3, max_size=3), st.integers(1, 5)),
+        min_size=1,
+        max_size=7,
+    )
+)
+def test_no_link_of_any_program_turns_red_without_its_yellow(phases):
+    greens = greens_of(program(*phases), 3, ())
+    shown = [
+        state_at(greens, index, age)
+        for index in range(len(greens))
+        for age in range(-int(sum(step.seconds for step in greens[index - 1].change)), 2)
+    ]
+    for link in zip(*shown * 2, strict=True):
+        assert not re.search("[Gg]y{0,2}r", "".join(link))
+
+
+def test_unlike_junctions_get_yellow_and_minimum_green(street):
+    """With crossings, several lane counts, actuated programs and half-second steps."""
+    tool(
+        *(
+            "netgenerate",
+            "--rand",
+            "--rand.iterations=14",
+            "--seed=4",
+            "--random-lanenumber",
+            "-L=3",
+        ),
+        *(
+            "--default-junction-type=traffic_light",
+            "--tls.default-type=actuated",
+            "--tls.min-dur=7",
+        ),
+        *("--tls.allred.time=2", "--sidewalks.guess", "--crossings.guess", "-o=random.net.xml"),
+    )
+    edges = re.findall(r'<edge id="([^:"]+)"', Path("random.net.xml").read_text())
+    flows = [
+        f'<flow id="{n}" from="{a}" to="{b}" end="200" period="8"/>'
+        for n, (a, b) in enumerate(zip(edges[::4], edges[::-3], strict=False))
+    ]
+    Path("random.rou.xml").write_text(f"<routes>{''.join(flows)}</routes>")
+    edit("street.sumocfg", '<begin value="0"/>', '<step-length value="0.5"/>')
+    task = make(
+        config="street.sumocfg", network="random.net.xml", routes="random.rou.xml", seconds=90
+    )
+    task.tape = []
+    with closing(task.make_scenes(1)) as scenes:
+        group, timings = scenes.groups["tl"], scenes.signals.timings
+        assert len(set(timings.counts)) > 1
+        assert 7 in timings.shortest
+        groups, ended = scenes.reset(seed=0, options={}), [False]
+        while not ended[0]:
+            groups, ended, info = scenes.step(always(1)(groups))
+            assert all(map(group.observation_space.contains, groups["tl"].observations[0]))
+    assert info["arrived"] > 0
+    shown = ["".join(link) for link in zip(*task.tape[0].lights, strict=True)]
+    assert len(shown[0]) == 90
+    assert sum(link.count("yr") for link in shown) > 20
+    for link in shown:
+        assert not re.search("[Gg]y{0,2}r|r[Gg]{1,4}y", link)
+
+
+def test_delay_is_sumos_own_time_loss_and_entry_delay(street):
+    task = make(config="street.sumocfg", seconds=900)
+    (ours,) = task._left_alone(CASE)
+    said = tool("sumo", "-c=street.sumocfg", "--end=900", "--seed=3", "--duration-log.statistics")
+    theirs = {key: float(x) for key, x in re.findall(r"(\w+): (\d+\.?\d*)\n", said)}
+    assert ours.details["vehicles"] == theirs["Inserted"]
+    assert ours.metrics["delay"] == pytest.approx(
+        theirs["TimeLoss"] + theirs["DepartDelay"], rel=0.02
+    )
+    assert ours.metrics["travel_time"] == pytest.approx(
+        theirs["Duration"] + theirs["DepartDelay"], rel=0.01
+    )
+    assert -ours.metrics["return"] == pytest.approx(ours.metrics["delay"] * theirs["Inserted"])
+    for controller in (ScaledProgram(0.4), Actuated(5, 3, 10), MaxPressure(12, True)):
+        assert task.play(controller, CASE)[0].metrics["delay"] < ours.metrics["delay"]
+
+
+def test_blocked_entries_count_even_if_the_config_would_drop_them(street):
+    flow = '<flow id="f" from="north_market" to="market_south" end="100" period="0.5"/>'
+    Path("street.rou.xml").write_text(f"<routes>{flow}</routes>")
+    edit("street.sumocfg", "</time>", '<max-depart-delay value="1"/></time>')
+    (outcome,) = outcomes_of_rule(make(config="street.sumocfg", seconds=101), always(0), CASE)
+    assert outcome.details["vehicles"] == 200
+    assert outcome.metrics["delay"] == pytest.approx(49, abs=2)
+
+
+def test_a_scenario_writes_nothing_and_opens_no_socket(street):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        outputs = f"""<summary-output value="mine.xml"/><tripinfo value="127.0.0.1:{port}"/>
+            <log value="mine.xml"/><remote-port value="{port}"/>
+            <save-configuration value="mine.xml"/>
+            <device.rerouting.output value="mine.xml"/><a value="more.add.xml"/></input>"""
+        edit("street.sumocfg", "</input>", outputs)
+        Path("mine.xml").write_text("last week's results")
+        Path("deep").mkdir()
+        Path("more.add.xml").write_text(
+            f"""<additional><include href="deep/more.add.xml"/>
+            <inductionLoop id="a" lane="west_market_0" pos="5" period="1" file='{street}/mine.xml'/>
+            <timedEvent type="SaveTLSStates" source="market" dest = "127.0.0.1:{port}"/>
+            <vType id="DEFAULT_VEHTYPE"><param key="has.ssm.device" value="true"/></vType>
+            </additional>"""
+        )
+        Path("deep/more.add.xml").write_text(
+            f"""<additional><edgeData id="b>" file="{street}/mine.xml"/>
+            <tlLogic id="school" type="actuated" programID="1">
+            <param value="{street}/mine.xml" key="file"/>
+            <phase duration="9" minDur="8" maxDur="20" state="GGGgrrrGG"/>
+            <phase duration="9" minDur="8" maxDur="20" state="rrrrGGGGr"/>
+            </tlLogic></additional>"""
+        )
+        before = {path: path.read_bytes() for path in street.rglob("*.*")}
+        with closing(make(config="street.sumocfg", seconds=30).make_scenes(1)) as scenes:
+            groups = scenes.reset(seed=0, options={})
+            for _ in range(30):
+                groups, ended, info = scenes.step(always(1)(groups))
+            assert scenes.signals.timings.shortest[1, 0] == 8  # so the included file was read
+            assert not psutil.Process(scenes._processes[0].process.pid).net_connections("inet")
+        assert ended[0] and not info["failed"][0]
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+    assert {path: path.read_bytes() for path in street.rglob("*.*")} == before
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: gzip.compress(text.encode()),
+        lambda text: ('<?xml version="1.0" encoding="ISO-8859-1"?>' + text).encode("latin-1"),
+    ],
+    ids=["windows", "utf-16", "gzip", "latin-1"],
+)
+def test_files_read_the_same_however_they_are_saved(street, tmp_path, save):
+    edit("street.rou.xml", "west_to_east", "Straße")
+    expected = Path("street.rou.xml").read_text().split()
+    for name in ("street.rou.xml", "street.sumocfg"):
+        Path(name).write_bytes(save(Path(name).read_text()))
+    make(config="street.sumocfg").keep_files(tmp_path / "kept")
+    kept = (tmp_path / "kept/street.rou.xml").read_text()
+    assert kept.removeprefix('<?xml version="1.0" encoding="UTF-8"?>').split() == expected
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            ["<e", "<!--", "-->", ">", "/>", " id='a>b'", ' id="<!--"', "\n", ' file="x"']
+        ),
+        max_size=12,
+    )
+)
+def test_copies_keep_their_lines_and_name_no_output(tmp_path_factory, pieces):
+    from xml.etree import ElementTree
+
+    folder = tmp_path_factory.getbasetemp()
+    text = f"<a>{''.join(pieces)}<e\n file='x'/></a>"
+    (folder / "a.xml").write_text(text)
+    Bundle(folder / "copies").write({"additional-files": [folder / "a.xml"]}, {})
+    copy = (folder / "copies/a.xml").read_text()
+    assert copy.count("\n") == text.count("\n")
+    parser, seen = ElementTree.XMLPullParser(["start"]), []
+    parser.feed(copy)
+    with suppress(ElementTree.ParseError):
+        seen.extend(element.get("file") for _, element in parser.read_events())
+    assert "x" not in seen
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        (
+            "street.net.xml",
+            "</tlLogic>",
+            "",
+            r"It says:.*tlLogic.*my street, copy/street\.net\.xml",
+        ),
+        (
+            "street.rou.xml",
+            "</routes>",
+            '<trip id="t" depart="590" from="no" to="no"/></routes>',
+            "It says:.*'no'",
+        ),
+        ("street.sumocfg", "<end ", "<edn ", "It says:.*edn"),
+        ("street.sumocfg", "</time>", "", r"street\.sumocfg is not well-formed.*line"),
+        ("street.sumocfg", "street.rou", "gone.rou", r"Cannot read .*gone\.rou\.xml: No such file"),
+        ("street.sumocfg", '<route-files value="street.rou.xml"/>', "", "no vehicles"),
+        ("street.sumocfg", '"600"', '"86400"', r"86,400 s.*env\.seconds"),
+        ("street.rou.xml", "<routes>", "<!DOCTYPE routes><routes>", "DOCTYPE"),
+        (
+            "street.rou.xml",
+            "<routes>",
+            '<routes><include href="street.rou.xml"/>',
+            "includes itself",
+        ),
+    ],
+)
+def test_a_bad_scenario_is_refused_with_the_cause(street, file, old, new, message):
+    edit(file, old, new)
+    others = set(psutil.Process().children())
+    with pytest.raises(UserError, match=f"(?s){message}"):
+        make(config=street / "street.sumocfg").make_scenes(1)
+    assert set(psutil.Process().children()) <= others
+
+
+def test_mistakes_on_the_command_line_leave_no_run(street, cli):
+    tool(
+        "netconvert",
+        "-n=street.nod.xml",
+        "-e=street.edg.xml",
+        "--tls.unset=market,school",
+        "--output-file=dark.net.xml",
+    )
+    for words, message in (
+        ([], "needs your scenario"),
+        (["env.config=street.net.xml"], "not a .sumocfg"),
+        (["env.config=street.sumocfg", "simulator=native"], "SUMO alone"),
+        (["env.config=street.sumocfg", "env.lights=[markt]"], "Did you mean 'market'?"),
+        (["env.network=dark.net.xml", "env.routes=street.rou.xml"], "has no traffic lights"),
+    ):
+        assert message in cli("env=sumo_network", *words, code=2).stderr
+    assert not list(Path().glob("outputs/runs/*"))
+
+
+def test_a_run_keeps_its_scenario(street, cli, untracked, tmp_path):
+    said = cli(
+        *("env=sumo_network", "env.network=street.net.xml", "env.routes=[street.rou.xml]"),
+        *("env.seconds=40", "env.tuning_cases=1", "env.test_cases=1", "env.validation_cases=1"),
+        *("simulator.processes=1", "train.steps=64", "env.pictures=false"),
+    )
+    assert all(
+        name in said.stdout for name in ("own program", "fixed time", "actuated", "max pressure")
+    )
+    (run,) = street.glob("outputs/runs/*")
+    moved = shutil.move(run, tmp_path / "moved")
+    for path in street.glob("street.*"):
+        path.unlink()
+    cli("evaluate", f"run={moved}", "out=again.csv")
+    (row,) = csv.DictReader(Path("again.csv").read_text().splitlines())
+    assert float(row["delay"]) == pytest.approx(result(moved)["test"]["default"]["delay"])
