@@ -24,6 +24,7 @@ from benchmarks.measure import (
     verdict,
 )
 from orchestrator_traffic.filming import film
+from orchestrator_traffic.recording import Recording
 from orchestrator_traffic.roads import networks
 from orchestrator_traffic.roads.highway_tasks import MergeTask
 from orchestrator_traffic.roads.track_tasks import FigureEightTask, RingTask
@@ -81,7 +82,7 @@ def agreement() -> None:
                 f"{apart:.2g}",
                 f"{np.abs(native['speed'] - sumo['speed']).max():.2g}",
                 *(f"{speeds.min():.1f} to {speeds.max():.1f}" for speeds in lasts),
-                verdict("stop-and-go on both", waves),
+                verdict("stop-and-go on both, within 1 m", waves and apart < 1),
             ]
 
     table(["scene", "metric", "native", "SUMO", "apart", "target"], rows())
@@ -148,10 +149,20 @@ def train(env: str, seeds: Sequence[int], *words: str, picture: bool = False) ->
             settings = [f"seed={seed}", f"env.pictures={is_drawn}", *words, *sized([], SMALL)]
             cost = orchestrator(f"env={env}", "algo=ppo", f"output_dir={folder}", *settings)
             found.append(results(folder)[0] | {"command_seconds": cost.seconds})
+            _check_none_failed(found[-1])
             if is_drawn:
+                (kept,) = folder.glob("runs/*/recordings/test_sumo.npz")
+                found[-1]["recording"] = Recording.read(kept)
                 (plot,) = folder.glob("runs/*/plots/test_sumo_space_time.png")
                 shutil.copy(plot, IMAGES / f"{env}_space_time.png")
     return found
+
+
+def _check_none_failed(result: Any) -> None:
+    """A failed episode counts as a standstill, which in a baseline would flatter the policy."""
+    for name, scores in result["test"].items():
+        if any(means.get("failed") for means in (scores, *result["baselines"][name].values())):
+            raise RuntimeError("SUMO failed in a test episode, so the figures are void.")
 
 
 def drivers(runs: Sequence[Any], set_name: str = "sumo") -> dict[str, list[Scores]]:
@@ -215,6 +226,13 @@ def ring() -> None:
     )
     policy, rival = scores["policy"], scores["follower stopper"][0]["mean_speed"]
     print(took(runs), end="\n\n")
+    if recording := runs[0].get("recording"):
+        along = np.stack(recording.frames[-200:])["along"]
+        gaps = ((np.roll(along, 1, axis=1) - along) % 245 - 5).mean(axis=0)
+        print(
+            f"In the last 100 s of the picture (245 m), the automated vehicle keeps a gap of "
+            f"{gaps[0]:.1f} m and the humans {gaps[1:].mean():.1f} m. Uniform flow has 6.1 m.\n"
+        )
     for target, is_met in {
         "92 % over the episode": min(shares(policy, "mean_speed")) >= 92,
         "97 % over its last 100 s": min(shares(policy, "settled_speed")) >= 97,
@@ -235,8 +253,13 @@ def against_humans(
         timed += (runs := train(env, seeds, f"env.{key}={value}"))
         scores = drivers(runs)
         is_met = min(gains(scores, "mean_speed")) >= target
+        is_met &= not any(means["collisions"] for means in scores["policy"])
         if "throughput" in others:
-            is_met &= min(gains(scores, "throughput")) >= 0
+            is_met &= min(gains(scores, "throughput")) >= 0 >= max(gains(scores, "delay"))
+        else:
+            is_met &= (
+                min(gains(scores, "mean_speed")) > gains(scores, "mean_speed", "full throttle")[0]
+            )
         for name, of in scores.items():
             if name == "all human" and len(timed) > len(runs):
                 continue
@@ -263,8 +286,9 @@ def figure_eight() -> None:
 
     `env=figure_eight algo=ppo`, trained on `native` with seeds 0 to 2 and scored on 12 unseen
     episodes on SUMO, with 95 % intervals over training seeds. Fuel is in g/km. Target: a mean speed
-    25 % above all-human for every seed. `full throttle` is what automated vehicles gain with no
-    learning.
+    25 % above all-human for every seed, with no collision, and above `full throttle`. All 14
+    vehicles are automated here, and they may drive more briskly than humans: `full throttle` is
+    what that gains with no learning, and it is most of the gain.
     """
     against_humans("figure_eight", "automated", {14: SEEDS}, 25, ["fuel"])
 
@@ -282,9 +306,14 @@ def merge() -> None:
 
     `env=merge algo=ppo`, trained on `native` with seeds 0 to 2 and scored on 12 unseen episodes on
     SUMO, with 95 % intervals over training seeds. Throughput is in vehicles an hour and delay in
-    seconds. Target: for every seed, a mean speed 10 % above all-human with throughput no lower.
+    seconds. Target: for every seed, a mean speed 10 % above all-human with throughput no lower,
+    and also with no more delay and no collision. Human traffic leaves the ramp's 100 vehicles an hour
+    almost no gap, and their standing queue is what lowers its mean speed. The policy gains by opening
+    gaps for them, and not by calming waves.
     """
-    against_humans("merge", "automated_percent", {10: SEEDS}, 10, ["throughput", "delay"])
+    against_humans(
+        "merge", "automated_percent", {10: SEEDS}, 10, ["throughput", "ramp_throughput", "delay"]
+    )
 
 
 def merge_more_automated() -> None:
@@ -292,18 +321,20 @@ def merge_more_automated() -> None:
 
     The same with 25 and 33 % automated, and one training seed.
     """
-    variants = sized({25: [0], 33: [0]}, {})
-    against_humans("merge", "automated_percent", variants, 10, ["throughput", "delay"])
+    variants = sized({25: [0], 33: [0]}, {33: [0]})
+    against_humans(
+        "merge", "automated_percent", variants, 10, ["throughput", "ramp_throughput", "delay"]
+    )
 
 
 def bottleneck() -> None:
     """Roads: the bottleneck
 
-    `env=bottleneck algo=ppo`, trained on SUMO with seeds 0 to 2 and scored on 12 unseen episodes,
+    `env=bottleneck algo=ppo`, trained on SUMO with seeds 0 to 2 and scored on 6 unseen episodes,
     with 95 % intervals over training seeds. Outflow is in vehicles an hour over the last 500 s.
     There is no target.
     """
-    runs = train("bottleneck", SEEDS)
+    runs = train("bottleneck", SEEDS, "env.test_cases=6")
     scores = drivers(runs, "default")
     table(
         ["driver", "outflow", "against humans (%)", "m/s", "delay (s)", "collisions"],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,7 +37,8 @@ def main(words: Sequence[str]) -> int:
 
     out=FILE.gif       an animation (the default is replay.gif)
     out=FILE.png       a space-time diagram
-    out=FILE.sumocfg   the episode on SUMO, with its network, routes and lights beside it
+    out=FILE.sumocfg   the episode on SUMO, with its network, routes and lights beside it;
+                       it is for viewing, and SUMO's statistics of it are not the episode's
     run=RUN            latest (the default), a name, a folder or an MLflow id
     checkpoint=        best (the default), last or a step
     case=N             which test case, from 0
@@ -55,6 +57,10 @@ def main(words: Sequence[str]) -> int:
             f"recording={options.recording} is drawn as it was kept, to a .gif or a .png. "
             "Leave it out to play an episode anew."
         )
+    if options.baseline and kind != ".sumocfg":
+        raise UserError(f"baseline=true is for a .sumocfg. A {kind} shows the baseline anyway.")
+    if (options.start, options.seconds) != (None, None) and kind != ".gif":
+        raise UserError(f"start= and seconds= are for a .gif. A {kind} holds the whole episode.")
     if kind == ".sumocfg":
         _check_export(out)
     recordings = (
@@ -62,7 +68,7 @@ def main(words: Sequence[str]) -> int:
     )
     if kind == ".sumocfg":
         _export(recordings[0], out)
-        print(f"Wrote {out} and its files. Open it with: sumo-gui -c {out}")
+        print(f"Wrote {out} and its files. Open it with: sumo-gui -c {shlex.quote(str(out))}")
         return 0
     from orchestrator_traffic.pictures.animation import draw_animation
     from orchestrator_traffic.pictures.space_time import draw_space_time

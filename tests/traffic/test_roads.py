@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orchestrator import Episode
 from orchestrator.evaluation import Evaluation, outcomes_of_rule
 from orchestrator_traffic.driver import Driver
 from orchestrator_traffic.following import idm, safe_speed
@@ -235,6 +236,12 @@ def test_the_merge_has_flows_slots_and_fills_them_oldest_first(percent, slots):
     fleet = speed[0, : count[0]][automated[0, : count[0]]]
     assert len(fleet) == pytest.approx(count[0] * percent / 100, abs=1)
     assert seen[: len(fleet), 0] == pytest.approx(fleet / 30) and not seen[len(fleet) :].any()
+
+
+def test_an_episode_that_fails_at_once_does_not_look_free_of_delay():
+    totals = dict.fromkeys(road.TOTALS, 0.0) | {"failed": 1.0}
+    metrics = on(SUMO, MergeTask()).score(Episode({}, 0, 1, False, totals)).metrics
+    assert (metrics["delay"], metrics["mean_speed"], metrics["failed"]) == (375, 0, 1)
 
 
 def test_speed_limits_slow_the_bottleneck():

@@ -50,7 +50,9 @@ def tuned_outcomes(task: RingTask, cases: Sequence[Case]) -> list[Outcome]:
     told.simulator, told.tape, told.wrappers = task.simulator, task.tape, Wrappers()
     told.steps, told.hold = task.timing().actions * task.hold, 1
     told.max_acceleration = EMERGENCY_BRAKING
-    lengths, *settings = _tune(told.vehicles, told.lengths, told.steps, told.warm_up, told.noise)
+    lengths, *settings = _tune(
+        told.vehicles, told.lengths, told.steps, told.warm_up, told.noise, told.safe_speed
+    )
 
     def rule(observations: Any) -> Floats:
         return _accelerations(
@@ -69,10 +71,11 @@ def _accelerations(observations: Any, shares: Floats, gap_scales: Floats) -> Flo
 
 @functools.cache
 def _tune(
-    vehicles: int, lengths: tuple[int, int], steps: int, warm_up: int, noise: float
+    vehicles: int, lengths: tuple[int, int], steps: int, warm_up: int, noise: float, is_safe: bool
 ) -> tuple[Floats, Floats, Floats]:
     """Some lengths, and for each the settings with the best mean speed in training episodes."""
     task = _ToldTask(vehicles=vehicles, lengths=lengths, steps=steps, warm_up=warm_up, noise=noise)
+    task.safe_speed = is_safe
     task.simulator, task.max_acceleration = NativeSimulator(), EMERGENCY_BRAKING
     tried = np.unique(np.linspace(*lengths, _TUNING_LENGTHS).round())
     length, share, scale, seed = np.meshgrid(

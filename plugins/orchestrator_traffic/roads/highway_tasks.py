@@ -43,7 +43,11 @@ class HighwayTask(RoadTask):
             "throughput": totals["arrived"] / self.seconds * 3600,
             "delay": (spent - totals["metres"] / self.speed_limit) / max(totals["due"], 1),
         }
-        if totals["arrived"]:
+        if totals["collisions"] or totals["failed"]:
+            # At the least, all who were still to come wait until the end.
+            left = self.seconds - (episode.length - 1) * self.action_seconds
+            metrics["delay"] = max(metrics["delay"], left**2 / (2 * self.seconds))
+        elif totals["arrived"]:
             metrics["travel_time"] = totals["trip_seconds"] / totals["arrived"]
         return metrics
 
@@ -99,6 +103,10 @@ class MergeTask(HighwayTask):
 
         stage = functools.partial(networks.merge_stage, networks.merge(), self.rules())
         return MergeScene(self.rules(), filmed_from), stage
+
+    def _metrics(self, episode: Episode, last: Mapping[str, float]) -> dict[str, float]:
+        merged = episode.info["merged"] / self.seconds * 3600
+        return {**super()._metrics(episode, last), "ramp_throughput": merged}
 
 
 @dataclass

@@ -17,5 +17,5 @@ algo:
   hidden_sizes: [16]
   reward_scale: 0.01
 train:
-  steps: 2400
-  checkpoint_every: 600
+  steps: 3000
+  checkpoint_every: 750
