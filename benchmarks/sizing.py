@@ -3,10 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+
+import numpy as np
 
 from benchmarks.measure import (
     PTM,
@@ -22,18 +24,25 @@ from benchmarks.measure import (
     verdict,
 )
 from benchmarks.opamp import SMALL, Rows, means
+from orchestrator import Case
 from orchestrator.evaluation import evaluate_baselines
 from orchestrator.runs.folder import find
 from orchestrator.runs.journal import read_points, series
 from orchestrator.runs.loading import load_config, load_policies
 from orchestrator.scoring import score_set
+from orchestrator_circuits.circuit import Designs, Floats
+from orchestrator_circuits.env import case_targets
+from orchestrator_circuits.formulations import ATTEMPT
 from orchestrator_circuits.plots import plot_budget
+from orchestrator_circuits.rivals import Trial, pursue
+from orchestrator_circuits.sizing_task import SizingTask, metrics
 
 SET = "frontier"
 THOROUGH = ("env=opamp", "algo=ppo", "preset=opamp_thorough", "train.test=false")
 QUICKER = sized((), (*SMALL, "env.survey_budget=5000"))
-SEARCH_CASES, SEARCH_BUDGET = sized((100, 20_000), (2, 200))
+SEARCH_CASES, SEARCH_BUDGET = sized((50, 20_000), (2, 200))
 SEARCHES = ("cma_es", "genetic_algorithm", "random_search")
+SURVEYED = "cma_es_in_the_families"
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "sizing_budget.png"
 
 
@@ -99,42 +108,73 @@ def cost_of_matching(search: Rows, policy: Rows) -> tuple[float, bool]:
     return fmean(min(row["simulations"], budget) for row in search), budget < math.inf
 
 
+def bounded(figures: Sequence[tuple[float, bool]], bound: str) -> str:
+    return ", ".join(f"{'' if is_exact else bound} {x:.0f}".strip() for x, is_exact in figures)
+
+
+def search_in_the_families(task: SizingTask, cases: Sequence[Case], seed: int) -> Rows:
+    """CMA-ES over the policy's own leaps, in the next family at each restart."""
+    circuit = task.circuit
+    with closing(task.make_env(1)) as env:
+        moves = env.formulation
+
+    class Surveyed(Trial):
+        attempts = 0
+
+        def begin_attempt(self) -> None:
+            super().begin_attempt()
+            self.attempts += self.simulations > 0
+
+        def designs(self, points: Floats) -> Designs:
+            starts = np.tile(circuit.grid.start, (len(points), 1))
+            return moves.move(starts, np.full(len(points), self.attempts * ATTEMPT), 2 * points - 1)
+
+    rows, rng = [], np.random.default_rng(seed)
+    with closing(task.checked_simulator().open_bench(circuit)) as bench:
+        for targets in case_targets(circuit, cases):
+            pursue("cma_es", trial := Surveyed(circuit, bench, targets, SEARCH_BUDGET), rng)
+            rows.append(metrics(circuit, trial.least, trial.simulations))
+    return rows
+
+
 def show_searches(runs: Sequence[Trained]) -> None:
     by_seed: dict[str, list[Rows]] = defaultdict(list)
     for seed, run in zip(SEEDS, runs, strict=True):
         own = slice(seed * SEARCH_CASES, (seed + 1) * SEARCH_CASES)
         words = f"env.rivals=[{','.join(SEARCHES)}]", f"env.rival_budget={SEARCH_BUDGET}"
         task = load_config(find(str(run.folder), Path()), [*words, f"env.rival_seed={seed}"]).env
-        searched = evaluate_baselines(task, SET, task.cases("test", own.stop)[SET][own])
+        cases = task.cases("test", own.stop)[SET][own]
+        searched = evaluate_baselines(task, SET, cases)
         for name, rows in run.rows.items():
             by_seed[name].append(rows[own])
         for name in SEARCHES:
             by_seed[name].append(searched[name].rows)
+        by_seed[SURVEYED].append(search_in_the_families(task, cases, seed))
 
     policy = by_seed["policy"]
     spent = means(policy, "simulations")
     lines = [["policy", listed(means(policy, "success", 100), ".0f"), listed(spent, ".2f")]]
     costs = {}
-    for name in SEARCHES:
-        matched = [cost_of_matching(*pair) for pair in zip(by_seed[name], policy, strict=True)]
-        costs[name] = [cost for cost, _ in matched]
-        text = ", ".join(f"{'' if is_enough else 'over '}{x:.0f}" for x, is_enough in matched)
+    for name in (*SEARCHES, SURVEYED):
+        costs[name] = [cost_of_matching(*pair) for pair in zip(by_seed[name], policy, strict=True)]
         success = listed(means(by_seed[name], "success", 100), ".0f")
-        lines.append([name.replace("_", " "), success, text])
+        lines.append([name.replace("_", " "), success, bounded(costs[name], "over")])
     table(["", "success by seed, %", "simulations a case at the policy's success"], lines)
 
+    lines = []
     best = list(map(min, costs["cma_es"], costs["genetic_algorithm"]))
-    ratios = [theirs / ours for theirs, ours in zip(best, spent, strict=True)]
-    paybacks = [
-        run.simulations / (theirs - ours) if theirs > ours else math.inf
-        for run, theirs, ours in zip(runs, best, spent, strict=True)
-    ]
-    ratio = listed(ratios, ".0f"), interval(ratios, ".0f"), verdict("40", min(ratios) >= 40)
-    payback = listed(paybacks, ".0f"), interval(paybacks, ".0f"), ""
-    table(
-        ["against the better of CMA-ES and the genetic algorithm", "by seed", "mean", "target"],
-        [["times fewer simulations", *ratio], ["cases at which training pays back", *payback]],
-    )
+    rivals = {"the better of CMA-ES and the GA": best, "CMA-ES in the families": costs[SURVEYED]}
+    for name, matched in rivals.items():
+        ratios, paybacks = [], []
+        for run, ours, (theirs, is_exact) in zip(runs, spent, matched, strict=True):
+            ratios.append((theirs / ours, is_exact))
+            saved = theirs - ours
+            paybacks.append((run.simulations / saved if saved > 0 else math.inf, is_exact))
+        target = verdict("40 times", min(ratios)[0] >= 40) if matched is best else ""
+        mean = interval([ratio for ratio, _ in ratios], ".0f")
+        lines.append([name, bounded(ratios, "over"), mean, bounded(paybacks, "under"), target])
+    header = ["the policy against", "times fewer simulations", "mean", "cases to pay training back"]
+    table([*header, "target"], lines)
     if not QUICK:
         pooled = {name: [row for rows in each for row in rows] for name, each in by_seed.items()}
         plot_budget(pooled, f"{len(pooled['policy'])} {SET} targets of the op-amp", PICTURE)
@@ -146,13 +186,16 @@ def thorough() -> None:
 
     `preset=opamp_thorough` on the generic card, which uses no hints. The policy alone is scored on
     ngspice, strictly, on 1,000 `frontier` test cases, and so are the
-    [baselines](circuits.md#baselines) of the first table. Intervals are 95 % over three seeds.
+    [baselines](circuits.md#baselines) of the first table. Nearest neighbour has only the best
+    design of each of the last training episodes. Intervals are 95 % over three seeds, which share
+    one survey; only the first run's time can include it.
 
-    The searches are too slow for that. Each seed gives them 100 of those cases, a different hundred
-    each, and up to 20,000 simulations a case on the tables. A search is charged its mean at the
-    least budget at which it meets as many of the hundred as the policy does; "over" means that
-    20,000 were not enough. The cost of training counts the survey and validation, but not the 2
-    million simulations that define the set.
+    The searches are too slow for that. Each seed gives them another 50 of those cases, and up to
+    20,000 simulations a case on the tables, whose word is taken for their success. A search is
+    charged its mean at the least budget at which it meets as many of the 50 as the policy does;
+    "over" means that 20,000 were not enough. They start from nothing, while the policy has its
+    survey, so one more row gives CMA-ES the same families. The cost of training counts the survey
+    and validation, but not the 2 million simulations that define the set.
     """
     with trained() as runs:
         show_success(runs, 98)

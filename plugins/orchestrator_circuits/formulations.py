@@ -18,7 +18,7 @@ _FINE, _COARSE, _TILT = 0.15, 0.35, 0.15
 _MAX_PENALTY = 2.0
 # In a family's standard deviations, for an action of 1.
 _LEAP, _CORRECTION = 2.5, 5.0
-_ATTEMPT = 8
+ATTEMPT = 8
 """Simulations in one family before the next is tried."""
 _AUTOCKT_REFERENCE = {"gain": 350.0, "ibias": 1e-3, "phm": 60.0, "ugbw": 950e3}
 _AUTOCKT_MOVES = np.array([-1, 0, 2])
@@ -168,19 +168,19 @@ class FamilyMoves(_Strict):
 
     def observe(self, walks: Walks) -> Observations:
         family, leaping = self._stage(walks.simulations)
-        attempt, age = np.divmod(walks.simulations[:, None], _ATTEMPT)
+        attempt, age = np.divmod(walks.simulations[:, None], ATTEMPT)
         offsets = self.grid.logs(walks.designs) - self.centres[family]
         more = [
             0.5 * np.einsum("dij,dj->di", self.inverses[family], offsets) * ~leaping,
             2 * (attempt % self.attempts == np.arange(self.attempts)),
-            2 * age / _ATTEMPT,
+            2 * age / ATTEMPT,
             3 * leaping,
         ]
         return self._observe(walks, more, ~leaping)
 
     def _stage(self, simulations: NDArray[Any]) -> tuple[NDArray[Any], Flags]:
         """Each walk's family, and as a column whether its next move is a leap."""
-        attempt, age = np.divmod(simulations, _ATTEMPT)
+        attempt, age = np.divmod(simulations, ATTEMPT)
         return attempt % len(self.centres), (age == 0)[:, None]
 
 

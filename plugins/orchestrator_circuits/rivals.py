@@ -9,14 +9,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.circuit import Circuit, Designs, Floats
 from orchestrator_circuits.margins import shortfall
 from orchestrator_circuits.simulator import Bench
 
 _RANDOM_BATCH = 250
-_GA_POPULATION, _GA_CHILDREN, _GA_PATIENCE = 30, 30, 600
-_GA_CROSSOVER_ETA, _GA_MUTATION_ETA = 3.0, 15.0
-_CMA_SIGMA, _CMA_POPULATION_FACTOR, _CMA_PATIENCE = 0.25, 1.0, 250
+_GA_POPULATION, _GA_CHILDREN, _GA_PATIENCE = 20, 30, 400
+_GA_CROSSOVER_ETA, _GA_MUTATION_ETA = 15.0, 5.0
+_CMA_SIGMA, _CMA_PATIENCE = 0.25, 250
 _PROGRESS = 0.98
 """A shortfall must fall below this share of the attempt's least to count as progress."""
 
@@ -41,11 +41,13 @@ class Trial:
         """Whether this attempt has made progress within the last `patience` simulations."""
         return not self.over and self.simulations - self._marked_at < patience
 
-    def __call__(self, points: Floats) -> Floats:
-        """The shortfall of the design nearest to each point."""
+    def designs(self, points: Floats) -> Designs:
         grid = self._circuit.grid
-        designs = grid.nearest(grid.log_low + points * (grid.log_high - grid.log_low))
-        specs = self._bench.simulate(grid.values(designs)).specs
+        return grid.nearest(grid.log_low + points * (grid.log_high - grid.log_low))
+
+    def __call__(self, points: Floats) -> Floats:
+        """The shortfall of the design at each point."""
+        specs = self._bench.simulate(self._circuit.grid.values(self.designs(points))).specs
         misses = shortfall(specs, self._targets, self._circuit.signs)
         counted = misses[: self._budget - self.simulations]
         if counted.min() == 0:
@@ -94,7 +96,6 @@ def cma_es(trial: Trial, rng: np.random.Generator) -> None:
     start = rng.random(width) if trial.simulations else np.full(width, 0.5)
     options = {
         "bounds": [0, 1],
-        "popsize_factor": _CMA_POPULATION_FACTOR,
         "randn": lambda *shape: rng.standard_normal(shape),
         "seed": np.nan,
         "signals_filename": "",

@@ -24,7 +24,8 @@ from orchestrator_circuits.spec_sets import split_targets, table_bench
 FORMAT = 1
 _FILE = "families.json"
 _TARGETS = 256
-_GENERATIONS, _RANDOM_GENERATIONS = 100, 15
+_GENERATIONS, _LARGEST_BROOD = 100, 5000
+_RANDOM_PERCENT = 15
 _LEAST_SPREAD = 0.022
 """A family's deviation in any direction, as a share of the parameters' ranges in logarithms."""
 _log = logging.getLogger(__name__)
@@ -88,10 +89,11 @@ def _champions(circuit: Circuit, bench: Bench, targets: Floats, budget: int) -> 
     Every child is tried for every target. Each target keeps its own champion, so a family that
     serves a few of them lives on beside one that serves most.
     """
-    grid, rng, brood = circuit.grid, np.random.default_rng(1), budget // _GENERATIONS
+    grid, rng = circuit.grid, np.random.default_rng(1)
+    brood = min(budget // _GENERATIONS, _LARGEST_BROOD)
     champions, merits = np.tile(grid.start, (len(targets), 1)), np.full(len(targets), -np.inf)
-    for generation in range(_GENERATIONS):
-        if generation < _RANDOM_GENERATIONS:
+    for generation in range(generations := budget // brood):
+        if 100 * generation < _RANDOM_PERCENT * generations:
             designs = scatter(grid, rng, brood)
         else:
             hardest = np.argsort(merits, kind="stable")[:_TARGETS]

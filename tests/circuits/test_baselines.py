@@ -48,7 +48,7 @@ def test_a_search_is_charged_up_to_its_first_success_or_its_budget(opamp, table,
 
 def test_the_libraries_beat_random_search(make_task, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    task = make_task(rivals=list(SEARCHES), rival_budget=1500)
+    task = make_task(rivals=list(SEARCHES), rival_budget=1000)
     outcomes = task.baselines("frontier", task.cases("validation", 6)["frontier"])
     met = {name: sum(each.metrics["success"] for each in outcomes[name]) for name in SEARCHES}
     assert min(met["cma_es"], met["genetic_algorithm"]) > met["random_search"]

@@ -90,12 +90,13 @@ def test_the_netlist_runs_alone_and_holds_the_printed_sizes(cli, runs, opamp, ta
 
 def test_a_spec_that_the_policy_meets_needs_no_search(cli, runs):
     said = cli("size", "run=divider", runs, "bandwidth=1kHz", "target_out=-0.99..-0.01").stdout
-    assert "The policy met the spec in 1 simulation.\n\n" in said
+    assert "The policy met the spec in 1 simulation.\n\nparameter" in said
 
 
 def test_an_impossible_spec_names_what_blocks_it(cli, runs, tmp_path):
     words = "gain=100dB", "ugbw=1MHz", "phm=45", "ibias=10mA", "budget=5000", "out=amp.cir"
     said = cli("size", "run=opamp", runs, *words, code=1).stdout
+    assert "gain is 100000 V/V, and the policy was trained on 200 V/V to 600 V/V" in said
     assert "found no design that meets it in 5,000 simulations" in said
     assert re.search(r"^Blocking: gain is .*must be at least 1e\+05 \(100.0 dB\)", said, re.M)
     assert "* The spec is not met" in (tmp_path / "amp.cir").read_text()
@@ -144,15 +145,21 @@ def test_ngspice_has_the_last_word(cli, runs, monkeypatch, tmp_path):
     assert run_alone(tmp_path / "d.cir")["bandwidth"] >= 150e3
 
 
-def test_without_the_library_the_program_verifies_or_it_is_said(cli, runs, monkeypatch, tmp_path):
+def test_the_program_or_the_library_verifies_or_it_is_said(cli, runs, monkeypatch, tmp_path):
     words = "size", "run=divider", runs, "bandwidth=150kHz", "out=d.cir"
-    by_library = cli(*words).stdout
-    monkeypatch.setenv(LIBRARY_VARIABLE, str(tmp_path / "absent.so"))
-    assert cli(*words).stdout == by_library
+    by_program = cli(*words).stdout
     monkeypatch.setenv("PATH", str(tmp_path))
+    assert cli(*words).stdout == by_program
+    monkeypatch.setenv(LIBRARY_VARIABLE, str(tmp_path / "absent.so"))
     said = cli(*words).stdout
-    assert "NOT VERIFIED on ngspice" in said and "Verified" not in said
+    assert "NOT VERIFIED: ngspice is not installed" in said and "Verified" not in said
     assert "* NOT VERIFIED" in (tmp_path / "d.cir").read_text()
+
+    (tmp_path / "ngspice").write_text("#!/bin/sh\necho out of licences >&2\n")
+    (tmp_path / "ngspice").chmod(0o755)
+    said = cli(*words).stdout
+    assert re.search("NOT VERIFIED: .* out of licences", said)
+    assert sizes(said) == sizes(by_program)
 
 
 def test_a_moved_run_sizes_alike_without_a_survey(cli, runs, monkeypatch, tmp_path):
@@ -183,6 +190,7 @@ def test_a_warm_start_keeps_the_families_that_its_policy_moves_in(cli, runs, unt
         ([*SPEC, "least=power"], "area, current"),
         ([*SPEC, "out=amp.png"], "must end in .cir"),
         ([*SPEC, "out=mine.cir"], "`size` did not write it"),
+        (["run=divider", "bandwidth=1k", "least=area"], "no transistors"),
         ([*SPEC, "run=cartpole"], "not a circuit"),
     ],
 )

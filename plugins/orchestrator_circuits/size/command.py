@@ -27,10 +27,6 @@ if TYPE_CHECKING:
 
 _SUFFIXES = (".cir", ".sp", ".spi", ".spice", ".net", ".ckt")
 _MARK = "Sized by orchestrator"
-_NOT_VERIFIED = (
-    "NOT VERIFIED on ngspice, which is not installed. Get it with 'apt install ngspice', "
-    "'conda install -c conda-forge ngspice' or 'brew install ngspice'."
-)
 
 
 @dataclass
@@ -63,7 +59,9 @@ def main(words: Sequence[str]) -> int:
     policy = read_policy(checkpoint.folder)
     check_fit(policy, task)
     sizing = size(task, policy, case, options.least, options.budget)
-    ending = verdict(sizing).splitlines() + ([] if sizing.verified else [_NOT_VERIFIED])
+    ending = verdict(sizing).splitlines() + (
+        [f"NOT VERIFIED: {sizing.doubt}"] if sizing.doubt else []
+    )
     print(f"{run.name}, checkpoint {checkpoint.step}\n")
     print_sizing(sizing)
     print("", *ending, sep="\n")
@@ -123,6 +121,9 @@ def _write(task: CircuitTask, sizing: Sizing, out: Path, notes: Sequence[str]) -
     circuit, paths = task.circuit, _deck_paths(task.circuit, out)
     for corner, path in enumerate(paths):
         write_atomically(path, design_deck(circuit, sizing.values, corner, notes))
+    if not circuit.corners[0].outline.inputs:
+        print("There is no Bode plot, as no source of the netlist has an AC value.")
+        return paths
     with closing(task.checked_simulator().open_bench(circuit)) as bench:
         hertz, responses = bench.response(sizing.values)
     lines = {corner.name: row for corner, row in zip(circuit.corners, responses, strict=True)}

@@ -3,7 +3,7 @@
 import math
 
 _PREFIXES = dict(zip(range(-5, 5), [*"fpnum", "", *"kMGT"], strict=True))
-_UNSCALED = ("deg", "dB", "%")
+_UNSCALED = ("deg", "dB", "%", "V/V")
 
 
 def engineering(value: float, unit: str = "") -> str:

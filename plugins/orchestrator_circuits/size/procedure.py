@@ -1,5 +1,6 @@
 """The steps of sizing: the policy, a search where it is needed, and the check on ngspice."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,17 +10,17 @@ import numpy as np
 from orchestrator import Case, Policy, UserError
 from orchestrator.evaluation import evaluate
 from orchestrator_circuits.area import gate_area
-from orchestrator_circuits.circuit import Circuit, Designs, Floats
+from orchestrator_circuits.circuit import Circuit, Designs, Floats, Span
 from orchestrator_circuits.env import case_targets
 from orchestrator_circuits.margins import shortfall
-from orchestrator_circuits.simulator import Bench, NgspiceSimulator, Results, TableSimulator
+from orchestrator_circuits.simulator import Bench, Results, TableSimulator
 from orchestrator_circuits.size.figures import engineering
 from orchestrator_circuits.size.refine import Cost, refine
 from orchestrator_circuits.size.verifier import open_verifier
 from orchestrator_circuits.task import CircuitTask
 
 Least = Literal["current", "area"]
-_TABLE_BUDGET, _SLOW_BUDGET, _CORRECTION_BUDGET = 200_000, 2000, 300
+_TABLE_BUDGET, _SLOW_BUDGET, _CORRECTION_BUDGET = 200_000, 2000, 100
 
 
 @dataclass
@@ -32,7 +33,8 @@ class Sizing:
     results: Results = field(init=False)
     story: list[str] = field(default_factory=list)
     """How it came about, a sentence a step."""
-    verified: bool = False
+    doubt: str | None = None
+    """Why ngspice has not checked it, if it has not."""
 
     @property
     def values(self) -> Floats:
@@ -49,7 +51,8 @@ class Sizing:
 def cost_of(circuit: Circuit, least: Least) -> Cost:
     """Raises `UserError` at once if the circuit has no such figure."""
     if least == "area":
-        gate_area(circuit, circuit.grid.values(circuit.grid.start[None]))
+        if not gate_area(circuit, circuit.grid.values(circuit.grid.start[None])).any():
+            raise UserError("least=area lowers gate area, and this circuit has no transistors.")
         return lambda values, results: gate_area(circuit, values)
     if not circuit.description.supply:
         raise UserError(
@@ -71,6 +74,7 @@ def size(
     (outcome,) = evaluate(task, policy, [case], "size").outcomes
     design = circuit.grid.nearest(np.log([outcome.details[name] for name in circuit.grid.names]))
     sizing = Sizing(circuit, case_targets(circuit, [case])[0], design)
+    sizing.story += _beyond_training(task, sizing.targets)
     verdict = "met the spec" if outcome.metrics["success"] else "missed the spec"
     sizing.story.append(f"The policy {verdict} in {_count(outcome.metrics['simulations'])}.")
 
@@ -80,12 +84,26 @@ def size(
             _search_on(sizing, bench, budget)
         if cost and not sizing.miss and budget:
             _spend(sizing, bench, budget, cost, least == "area")
-    if isinstance(simulator, NgspiceSimulator):
-        sizing.verified = True
-    elif verifier := open_verifier(circuit):
-        with closing(verifier):
+    try:
+        with closing(open_verifier(circuit)) as verifier:
             _verify(sizing, verifier, min(budget, _CORRECTION_BUDGET))
+    except UserError as error:  # the design is still worth having
+        sizing.doubt = str(error)
     return sizing
+
+
+def _beyond_training(task: CircuitTask, targets: Floats) -> Iterator[str]:
+    """These may also be slips, such as a gain meant in decibels."""
+    description = task.circuit.description
+    for (name, spec), target in zip(description.specs.items(), targets, strict=True):
+        rules = [description.sets[each][name] for each in task.sets]
+        spans = [rule for rule in rules if isinstance(rule, Span)]
+        if len(spans) == len(rules):
+            low, high = min(span.low for span in spans), max(span.high for span in spans)
+            if not low <= target <= high:
+                given, *ends = (engineering(x, spec.unit) for x in (target, low, high))
+                known = " to ".join(dict.fromkeys(ends))
+                yield f"The target for {name} is {given}, and the policy was trained on {known}."
 
 
 def _search_on(sizing: Sizing, bench: Bench, budget: int) -> None:
@@ -110,16 +128,16 @@ def _spend(sizing: Sizing, bench: Bench, budget: int, cost: Cost, is_area: bool)
     found = refine(sizing.circuit, bench, sizing.targets, sizing.design, budget, cost)
     sizing.design = found.design
     sizing.measure(bench)
-    sizing.story.append(
-        f"A search of {_count(found.simulations)} took the "
-        f"{'gate area' if is_area else 'supply current'} from {before} to {price()}."
-    )
+    name = "gate area" if is_area else "supply current"
+    change = f"took the {name} from {before} to {price()}"
+    if price() == before:
+        change = f"found no lower {name} than {before}"
+    sizing.story.append(f"A search of {_count(found.simulations)} {change}.")
 
 
 def _verify(sizing: Sizing, verifier: Bench, budget: int) -> None:
     was_met = not sizing.miss
     sizing.measure(verifier)
-    sizing.verified = True
     if sizing.miss and was_met and budget:
         found = refine(sizing.circuit, verifier, sizing.targets, sizing.design, budget)
         sizing.design = found.design

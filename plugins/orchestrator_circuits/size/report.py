@@ -33,7 +33,7 @@ def verdict(sizing: Sizing) -> str:
     circuit = sizing.circuit
     where = " at every corner" if len(circuit.corners) > 1 else ""
     if not sizing.miss:
-        judge = "Verified on ngspice" if sizing.verified else "By the simulator"
+        judge = "By the run's simulator" if sizing.doubt else "Verified on ngspice"
         return f"{judge}: every spec is met{where}."
     specs = sizing.results.specs[0]
     margin = margins(specs, sizing.targets, circuit.signs)
@@ -49,7 +49,7 @@ def verdict(sizing: Sizing) -> str:
             f"{spec.quantity} {reached}, and must be {_goal(spec, sizing.targets[column])}"
         )
     also = f" Also {'; '.join(blocks[1:])}." if blocks[1:] else ""
-    judge = ", as ngspice measures it" if sizing.verified else ""
+    judge = "" if sizing.doubt else ", as ngspice measures it"
     return f"The spec is not met. This is the nearest design{judge}.\nBlocking: {blocks[0]}.{also}"
 
 
