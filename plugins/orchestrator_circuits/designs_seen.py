@@ -54,14 +54,14 @@ class DesignLog:
 
 def read_designs(folder: Path, circuit: Circuit) -> tuple[Designs, Floats]:
     """The latest `MAX_DESIGNS` distinct designs, and the specs that training measured for them."""
-    known: dict[bytes, int] = {}
+    known: set[bytes] = set()
     blocks = []
     for path in sorted(folder.glob("[0-9]*.npz"), reverse=True):
         designs, specs = (rows[::-1] for rows in _read_block(path, circuit))
         new = []
         for row, design in enumerate(designs):
             if len(known) < MAX_DESIGNS and (key := design.tobytes()) not in known:
-                known[key] = row
+                known.add(key)
                 new.append(row)
         blocks.append((designs[new], specs[new]))
         if len(known) == MAX_DESIGNS:
@@ -71,8 +71,7 @@ def read_designs(folder: Path, circuit: Circuit) -> tuple[Designs, Floats]:
             f"nearest_neighbour found no designs in {folder}. Train until some episodes have "
             "ended, or leave it out of env.rivals."
         )
-    designs, specs = (np.concatenate(each) for each in zip(*blocks, strict=True))
-    return designs, specs
+    return np.concatenate([x for x, _ in blocks]), np.concatenate([x for _, x in blocks])
 
 
 def _read_block(path: Path, circuit: Circuit) -> tuple[Designs, Floats]:

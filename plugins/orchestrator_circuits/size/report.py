@@ -73,4 +73,4 @@ def _margin(spec: Spec, spare: float, target: float) -> str:
 
 def _worst_corner(sizing: Sizing, column: int) -> str:
     given = sizing.results.by_corner[0, :, column] * sizing.circuit.signs[column]
-    return sizing.circuit.corners[np.nan_to_num(given, nan=-np.inf).argmin()].name
+    return sizing.circuit.corners[int(np.nan_to_num(given, nan=-np.inf).argmin())].name
