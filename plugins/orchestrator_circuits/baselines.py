@@ -47,6 +47,7 @@ def run_baselines(
     return {
         name: [Outcome(metrics(circuit, float(miss), float(count))) for miss, count in each]
         for name, each in efforts.items()
+        if each
     }
 
 
@@ -70,7 +71,12 @@ def _look_up(
             "Train with env.rivals=[nearest_neighbour], or leave it out of env.rivals."
         )
     designs, stored = read_designs(folder, circuit)
-    stored, tries = np.asfortranarray(stored), min(tries, len(designs))
+    if not len(designs):
+        _log.warning(
+            "nearest_neighbour is left out: no training episode's design is in %s.", folder
+        )
+        return
+    stored, tries = np.asfortranarray(stored, np.float32), min(tries, len(designs))
     for target in targets:
         lack = -least_margins(circuit, stored, target[None])[0]
         nearest = np.argpartition(lack, tries - 1)[:tries]

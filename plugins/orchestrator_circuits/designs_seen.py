@@ -55,7 +55,7 @@ class DesignLog:
 def read_designs(folder: Path, circuit: Circuit) -> tuple[Designs, Floats]:
     """The latest `MAX_DESIGNS` distinct designs, and the specs that training measured for them."""
     known: set[bytes] = set()
-    blocks = []
+    blocks = [(np.empty((0, len(circuit.grid.names)), np.int64), np.empty((0, len(circuit.specs))))]
     for path in sorted(folder.glob("[0-9]*.npz"), reverse=True):
         designs, specs = (rows[::-1] for rows in _read_block(path, circuit))
         new = []
@@ -66,11 +66,6 @@ def read_designs(folder: Path, circuit: Circuit) -> tuple[Designs, Floats]:
         blocks.append((designs[new], specs[new]))
         if len(known) == MAX_DESIGNS:
             break
-    if not known:
-        raise UserError(
-            f"nearest_neighbour found no designs in {folder}. Train until some episodes have "
-            "ended, or leave it out of env.rivals."
-        )
     return np.concatenate([x for x, _ in blocks]), np.concatenate([x for _, x in blocks])
 
 

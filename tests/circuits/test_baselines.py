@@ -78,6 +78,7 @@ def test_nearest_neighbour_draws_on_training_episodes_alone(make_task, opamp, ta
     with pytest.raises(UserError, match=r"Train with env.rivals=\[nearest_neighbour\]"):
         task.baselines("frontier", [as_case(opamp, MODEST)])
     task.keep_files(tmp_path)
+    assert list(task.baselines("frontier", [as_case(opamp, MODEST)])) == ["best_fixed_design"]
     nearest = set()
     for options in (None, {"cases": [as_case(opamp, MODEST)] * 32}):
         env = task.make_env(32)
