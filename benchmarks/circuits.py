@@ -33,6 +33,7 @@ SCORED = [
     *("training steps", "training, s", "target"),
 ]
 TINY = ["train.steps=4096", "env.survey_budget=2000", "env.validation_cases=8"]
+TINY.append("env.wrappers.max_episode_steps=3")
 DEVICES = {"nmos": "nmos_vtg", "pmos": "pmos_vtg"}
 TIA_LAYOUT = """
 cwire_in  in  0   {40f + 1n*(wn + wp)}

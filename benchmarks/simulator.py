@@ -26,9 +26,9 @@ def designs(circuit: Circuit, seed: int, count: int) -> Floats:
 
 def microseconds(bench: Bench, values: Floats) -> float:
     bench.simulate(values[:1])
-    began = time.perf_counter()
+    began = time.process_time()
     bench.simulate(values)
-    return (time.perf_counter() - began) / len(values) * 1e6
+    return (time.process_time() - began) / len(values) * 1e6
 
 
 def compared(circuit: Circuit, count: int) -> list[str]:

@@ -16,7 +16,7 @@ from orchestrator_circuits.corners import Conditions, Corner, make_corner, read_
 from orchestrator_circuits.description import Description, Hints, Parameter, Slack, Span, Spec
 from orchestrator_circuits.measures import UNITS
 from orchestrator_circuits.shorthand import describe
-from orchestrator_circuits.spice.deck import Reader, Statement
+from orchestrator_circuits.spice.deck import Reader, Statement, confined
 from orchestrator_circuits.spice.outline import Outline
 from orchestrator_circuits.spice.subcircuits import gather
 from orchestrator_circuits.yaml_files import check_keys, explained, read_yaml
@@ -135,8 +135,13 @@ def load_circuit(
         with explained(corners):
             groups = check_keys(read_yaml(corners), ("corners",)).get("corners", [])
     conditions = read_conditions(corners or path, groups)
-    own_card = content.get("models") and beside(path, content["models"])
-    decks = _Decks(beside(path, content["netlist"]), models or own_card, parasitics, devices or {})
+    own_card = (
+        None
+        if models
+        else content.get("models") and confined(path, beside(path, content["models"]))
+    )
+    netlist_path = confined(path, beside(path, content["netlist"]))
+    decks = _Decks(netlist_path, models or own_card, parasitics, devices or {})
     process = process or content.get("process")
 
     def read(each: Conditions) -> tuple[Sequence[Statement], Sequence[Statement]]:

@@ -97,6 +97,19 @@ def test_parasitics_add_elements_and_replace_their_namesakes():
     assert (nodes["m5"][2], nodes["rfoot"], len(nodes)) == ("foot", ("foot", "0"), 14)
 
 
+@pytest.mark.parametrize("netlist", ["amp.cir", "../../outside.cir"])
+def test_a_runs_files_name_only_each_other(tmp_path, netlist):
+    inputs = tmp_path / "run" / "inputs"
+    inputs.mkdir(parents=True)
+    (tmp_path / "outside.cir").write_text(f"* title\n{STAGE}")
+    (inputs / "amp.cir").write_text("title\n.include ../../outside.cir")
+    (inputs / "circuit.yaml").write_text(f"netlist: {netlist}\n{GRID}{GAIN}")
+    assert load_circuit(inputs / "circuit.yaml").specs == ("gain",)
+    (tmp_path / "run" / "config.yaml").touch()
+    with pytest.raises(UserError, match="may name only others"):
+        load_circuit(inputs / "circuit.yaml")
+
+
 def test_damaged_circuits_load_or_are_refused(tmp_path):
     originals = {name: (LIBRARY / name).read_text() for name in ("ota.yaml", "ota.cir")}
     originals["ota.yaml"] += "corners: [{process: tt, supply: [90%, 1], temperature: 0}]\n"

@@ -106,6 +106,19 @@ def _included(parent: Path, reference: re.Match[str]) -> Path:
     return parent.parent / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for ~nobody)
 
 
+def confined(parent: Path, child: Path) -> Path:
+    """`child`, which `parent` names. A run may be anyone's, so its files name only each other."""
+    folder = _resolved(parent.parent)
+    kept = [each for each in (folder, *folder.parents) if each.name == "inputs"]
+    for inputs in (each for each in kept if (each.parent / "config.yaml").exists()):
+        if not _resolved(child).is_relative_to(inputs):
+            raise UserError(
+                f"{parent} names {child}, and a run's files may name only others in {inputs}. "
+                "Give your own file with env.file=, env.models= or env.parasitics=."
+            )
+    return child
+
+
 def _resolved(path: Path) -> Path:
     """Unlike `Path.resolve`, this leaves a loop of links for the reading to report."""
     return Path(os.path.realpath(path))
@@ -183,7 +196,7 @@ class Reader:
             elif keyword.startswith((".inc", ".lib")):
                 if reference is None or (keyword.startswith(".inc") and reference[4]):
                     raise statement.error("give one path, in quotes if it has spaces.")
-                child = _included(path, reference)
+                child = confined(path, _included(path, reference))
                 wanted = reference[4] and reference[4].lower()
                 if (_resolved(child), wanted) in parents:
                     raise statement.error("the file includes itself. Remove the cycle.")
