@@ -307,9 +307,9 @@ def merge() -> None:
     `env=merge algo=ppo`, trained on `native` with seeds 0 to 2 and scored on 12 unseen episodes on
     SUMO, with 95 % intervals over training seeds. Throughput is in vehicles an hour and delay in
     seconds. Target: for every seed, a mean speed 10 % above all-human with throughput no lower,
-    and also with no more delay and no collision. Human traffic leaves the ramp's 100 vehicles an hour
-    almost no gap, and their standing queue is what lowers its mean speed. The policy gains by opening
-    gaps for them, and not by calming waves.
+    and also with no more delay and no collision. Human traffic leaves the ramp's 100 vehicles an
+    hour almost no gap, and their standing queue is what lowers its mean speed. The policy gains by
+    opening gaps for them, and not by calming waves.
     """
     against_humans(
         "merge", "automated_percent", {10: SEEDS}, 10, ["throughput", "ramp_throughput", "delay"]
