@@ -4,7 +4,7 @@ import copy
 import functools
 import shutil
 import time
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -58,12 +58,19 @@ def baseline(task, name, cases):
 def train(folder, *words):
     """The run's folder, and the seconds that its command took."""
     shutil.rmtree(folder, ignore_errors=True)
-    cost = orchestrator(*words, *SCENE, *TRAINING, f"output_dir={folder}")
+    cost = orchestrator(*words, *SCENE, *TRAINING, "train.test=false", f"output_dir={folder}")
     return next(folder.glob("runs/*")), cost.seconds
 
 
 def train_lights(seed):
-    return train(GRID_RUNS / str(seed), "env=grid", f"seed={seed}", "train.test=false")
+    return train(GRID_RUNS / str(seed), "env=grid", f"seed={seed}")
+
+
+def train_briefly(*words):
+    """The policies of a run that is not kept, and its seconds."""
+    with scratch() as folder:
+        run, seconds = train(folder, *words)
+        return load_policies(run), seconds
 
 
 def trained_lights(seed):
@@ -93,9 +100,11 @@ def row(name, on_sumo, on_native):
 
 
 def score_table(scores):
+    """Gives whether every episode on SUMO was played to its end without a collision."""
     header = ["on SUMO", *COLUMNS.values(), "collisions", "failed", "delay on native (s)"]
     table(header, (row(name, *both) for name, both in scores.items()))
     print()
+    return not any(mean(x, "failed") or mean(x, "collisions") for x, _ in scores.values())
 
 
 def agreement():
@@ -134,7 +143,8 @@ def _env_rate(task, copies):
 
 
 def _bare_rate(task):
-    import libsumo
+    with redirect_stdout(None):  # it prints advice about pyarrow
+        import libsumo
 
     from orchestrator_traffic.lights.grid_sumo import sumo_arguments
     from orchestrator_traffic.lights.grid_worker import GridWorker
@@ -189,7 +199,8 @@ def grid():
 
     `python -m orchestrator env=grid`, on SB3 and `native` with training seeds 0 to 2. Each run's
     best checkpoint plays 30 test cases. The baselines are tuned on 16 training cases. Intervals are
-    95 %: over training seeds for a policy, and over cases for a baseline.
+    95 %: over training seeds for a policy, and over cases for a baseline. A verdict is on the mean
+    over seeds, and any collision or failed episode misses it.
     """
     native, sumo, cases = tasks("env=grid")
     runs, seconds = zip(*map(train_lights, SEEDS), strict=True)
@@ -197,13 +208,14 @@ def grid():
     scores = {"learned": [[evaluate(task, x, cases, "") for x in policies] for task in both]}
     for name in native.rivals:
         scores[name.replace("_", " ")] = [[baseline(task, name, cases)] for task in both]
-    score_table(scores)
+    is_sound = score_table(scores)
     learned, fixed, *adaptive = (mean(on_sumo, "delay") for on_sumo, _ in scores.values())
     cuts = [100 * (1 - x.means["delay"] / fixed) for x in scores["learned"][0]]
     plan = native.controller("fixed_time")
     print(f"- Delay is {listed(cuts)} % below fixed time, whose tuned cycle is {plan.cycle} s.")
-    print(f"  {verdict('20 % on average', learned <= 0.8 * fixed)}.")
-    print(f"- {verdict('No worse than actuated or max-pressure', learned <= min(adaptive))}.")
+    print(f"  {verdict('20 % on average', is_sound and learned <= 0.8 * fixed)}.")
+    is_best = is_sound and learned <= min(adaptive)
+    print(f"- {verdict('No worse than actuated or max-pressure', is_best)}.")
     print(
         f"- Training took {listed(seconds, '.0f')} s. {verdict('15 minutes', max(seconds) <= 900)}."
     )
@@ -214,44 +226,60 @@ def grid_cav():
 
     `python -m orchestrator env=grid_cav groups.tl.init_from=RUN`, on RLlib and `native`, where RUN
     has the same seed and is from the part above (it is trained first if that has not been run).
-    30 % of vehicles are connected. Seeds, cases and intervals are as above. "Lights alone" have
-    human drivers only: once as `env=grid` left them, and once as they are after the joint training,
-    whose reward also counts fuel. Fuel must be below both.
+    30 % of vehicles are connected. Seeds, cases, intervals and verdicts are as above. "Lights
+    alone" have human drivers only: once as `env=grid` left them, and once trained on for as many
+    steps with the same fuel weight. Fuel must be below both. Both critics start from trained
+    lights, which narrows any gap between them. "From nothing" is plain `env=grid_cav`, with one
+    seed and no verdict.
     """
     native, sumo, cases = tasks("env=grid_cav")
     mixed, human = (sumo, native), tasks("env=grid")[1::-1]
-    starts, learned, seconds = [trained_lights(seed) for seed in SEEDS], {}, []
-    for name, is_central in (("centralized critic", True), ("local critic", False)):
+    starts, seconds = [trained_lights(seed) for seed in SEEDS], []
+
+    def continued(*words):
         for seed, start in zip(SEEDS, starts, strict=True):
-            with scratch() as folder:
-                run, took = train(
-                    *(folder, "env=grid_cav", f"seed={seed}", "train.test=false"),
-                    *(f"groups.tl.init_from={start}", f"groups.tl.centralized_critic={is_central}"),
-                )
-                learned.setdefault(name, []).append(load_policies(run))
+            policies, took = train_briefly(*words, f"seed={seed}", f"groups.tl.init_from={start}")
             seconds.append(took + results(start.parents[1])[0]["seconds"])
+            yield policies
+
+    learned = {
+        name: [*continued("env=grid_cav", f"groups.tl.centralized_critic={is_central}")]
+        for name, is_central in (("centralized critic", True), ("local critic", False))
+    }
+    joint = load(["env=grid_cav"])
+    thrifty = [
+        f"env.fuel_weight={native.fuel_weight}",
+        "env.objective=return",
+        "env.minimize=false",
+    ]
+    thrifty += [
+        f"train.steps={joint.train.steps}",
+        f"train.checkpoint_every={joint.train.checkpoint_every}",
+    ]
     alone = {
         "lights alone": [load_policies(start) for start in starts],
-        "lights alone, after joint training": [
-            {"tl": x["tl"]} for x in learned["centralized critic"]
+        "lights alone, rewarded for fuel too": [
+            *continued("env=grid", *thrifty, "algo.learning_rate=[2e-3,0]")
         ],
     }
+    fresh = {} if QUICK else {"from nothing": [train_briefly("env=grid_cav")[0]]}
     scores = {
         name: [[evaluate(task, x, cases, "") for x in policies] for task in both]
-        for both, players in ((mixed, learned), (human, alone))
+        for both, players in ((mixed, learned | fresh), (human, alone))
         for name, policies in players.items()
     }
     scores["fixed time"] = [[baseline(task, "fixed_time", cases)] for task in mixed]
-    score_table(scores)
+    is_sound = score_table(scores)
     delay, fuel = (
         {name: mean(x[0], metric) for name, x in scores.items()} for metric in ("delay", "fuel")
     )
     for name in learned:
         beats_fixed = delay[name] < delay["fixed time"] and fuel[name] < fuel["fixed time"]
-        beats_alone = fuel[name] < min(fuel[rival] for rival in alone)
-        print(f"- With the {name}. {verdict('Delay and fuel below fixed time', beats_fixed)}.")
-        print(f"  {verdict('Fuel below lights alone', beats_alone)}.")
-    print(f"- Training took {min(seconds):.0f} to {max(seconds):.0f} s, with the first lights.")
+        saving = 1 - fuel[name] / min(fuel[rival] for rival in alone)
+        print(f"- With the {name}, fuel is {saving:.1%} below the better lights alone.")
+        print(f"  {verdict('Below lights alone', is_sound and saving > 0)}.")
+        print(f"  {verdict('Delay and fuel below fixed time', is_sound and beats_fixed)}.")
+    print(f"- Training took at most {max(seconds):.0f} s, with the first lights.")
     print(f"  {verdict('30 minutes', max(seconds) <= 1800)}.")
     _picture(sumo, learned["centralized critic"][0], cases[0])
 
@@ -276,9 +304,8 @@ def own_network():
     task = load([*words, *SCENE, "simulator.processes=1"]).env
     cases, learned, seconds = task.cases("test", sized(8, 1))["default"], [], []
     for seed in SEEDS:
-        with scratch() as folder:
-            run, took = train(folder, *words, f"seed={seed}", "train.test=false")
-            learned.append(evaluate(task, load_policies(run), cases, ""))
+        policies, took = train_briefly(*words, f"seed={seed}")
+        learned.append(evaluate(task, policies, cases, ""))
         seconds.append(took)
     rivals = task.baselines("default", cases)
     scores = {"learned": learned} | {x: [Evaluation(x, cases, rivals[x])] for x in rivals}

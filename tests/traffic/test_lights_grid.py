@@ -260,7 +260,7 @@ def test_a_crash_of_sumo_fails_one_episode():
 
     first, second = outcomes_of_rule(task, rule, CASES)
     assert (first.metrics["failed"], second.metrics["failed"]) == (1, 0)
-    assert "delay" not in first.metrics
+    assert first.metrics["delay"] == 20 > second.metrics["delay"]
     assert set(psutil.Process().children()) <= others
 
 

@@ -73,6 +73,11 @@ def test_a_missing_or_short_yellow_is_made_up_but_not_for_pedestrians():
     assert second.change == program(("ryr", 1), ("ryr", 2))
 
 
+def test_a_long_green_after_a_walk_phase_is_controlled():
+    own = program(("GrG", 7), ("Grr", 35), ("yrr", 3), ("rGr", 20), ("ryr", 3))
+    assert [green.phase for green in greens_of(own, 3, {2})] == [own[0], own[1], own[3]]
+
+
 @given(
     st.lists(
         st.tuples(st.text("Ggyr", min_size=3, max_size=3), st.integers(1, 5)),
@@ -156,10 +161,44 @@ def test_delay_is_sumos_own_time_loss_and_entry_delay(street):
 def test_blocked_entries_count_even_if_the_config_would_drop_them(street):
     flow = '<flow id="f" from="north_market" to="market_south" end="100" period="0.5"/>'
     Path("street.rou.xml").write_text(f"<routes>{flow}</routes>")
-    edit("street.sumocfg", "</time>", '<max-depart-delay value="1"/></time>')
+    edit(
+        "street.sumocfg",
+        "</time>",
+        '<max-depart-delay value="1"/><time-to-teleport value="5"/></time>',
+    )
     (outcome,) = outcomes_of_rule(make(config="street.sumocfg", seconds=101), always(0), CASE)
     assert outcome.details["vehicles"] == 200
     assert outcome.metrics["delay"] == pytest.approx(49, abs=2)
+
+
+def test_late_traffic_is_refused_until_the_episode_begins_with_it(street):
+    flow = (
+        '<flow id="f" from="west_market" to="market_north" begin="25200" end="26000" period="5"/>'
+    )
+    Path("street.rou.xml").write_text(f"<routes>{flow}</routes>")
+    files = {"network": "street.net.xml", "routes": "street.rou.xml", "seconds": 20}
+    with pytest.raises(UserError, match=r"no vehicles.*env\.begin"):
+        make(**files).make_scenes(1)
+    assert outcomes_of_rule(make(**files, begin=25200), always(0), CASE)[0].details["vehicles"] == 4
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("street.sumocfg", "street.rou.xml", "../private.xml"),
+        ("street.rou.xml", "<routes>", '<routes><include href="$PRIVATE"/>'),
+    ],
+)
+def test_a_runs_inputs_name_nothing_outside_it(street, tmp_path, monkeypatch, file, old, new):
+    (tmp_path / "private.xml").write_text("<routes/>")
+    monkeypatch.setenv("PRIVATE", str(tmp_path / "private.xml"))
+    edit(file, old, new)
+    make(config="street.sumocfg").keep_files(tmp_path / "kept")
+    assert (tmp_path / "kept/private.xml").exists()
+    Path("config.yaml").touch()
+    Path("checkpoints").mkdir()
+    with pytest.raises(UserError, match="outside the run"):
+        make(config="street.sumocfg").make_scenes(1)
 
 
 def test_a_scenario_writes_nothing_and_opens_no_socket(street):

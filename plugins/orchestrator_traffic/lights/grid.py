@@ -134,7 +134,7 @@ class GridScenes(LightScenes):
         traffic, totals = self.traffic, self._books.totals.T.copy()
         return {
             "failed": traffic.clock < self._seconds,
-            "seconds": traffic.clock.copy(),
+            "seconds": np.full(self.num_envs, self._seconds),
             "vehicles": totals[accounts.DUE],
             "arrived": traffic.left.sum(1),
             "lost_s": totals[accounts.LOST_S],

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator_traffic.driver import AUTOMATED, LENGTH
+from orchestrator_traffic.lights.collisions import Collisions
 from orchestrator_traffic.lights.layout import BLOCK_M, STOP_LINE_M, shown_corridor
 from orchestrator_traffic.recording import Recording
 from orchestrator_traffic.sumo.camera import Camera
@@ -38,8 +39,7 @@ class GridWorker:
             letters = [_LETTERS[axes[lane]] for lane in trafficlight.getControlledLanes(str(light))]
             self._states.append(["".join(state) for state in zip(*letters, strict=True)])
         self._shown = [-1] * len(self._states)
-        self._emissions, self._collisions = Emissions(), 0
-        self._colliding: set[frozenset[str]] = set()
+        self._emissions, self._collisions = Emissions(), Collisions()
         starts = {
             edge_name(shown_corridor(size), block): block and block * BLOCK_M + STOP_LINE_M
             for block in range(size + 1)
@@ -79,9 +79,7 @@ class GridWorker:
         simulation.step()
         present = set(vehicle.getIDList())
         names = [str(number) for number in watched]
-        colliding = {frozenset((x.collider, x.victim)) for x in simulation.getCollisions()}
-        self._collisions += len(colliding - self._colliding)
-        self._colliding = colliding
+        self._collisions.add()
         if self._camera:
             self._camera.shoot()
         seen = [
@@ -90,7 +88,7 @@ class GridWorker:
             else None
             for name in names
         ]
-        return seen, (self._collisions, self._emissions.fuel_g, self._emissions.co2_g)
+        return seen, (self._collisions.count, self._emissions.fuel_g, self._emissions.co2_g)
 
     def recording(self) -> Recording:
         assert self._camera

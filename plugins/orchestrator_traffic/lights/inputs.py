@@ -77,10 +77,21 @@ def read_xml(path: Path) -> str:
 def named_path(name: str, folder: Path) -> Path:
     """The file that SUMO would find under this name in a file in `folder`."""
     path = folder / os.path.expanduser(os.path.expandvars(name.strip()))  # noqa: PTH111
-    for spelling in (str(path), str(path).replace("%20", " "), str(path).replace("\\", "/")):
-        if os.path.exists(spelling):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-            return Path(spelling)
+    spellings = (str(path), str(path).replace("%20", " "), str(path).replace("\\", "/"))
+    path = Path(next(filter(os.path.exists, spellings), path))
+    # A run may have come from anyone, and our own copies never name a file outside it.
+    for run in filter(_is_a_run, (folder.resolve(), *folder.resolve().parents)):
+        if not path.resolve().is_relative_to(run):
+            raise UserError(
+                f"A file in the run {run} names '{name}', which is outside the run. If you trust "
+                "it, move the scenario out of the run's folder and give it as env.config=FILE."
+            )
     return path
+
+
+def _is_a_run(folder: Path) -> bool:
+    marks = (folder / "result.json", folder / "checkpoints")
+    return os.path.exists(folder / "config.yaml") and any(map(os.path.exists, marks))  # noqa: PTH110
 
 
 @dataclass

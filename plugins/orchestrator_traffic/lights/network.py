@@ -53,14 +53,21 @@ class NetworkScenes(LightScenes):
             config = self._bundle.write(scenario.files, scenario.options)
             # A vehicle type can ask for this device, which then writes into the working folder.
             arguments = [f"--configuration-file={config}", f"--device.ssm.file={NOWHERE}"]
+            arguments.append("--time-to-teleport=-1")  # or a starved street's cars jump the light
             worker = NetworkWorker(arguments, task.tape is not None)
             self._processes = [
                 stack.enter_context(closing(SumoProcess(worker, timeout_seconds)))
                 for _ in range(copies)
             ]
-            survey = self._survey()
+            survey: Survey = self._ask("survey")
             lights = _controlled(task, survey)
             self._seconds = _episode_seconds(task, survey)
+            if not self._ask("has_traffic", self._seconds):
+                raise UserError(
+                    f"{task.network or task.config} has no vehicles in an episode's "
+                    f"{self._seconds:,} s. Name a route file in env.routes, or set env.begin to "
+                    "the second at which its traffic starts."
+                )
             self._resources = stack.pop_all()
         super().__init__(task, copies, _timings(task, list(lights.values())), SIZE)
         self._junctions = Junctions(lights, survey.junctions)
@@ -101,7 +108,11 @@ class NetworkScenes(LightScenes):
             with suppress(SumoFailure):
                 self._tape.append(self._processes[0].call("recording"))
         totals = zip(TOTALS, np.array([report.totals for report in self._reports]).T, strict=True)
-        info = {"failed": self._failed.copy(), "seconds": self._clock.copy(), **dict(totals)}
+        info = {
+            "failed": self._failed.copy(),
+            "seconds": np.full(self.num_envs, self._seconds),
+            **dict(totals),
+        }
         return groups, self._ended, info
 
     def close(self) -> None:
@@ -118,16 +129,15 @@ class NetworkScenes(LightScenes):
         except UserError as error:
             raise UserError(self._bundle.in_users_terms(str(error))) from None
 
-    def _survey(self) -> Survey:
+    def _ask(self, method: str, *arguments: object) -> Any:
         try:
             with self._naming_users_files():
-                survey: Survey = self._processes[0].call("survey")
+                return self._processes[0].call(method, *arguments)
         except SumoFailure as failure:
             raise UserError(
                 f"{failure} while it loaded the scenario. Try the files in SUMO itself, or raise "
                 "simulator.timeout_seconds if they are large."
             ) from failure
-        return survey
 
     def _receive(self, scenes: Whole) -> None:
         for scene in scenes:
@@ -156,8 +166,6 @@ def _controlled(task: NetworkTask, survey: Survey) -> dict[str, list[Green]]:
             f"{source} has no traffic lights, so there is nothing to control. Add some in netedit, "
             "or with netconvert --tls.guess."
         )
-    if not survey.has_traffic:
-        raise UserError(f"{source} has no vehicles to run. Name a route file in env.routes.")
     if survey.step_seconds > 1:
         raise UserError(
             f"{task.config} has step-length {survey.step_seconds:g}, which is too coarse to time "

@@ -34,6 +34,8 @@ class NetworkTask(LightsTask):
     """One additional file or a list, in place of the config's."""
     lights: list[str | int] = field(default_factory=list)
     """The ids of the lights to control. By default all that have two green phases or more."""
+    begin: Annotated[float, Field(ge=0, le=1e9)] | None = None
+    """The second of SUMO's clock at which an episode starts, in place of the config's."""
     seconds: Annotated[int, Field(ge=1, le=MAX_SECONDS)] | None = None
     """By default from the config's `begin` to its `end`, or else an hour."""
     hands_off: bool = field(default=False, init=False, repr=False)
@@ -57,6 +59,8 @@ class NetworkTask(LightsTask):
         for option, paths in given.items():
             if paths is not None:
                 scenario.files[option] = [*map(Path, paths if isinstance(paths, list) else [paths])]
+        if self.begin is not None:
+            scenario.options["begin"] = f"{self.begin:.3f}"
         if not scenario.files.get("net-file"):
             raise UserError(f"{self.config} names no net-file. Add one, or give env.network=FILE.")
         return scenario
@@ -84,6 +88,7 @@ class NetworkTask(LightsTask):
     def baselines(self, set_name: str, cases: Sequence[Case]) -> Mapping[str, Sequence[Outcome]]:
         from orchestrator_traffic.lights import controllers as rivals
 
+        log.info("Tuning and scoring the baselines on SUMO.")
         task, least = self.as_conventional(), self.min_green_seconds
         plans = rivals.combinations(rivals.ScaledProgram, (0.25, 0.4, 0.65, 1, 1.4))
         actuated = rivals.combinations(rivals.Actuated, [least], (2, 3, 5), [10])

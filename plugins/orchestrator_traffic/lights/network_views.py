@@ -53,7 +53,7 @@ class Junctions:
         moving = np.clip(speed / np.maximum(limit, 0.1), 0.0, 1.0)
         counts = np.zeros((len(phase), _STREAMS, len(_KNOTS_M), 2))
         np.add.at(counts, (light, stream), nearness[..., None] * np.c_[moving, 1 - moving][:, None])
-        counts = counts.reshape(len(phase), -1)
+        flat = counts.reshape(len(phase), -1)
         own = np.c_[
             age / 20 + 0.25,
             age < 0,
@@ -62,7 +62,7 @@ class Junctions:
             self._change[self._lights, phase] / 5,
             self._planned[self._lights, phase] / 30,
         ]
-        return np.asarray(np.c_[counts * HIGHEST / (counts + HIGHEST), np.clip(own, 0, HIGHEST)])
+        return np.asarray(np.c_[flat * HIGHEST / (flat + HIGHEST), np.clip(own, 0, HIGHEST)])
 
     def read(self, report: Report, phase: Whole) -> Floats:
         """`[light, column]` of `readings`, from `PLANNED` on."""

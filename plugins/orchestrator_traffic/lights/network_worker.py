@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from orchestrator_traffic.lights.collisions import Collisions
 from orchestrator_traffic.lights.layout import Floats
 from orchestrator_traffic.lights.programs import Green, Phase, state_at
 from orchestrator_traffic.recording import Recording
@@ -34,7 +35,6 @@ class Survey(NamedTuple):
     junctions: dict[str, Junction]
     step_seconds: float
     seconds: float | None
-    has_traffic: bool
 
 
 class Report(NamedTuple):
@@ -88,12 +88,18 @@ class NetworkWorker:
                     [[lanes[1] for lanes in link] for link in links],
                 )
         seconds = simulation.getEndTime() - simulation.getTime()
-        return Survey(
-            junctions,
-            simulation.getDeltaT(),
-            seconds if seconds > 0 else None,
-            simulation.getMinExpectedNumber() > 0,
-        )
+        return Survey(junctions, simulation.getDeltaT(), seconds if seconds > 0 else None)
+
+    def has_traffic(self, seconds: int) -> bool:
+        """After `survey`: whether any vehicle sets off within this time."""
+        from libsumo import simulation, vehicle
+
+        end = simulation.getTime() + seconds
+        while simulation.getTime() < end and simulation.getMinExpectedNumber():
+            simulation.step()
+            if vehicle.getIDCount():
+                return True
+        return False
 
     def start(self, seed: int, control: Control) -> Report:
         from libsumo import simulation
@@ -106,7 +112,7 @@ class NetworkWorker:
         self._due: dict[str, float] = {}
         self._lost: dict[str, float] = {}
         self._heading_for: dict[str, int] = {}
-        self._colliding: set[frozenset[str]] = set()
+        self._collisions = Collisions()
         self._camera = Camera(1.0, self._corridor()) if self.taped else None
         return self._report([0.0] * (len(self._numbers) + 1))
 
@@ -151,9 +157,7 @@ class NetworkWorker:
         totals["driven_s"] += len(names) * step
         totals["metres"] += sum(map(vehicle.getSpeed, names)) * step
         totals["teleports"] += simulation.getStartingTeleportNumber()
-        colliding = {frozenset((x.collider, x.victim)) for x in simulation.getCollisions()}
-        totals["collisions"] += len(colliding - self._colliding)
-        self._colliding = colliding
+        self._collisions.add()
         self._emissions.add(names, step)
 
     def _report(self, lost: list[float]) -> Report:
@@ -176,6 +180,7 @@ class NetworkWorker:
         ]
         totals = self._totals | {
             "vehicles": self._totals["arrived"] + len(self._due) + self._waiting,
+            "collisions": self._collisions.count,
             "fuel_g": self._emissions.fuel_g,
             "co2_g": self._emissions.co2_g,
         }

@@ -27,7 +27,7 @@ class Green(NamedTuple):
 def greens_of(
     program: Sequence[Phase], yellow_seconds: float, crossings: Collection[int]
 ) -> list[Green]:
-    """A green phase is one that lets a new stream go. All others keep their place and length.
+    """The phases between the greens keep their place and length.
 
     A vehicle link whose yellow is missing or too short gets `yellow_seconds`. `crossings` are the
     pedestrians' links, which have no yellow.
@@ -36,10 +36,7 @@ def greens_of(
     starts = [
         index
         for before, index in zip(steady[-1:] + steady[:-1], steady, strict=True)
-        if any(
-            RANKS.get(new, 0) > RANKS.get(old, 0)
-            for old, new in zip(program[before].state, program[index].state, strict=False)
-        )
+        if _is_green(program[index], program[before], crossings)
     ]
     greens = []
     for start, end in zip(starts, starts[1:] + starts[:1], strict=True):
@@ -47,6 +44,15 @@ def greens_of(
         shown = [program[(start + step) % len(program)] for step in range(count + 1)]
         greens.append(Green(program[start], _with_yellow(shown, yellow_seconds, crossings)))
     return greens
+
+
+def _is_green(phase: Phase, before: Phase, crossings: Collection[int]) -> bool:
+    """It lets a new stream go, or carries vehicles on for more than a clearance."""
+    ranks = [[RANKS.get(letter, 0) for letter in x.state] for x in (before, phase)]
+    if any(new > old for old, new in zip(*ranks, strict=False)):
+        return True
+    has_vehicles = any(rank and link not in crossings for link, rank in enumerate(ranks[1]))
+    return has_vehicles and (phase.limits is not None or phase.seconds > before.seconds)
 
 
 def _with_yellow(shown: Sequence[Phase], seconds: float, crossings: Collection[int]) -> list[Phase]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
-from orchestrator import UserError
+from orchestrator.errors import RunError, UserError
 from orchestrator_traffic.lights.inputs import NOWHERE, named_path, read_xml
 from orchestrator_traffic.sumo.files import sumo_home
 
@@ -17,8 +17,8 @@ _TOPICS = {"input", "time", "processing", "routing", "persons", "emissions"} | {
     f"{device}_device" for device in ("driver_state", "bluelight", "glosa", "friction")
 }
 _REACHES_OUT = re.compile("remote|output|file|path|jupedsim")
-_SPOILS_SCORES = {"max-depart-delay", "max-num-teleports", "time-to-teleport.remove", "tls.all-off"}
-"""They would drop waiting vehicles from the count, end the episode or put the lights out."""
+_SPOILS_SCORES = re.compile(r"max-depart-delay|teleport|collision\.action|tls\.all-off")
+"""They would rid a controller of vehicles that it holds up, or put the lights out."""
 
 
 @dataclass
@@ -69,13 +69,16 @@ def _options() -> dict[str, tuple[str, bool]]:
     with tempfile.TemporaryDirectory(prefix="sumo-") as folder:
         template = Path(folder, "template.xml")
         command = [str(sumo_home() / "bin" / "sumo"), f"--save-template={template}"]
-        subprocess.run(command, check=True, capture_output=True, timeout=60)
+        try:
+            subprocess.run(command, check=True, capture_output=True, timeout=60)
+        except (OSError, subprocess.SubprocessError) as error:
+            raise RunError(f"SUMO did not start: {error} Reinstall eclipse-sumo.") from error
         topics = ElementTree.parse(template).getroot()
     known = {}
     for topic in topics:
         for option in topic:
             is_kept = topic.tag in _TOPICS and option.get("type") != "FILE"
-            is_kept &= not _REACHES_OUT.search(option.tag) and option.tag not in _SPOILS_SCORES
+            is_kept &= not _REACHES_OUT.search(option.tag) and not _SPOILS_SCORES.search(option.tag)
             for spelling in (option.tag, *option.get("synonymes", "").split()):
                 known[spelling] = option.tag, is_kept
     return known

@@ -55,7 +55,8 @@ class LightsTask(TrafficTask, MultiAgentTask):
     def score(self, episode: Episode) -> Outcome:
         totals = {name: float(value) for name, value in episode.info.items()}
         if totals["failed"]:
-            return Outcome({"failed": 1.0})
+            # The most that a vehicle could lose, so that a failure never improves a mean.
+            return Outcome({"delay": totals["seconds"], "failed": 1.0})
         kilometres = totals["metres"] / 1000
         ratios = {
             "delay": (totals["lost_s"], max(totals["vehicles"], 1)),
@@ -153,13 +154,10 @@ class GridCavTask(GridTask):
     """The most vehicles that are agents at once. By default enough for flowing traffic."""
     fuel_weight: Annotated[float, Field(ge=0, le=1000)] = 0.3
     """The seconds of delay that a gram of fuel is worth in the reward."""
-    rivals = ("fixed_time",)
 
     def score(self, episode: Episode) -> Outcome:
         outcome = super().score(episode)
-        if "delay" not in outcome.metrics:
-            return outcome
-        grams = float(episode.info["fuel_estimate_g"]) / max(outcome.details["vehicles"], 1)
+        grams = float(episode.info["fuel_estimate_g"]) / max(float(episode.info["vehicles"]), 1)
         cost = outcome.metrics["delay"] + self.fuel_weight * grams
         return replace(outcome, metrics={**outcome.metrics, "cost": cost})
 
