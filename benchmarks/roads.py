@@ -54,11 +54,13 @@ def agreement() -> None:
     its last 100 s some vehicle stands (under 0.3 m/s) while another does over 6 m/s.
     """
 
+    open_road = ["mean_speed", "travel_time", "delay", "throughput"]
+
     def rows() -> Iterator[list[object]]:
         for name, task, metrics, allowed in (
             ("ring", RingTask(hold=100), ["mean_speed"], 3),
             ("figure_eight", FigureEightTask(hold=100), ["mean_speed"], 10),
-            ("merge", MergeTask(hold=50), ["mean_speed", "travel_time", "delay", "throughput"], 10),
+            ("merge", MergeTask(hold=50), [*open_road, "ramp_throughput"], 10),
         ):
             cases = task.cases("test", sized(12, 1))["default"]
             both = [on(simulator, task).all_human(cases) for simulator in SIMULATORS]
@@ -66,7 +68,8 @@ def agreement() -> None:
                 native, sumo = ([x.metrics[metric] for x in outcomes] for outcomes in both)
                 gap = 100 * abs(fmean(native) / fmean(sumo) - 1)
                 figures = [interval(native, ".2f"), interval(sumo, ".2f"), f"{gap:.2f} %"]
-                yield [name, metric, *figures, verdict(f"{allowed} %", gap <= allowed)]
+                target = verdict(f"{allowed} %", gap <= allowed)
+                yield [name, metric, *figures, "" if metric == "ramp_throughput" else target]
 
     def trajectories() -> Iterator[list[object]]:
         for noise in (0.0, 0.2):

@@ -53,7 +53,7 @@ def test_a_run_is_judged_drawn_and_exported_after_it_is_moved(cli, untracked):
         for frame, step in zip(
             kept.frames, ElementTree.parse("seen.xml").getroot()[::5], strict=True
         )
-        for row, seen in zip(frame, step, strict=True)
+        for row, seen in zip(frame, sorted(step, key=lambda x: int(x.get("id"))), strict=True)
     ]
     assert len(misses) == 61 * 22 and np.mean(misses) < 1
 

@@ -107,6 +107,8 @@ def test_the_ring_makes_the_same_waves_on_both_simulators(noise):
 def test_junctions_agree_on_both_simulators(make, rule):
     for driver in (None, rule):
         native, sumo = (means(on(simulator, make()), 1, driver) for simulator in (NATIVE, SUMO))
+        # One vehicle more or less off the ramp in 250 s is 14.4 an hour.
+        assert abs(native.pop("ramp_throughput", 0) - sumo.get("ramp_throughput", 0)) < 15
         assert {name: sumo[name] for name in native} == pytest.approx(native, rel=0.1)
         assert (sumo["collisions"], sumo["failed"]) == (0, 0)
         assert 30 < sumo["fuel"] < 300 and sumo["co2"] == pytest.approx(
