@@ -194,8 +194,9 @@ def ring() -> None:
     `env=ring algo=ppo`, trained on `native` with seeds 0 to 2, and scored on 12 unseen rings of 220
     to 270 m on SUMO. Intervals are 95 % over training seeds. Shares are of the uniform-flow speed;
     they can pass 100 % because an automated vehicle may keep a shorter gap than a human does.
-    FollowerStopper is told the length, and its speed and gaps are tuned on training episodes. The
-    targets must hold for every seed.
+    Each metre that it gives up is worth about 1.1 points. FollowerStopper has the same safe speed,
+    is told the length, and has its speed and gaps tuned on training episodes. The targets must hold
+    for every seed.
     """
     runs = train("ring", SEEDS, picture=True)
     scores = drivers(runs)
