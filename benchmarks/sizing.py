@@ -190,7 +190,12 @@ def thorough() -> None:
     design of each of the last training episodes. Intervals are 95 % over three seeds, which share
     one survey; only the first run's time can include it.
 
-    The searches are too slow for that. Each seed gives them another 50 of those cases, and up to
+    The 98 % is asked of every seed. The preset's mean lies just above it, so a seed can fall short:
+    it trains on one core for about an eighth of the 20 minutes allowed. **Nearest neighbour beats
+    the policy** on both counts. With four specs on one circuit, training leaves designs so dense
+    that looking one up is enough, though it takes that training to gather them.
+
+    The searches are too slow for ngspice. Each seed gives them another 50 of those cases, and up to
     20,000 simulations a case on the tables, whose word is taken for their success. A search is
     charged its mean at the least budget at which it meets as many of the 50 as the policy does;
     "over" means that 20,000 were not enough. They start from nothing, while the policy has its
