@@ -71,7 +71,7 @@ def row(
         f"{100 * scores[0].baselines['best_fixed_design'].means['success']:.1f}",
         "none there" if overrides else f"{trained[0]['steps']:,}",
         "" if overrides else f"{fmean(each['seconds'] for each in trained):.0f}",
-        verdict("90 %", fmean(rates) >= 90) if aim else "",
+        verdict("90 % on every seed", min(rates) >= 90) if aim else "",
     ]
 
 

@@ -54,7 +54,7 @@ def compared(circuit: Circuit, count: int) -> list[str]:
         f"{(ours.failed != truth.failed).sum()}",
         interval(fast),
         f"{slow:,.0f}",
-        verdict("under 0.5 %", errors.max() < 0.5),
+        verdict("under 0.5 %", errors.max() < 0.5 and (ours.failed != truth.failed).mean() < 0.01),
     ]
 
 
@@ -71,6 +71,8 @@ def accuracy() -> None:
     over those that both simulators measure: many random designs have no unity-gain crossing. A
     phase margin's error is taken against 60°, as the margin itself passes through zero. Times are
     for one design at all its corners; ngspice's include the pipe to its worker.
+
+    The target is also missed if 1 % of the designs fail on one simulator only.
     """
 
     def rows() -> Iterator[list[str]]:
@@ -185,7 +187,8 @@ def convergence() -> None:
 
     A longer search with another seed looks for designs that need less current, for 1,000 training
     cases. The target, for the op-amp at ten times the budget, is that the median falls by under 2
-    %.
+    %. The other two get a shorter check, with no verdict. The searches over corners, on other cards
+    and for the example are not checked, so their currents may be further from the least.
     """
 
     def row(name: str, factor: int) -> list[str]:
@@ -202,7 +205,8 @@ def convergence() -> None:
         fall = 100 * (1 - np.median(least) / np.median(used))
         falls = np.percentile(100 * (1 - least / used), [50, 90, 99])
         cases = " / ".join(f"{each:.2f}" for each in falls)
-        return [f"`{name}`", f"{factor}", f"{fall:.2f}", cases, verdict("under 2 %", fall < 2)]
+        aim = verdict("under 2 %", fall < 2) if factor >= 10 else ""
+        return [f"`{name}`", f"{factor}", f"{fall:.2f}", cases, aim]
 
     header = "circuit", "times the budget", "fall of the median current, %"
     rows = (row(name, factor) for name, factor in (("opamp", 10), ("tia", 3), ("ota", 2)))

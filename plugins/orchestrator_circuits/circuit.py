@@ -142,6 +142,7 @@ def load_circuit(
     )
     netlist_path = confined(path, beside(path, content["netlist"]))
     decks = _Decks(netlist_path, models or own_card, parasitics, devices or {})
+    decks.rivals = [each.process for each in conditions]
     process = process or content.get("process")
 
     def read(each: Conditions) -> tuple[Sequence[Statement], Sequence[Statement]]:
@@ -168,12 +169,14 @@ class _Decks:
     ) -> None:
         self.netlist, self.card, self.parasitics, self.devices = netlist, card, parasitics, devices
         self.files: dict[Path, Path] = {}
+        self.rivals: list[str | None] = []
+        """Every corner's process."""
         self._read: dict[str | None, tuple[Sequence[Statement], Sequence[Statement]]] = {}
 
     def read(self, process: str | None) -> tuple[Sequence[Statement], Sequence[Statement]]:
         if process in self._read:
             return self._read[process]
-        reader = Reader(process)
+        reader = Reader(process, self.rivals)
         netlist = reader.read(self.netlist, titled=True)
         if self.parasitics is not None:
             netlist = _overlaid(netlist, reader.read(self.parasitics, titled=False))

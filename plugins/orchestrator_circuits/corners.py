@@ -16,6 +16,7 @@ from orchestrator.errors import unknown
 from orchestrator_circuits.description import Name, spice_number
 from orchestrator_circuits.spice.deck import Statement
 from orchestrator_circuits.spice.outline import Outline, split_source, with_parameters
+from orchestrator_circuits.spice.subcircuits import gather
 from orchestrator_circuits.yaml_files import check_keys, explained
 
 MAX_CORNERS = 48
@@ -74,7 +75,7 @@ def read_conditions(path: Path, groups: Any) -> list[Conditions]:
             for process, supply, temperature, *values in itertools.product(*axes):
                 each = Conditions(
                     process and TypeAdapter(Name).validate_python(process),
-                    supply and spice_number(supply.removesuffix("%")),
+                    supply and _supply(supply),
                     bool(supply and supply.endswith("%")),
                     temperature and spice_number(temperature),
                     dict(zip(parameters, map(spice_number, values), strict=True)),
@@ -85,6 +86,16 @@ def read_conditions(path: Path, groups: Any) -> list[Conditions]:
         if not conditions:
             raise ValueError("list at least one, or leave the key out")
     return list(conditions.values())
+
+
+def _supply(text: str) -> float:
+    """Volts, or percent of the netlist's own: `90%` and `-10%` are the same."""
+    value = spice_number(text.removesuffix("%").strip())
+    if text.endswith("%") and text[0] in "+-":
+        value += 100
+    if value == 0 or (text.endswith("%") and not 50 <= value <= 150):
+        raise ValueError(f"supply {text} must be in volts and not 0, or from 50% (-50%) to 150%")
+    return float(value)
 
 
 def _values(given: Any, is_given: bool) -> list[Any]:
@@ -118,7 +129,8 @@ def make_corner(
             values[level] = conditions.supply * scale
         else:
             text = " ".join([supply, *nodes, "dc", volts, *rest])
-            netlist = [each.reading(text) if each.keyword == supply else each for each in netlist]
+            top = {s for s in gather(netlist, measured=False).statements if s.keyword == supply}
+            netlist = [each.reading(text) if each in top else each for each in netlist]
     temperature = conditions.temperature
     netlist, own = _without_temperature(with_parameters(netlist, values))
     card, cards = _without_temperature(with_parameters(card, values))

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from orchestrator_circuits.circuit import Circuit, beside
-from orchestrator_circuits.spice.deck import relinked
+from orchestrator_circuits.spice.deck import reachable, relinked
 from orchestrator_circuits.yaml_files import FORMAT, read_yaml
 
 _CIRCUIT, _CORNERS = "circuit.yaml", "corners.yaml"
@@ -17,11 +17,11 @@ class Keeper:
     """The copies lie side by side, and include each other by name."""
 
     def __init__(self, circuit: Circuit, folder: Path) -> None:
-        self._folder, self._files = folder, circuit.files
+        self._folder, self._files = folder, reachable(circuit.files)
         self._names: dict[Path, str] = {}
         self._written = False
         taken = {_CIRCUIT, _CORNERS}
-        for real in circuit.files:
+        for real in self._files:
             name = re.sub(r"[^a-z0-9_.-]", "_", real.name.lower())[-100:]
             while name in taken:
                 name = f"{len(taken)}_{name}"

@@ -45,7 +45,7 @@ UNITS: dict[Measure, str] = {
 """Input noise is in amperes if the input is a current source; a `.meas` has its spec's `unit`."""
 ALIASES: dict[Measure, tuple[str, ...]] = {
     "gain": ("dc gain",),
-    "unity_gain_frequency": ("ugbw", "unity gain bandwidth", "ugb", "ugf"),
+    "unity_gain_frequency": ("ugbw", "unity gain bandwidth", "ugb", "ugf", "gbw"),
     "phase_margin": ("phm", "pm"),
     "bandwidth": ("bw", "f3db"),
     "settling_time": ("settling",),

@@ -1,10 +1,14 @@
 """Expands a circuit's file into a `Description`, with what it leaves out taken from the netlist."""
 
+import logging
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from orchestrator.errors import unknown
@@ -17,9 +21,10 @@ from orchestrator_circuits.description import (
     Span,
     Spec,
 )
-from orchestrator_circuits.measures import SMALL_SIGNAL, UNITS, named
+from orchestrator_circuits.measures import SMALL_SIGNAL, STEPPED, UNITS, named
 from orchestrator_circuits.quantities import parse_quantity
-from orchestrator_circuits.spice.outline import Outline
+from orchestrator_circuits.spice.expressions import parse_expression
+from orchestrator_circuits.spice.outline import Outline, split_source
 from orchestrator_circuits.yaml_files import check_keys, explained
 
 DEFAULT_SET = "default"
@@ -27,6 +32,7 @@ _GOALS = ("at_least", "at_most", "within")
 _MAX_WATCHED = 8
 _SUPPLIES = ("vdd", "vcc", "vsupply", "vsup", "vdda", "vavdd")
 _OUTPUTS = ("out", "vout", "output", "vo")
+_log = logging.getLogger(__name__)
 
 Rules = dict[str, Span | Slack]
 
@@ -59,7 +65,51 @@ def describe(path: Path, content: Mapping[str, Any], outline: Outline) -> Descri
         description = Description.model_validate(full)
         if description.measures & SMALL_SIGNAL and not outline.inputs:
             raise ValueError("its specs need an input. Add 'ac 1' to a source of the netlist")
+        if "power" in description.measures and (rail := _second_rail(description, outline)):
+            raise ValueError(
+                f"'power' counts the source '{description.supply}' alone, and would leave out "
+                f"'{rail}'. Use 'supply_current', or a .meas"
+            )
+    if description.measures & (SMALL_SIGNAL - STEPPED - {"output_noise"}):
+        _check_input(description.netlist, tuple(_ac_magnitudes(outline)))
     return description
+
+
+def _names(source: str, outline: Outline) -> set[str]:
+    return {source, *(node.rstrip("!") for node in outline.sources[source][:2])}
+
+
+def _level(text: str, outline: Outline) -> float:
+    """NaN if it cannot be told."""
+    try:
+        with np.errstate(all="ignore"):
+            return float(parse_expression(text)(outline.values({})))
+    except (ValueError, KeyError):
+        return math.nan
+
+
+def _second_rail(description: Description, outline: Outline) -> str | None:
+    for name, parts in outline.sources.items():
+        is_rail = name[0] == "v" and _names(name, outline) & {*_SUPPLIES, "vss", "vee", "vssa"}
+        if is_rail and name != description.supply and _level(split_source(parts)[1], outline) != 0:
+            return name
+    return None
+
+
+def _ac_magnitudes(outline: Outline) -> Iterator[float]:
+    for name in outline.inputs:
+        after = re.search(r"(?m)^ac(?:[=\n]([-+.0-9{'].*))?", "\n".join(outline.sources[name][2:]))
+        yield abs(_level(after[1], outline)) if after and after[1] else 1.0
+
+
+@cache  # A command loads its circuit several times.
+def _check_input(netlist: Path, magnitudes: tuple[float, ...]) -> None:
+    if abs(sum(magnitudes) - 1) > 1e-6:
+        _log.warning(
+            "The AC sources of %s add up to %g, and the gain is read as if the input were 1. "
+            "Write 'ac 1', or 'ac 0.5' and 'ac -0.5' on a pair.",
+            *(netlist, sum(magnitudes)),
+        )
 
 
 def _name_the_nodes(full: dict[str, Any], outline: Outline) -> None:
@@ -67,7 +117,7 @@ def _name_the_nodes(full: dict[str, Any], outline: Outline) -> None:
     if output is None:
         raise ValueError("the netlist has no node 'out'. Add 'output: NODE'")
     sources = [name for name in outline.sources if name.startswith("v")]
-    rails = [name for name in sources if {name, outline.sources[name][0]} & set(_SUPPLIES)]
+    rails = [name for name in sources if _names(name, outline) & set(_SUPPLIES)]
     supply = full.setdefault("supply", rails[0] if rails else None)
     if isinstance(supply, str) and supply.lower() not in sources:
         raise ValueError(f"supply: {unknown('voltage source', supply, sources)}".rstrip("."))
@@ -100,7 +150,7 @@ def _parameter(name: str, given: Any, outline: Outline) -> Parameter:
     if low >= high:
         raise ValueError("low must be below high")
     step = 10.0 ** math.floor(math.log10(min(low / 10, (high - low) / 20)) + 1e-9)
-    if low.is_integer() and high.is_integer() and low < 100:
+    if low.is_integer() and high.is_integer() and (low < 100 or high < 1000):
         step = 1.0  # a multiplier, most likely
     while (high - low) / step >= MAX_GRID_POINTS:
         step *= 10

@@ -146,10 +146,16 @@ def test_a_measure_cannot_be_a_command(own_circuit, line, message):
         NgspiceSimulator().open_bench(load_circuit(own_circuit(f"{RC}.tran 1n 1u\n{line}", rest)))
 
 
+def test_an_elements_name_is_never_part_of_a_command(own_circuit):
+    circuit = load_circuit(own_circuit(RC.replace("r1 ", "r1<0> "), EVERY))
+    specs = simulate(NgspiceSimulator(), circuit, 5e3).specs[0]
+    np.testing.assert_allclose(specs, rc_theory(5e3), rtol=1.5e-3)
+
+
 @BOTH
 def test_a_spec_counts_at_its_worst_corner(own_circuit, simulator, tmp_path):
     (tmp_path / "caps.lib").write_text(".lib a\nc2 out 0 1f\n.endl\n.lib b\nc2 out 0 1n\n.endl")
-    corners = "corners: [{}, {process: b, supply: [1, 150%]}, {temperature: 327.3 C}]"
+    corners = "corners: [{}, {process: b, supply: [1, +50%]}, {temperature: 327.3 C}]"
     path = own_circuit(RC + ".lib caps.lib a", EVERY + corners.replace("327.3", "177.075"))
     circuit = load_circuit(path)
     assert [each.name for each in circuit.corners] == ["nominal", "b_1V", "b_150pct", "177.075C"]
@@ -178,14 +184,14 @@ def test_area_counts_every_copy(own_circuit):
     lines = """.param k=2
         .option scale=1u
         .subckt pair a n=1
-        m1 a a 0 0 nmos w=2 l=0.5 m={n}
+        m1 a a 0 0 nmos w=2 l=0.5 m={n} dtemp=5
         b1 a 0 i=v(a)
         .ends
         x1 out pair n={k}
-        x2 out pair"""
+        x2 out pair m={k}"""
     rest = "parameters: {k: [1, 9]}\nspecs: {area: {at_most: 5 µm²}}"
     circuit = load_circuit(own_circuit(lines, rest))
-    np.testing.assert_allclose(gate_area(circuit, np.array([[3.0]])), [4e-12])
+    np.testing.assert_allclose(gate_area(circuit, np.array([[3.0]])), [6e-12])
     assert circuit.description.sets["default"]["area"].low == 5e-12
 
 

@@ -62,6 +62,7 @@ def test_files_read_the_same_however_they_are_saved(tmp_path, encoding):
         (GRID + "specs: {idd: {at_most: {times_least: 2}}}", "among others"),
         (GRID + GAIN + "corners: {process: ss}", "'ss' is not a .lib section"),
         (GRID + GAIN + "corners: {parameters: {k: 1}}", "fixed .param"),
+        (GRID + GAIN + "corners: {supply: 10%}", "from 50%"),
         (GRID + GAIN + "corners: {temperature: 400}", "-200 to 300"),
         (GRID + GAIN + f"corners: {{supply: {list(range(49))}}}", "at most 48"),
         pytest.param("a: " + "[" * 5000, "nest at most 20 deep", id="deep"),
@@ -89,6 +90,28 @@ def test_a_cards_own_names_and_sections_can_be_chosen(tmp_path):
         CircuitTask(builtin="opamp", models=card, process="tt")
     task = CircuitTask(builtin="opamp", models=card, process="TT", nmos="N_A", pmos="p_a")
     assert [line.model for line in task.circuit.corners[0].card] == ["nmos", "pmos"]
+
+
+def test_a_process_replaces_one_section_and_a_run_keeps_the_others(own_circuit, tmp_path):
+    sections = {"res": ".param sheet=1", "tt": ".include tt.inc", "ss": ".include ss.inc"}
+    (tmp_path / "pdk.lib").write_text(
+        "".join(f".lib {k}\n{v}\n.endl\n" for k, v in sections.items())
+    )
+    (tmp_path / "tt.inc").write_text(".param speed=2")
+    (tmp_path / "ss.inc").write_text(".param speed=3")
+    task = CircuitTask(file=own_circuit(f"{STAGE}.lib pdk.lib res\n.lib pdk.lib tt", GRID + GAIN))
+    task.keep_files(tmp_path / "kept")
+    values = load_circuit(task.file, process="ss").corners[0].outline.values({})
+    assert (values["sheet"], values["speed"]) == (1, 3)
+
+
+def test_a_test_bench_that_would_mislead_is_named(own_circuit, caplog):
+    load_circuit(own_circuit(STAGE, GRID + GAIN))
+    assert not caplog.text
+    load_circuit(own_circuit(STAGE + "vminus n 0 dc 1 ac 1 180", GRID + GAIN))
+    assert "add up to 2" in caplog.text
+    with pytest.raises(UserError, match="would leave out 'v2'"):
+        load_circuit(own_circuit(STAGE + "v2 vss! 0 -1", GRID + "specs: {power: {at_most: 1}}"))
 
 
 def test_parasitics_add_elements_and_replace_their_namesakes():

@@ -73,6 +73,7 @@ def test_a_deck_has_its_includes_and_no_commands(read, tmp_path):
         (".subckt s a\n.ends\nx1 a b s", "has 1 ports, not 2"),
         (".subckt s a\n.ends\nx1 a s m=2", r"'m='.*simulator=ngspice"),
         (".subckt s a\nr1 a 0 1", "no .ends"),
+        ("r1 a 0 1\n.control\nc1 a 0 1p", "line 2: this .control has no .endc"),
         (".ends", "no .subckt is open"),
         pytest.param(tower(17, 1), "nest at most 16 deep", id="deep"),
         pytest.param(tower(12, 10), "may have 100,000 lines", id="wide"),

@@ -1,6 +1,7 @@
 """Measures designs with ngspice."""
 
 import logging
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -184,7 +185,9 @@ def _alterations(circuit: Circuit) -> tuple[Netlist, list[tuple[str, Expression]
         for key, value in element.values.items():
             if value.names & changing:
                 is_multiplied = element.kind != "m" and "m" in element.values
-                if is_multiplied or (element.kind, key) not in _ALTERABLE:
+                # In a command, the brackets of a name such as r1<0> would be redirections.
+                is_plain = re.fullmatch(r"[a-z0-9_.]+", element.name)
+                if is_multiplied or not is_plain or (element.kind, key) not in _ALTERABLE:
                     return None
                 changes.append((f"{element.name} {_ALTERABLE[element.kind, key]}", value))
     return netlist, changes

@@ -7,7 +7,8 @@ it would run as a command (`.control` blocks, `*#` comments) is gone.
 import codecs
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -89,16 +90,36 @@ def relinked(path: Path, names: Mapping[Path, str]) -> str:
     """A file's text, with the files that it includes called as in `names`, line for line."""
     text = read_text(path, MAX_BYTES)
     lines = text.splitlines()
-    for number, original in _logical_lines(text, False):
-        keyword, reference = original.split()[0].lower(), _REFERENCE.fullmatch(original)
-        if not reference or not keyword.startswith((".inc", ".lib") if reference[4] else ".inc"):
-            continue
+    for number, keyword, reference in _references(text):
         if name := names.get(_resolved(_included(path, reference))):
             lines[number - 1] = f"{keyword} {name} {reference[4] or ''}".strip()
             while number < len(lines) and lines[number].lstrip()[:1] in ("+", "*", ""):
                 lines[number] = re.sub(r"^\s*\+", "*", lines[number])
                 number += 1
     return "\n".join(lines) + "\n"
+
+
+def reachable(files: Mapping[Path, Path]) -> dict[Path, Path]:
+    """`files`, and within the limits those that their other sections include."""
+    found, waiting, size = dict(files), list(files.values()), 0
+    for path in waiting:
+        for _, _, reference in _references(read_text(path, MAX_BYTES)):
+            if (real := _resolved(child := _included(path, reference))) not in found:
+                with suppress(UserError, ValueError):
+                    text = read_text(confined(path, child), MAX_BYTES)
+                    list(_references(text))
+                    if (size := size + len(text)) > MAX_BYTES or len(found) >= MAX_FILES:
+                        return found
+                    found[real] = child
+                    waiting.append(child)
+    return found
+
+
+def _references(text: str) -> Iterator[tuple[int, str, re.Match[str]]]:
+    for number, original in _logical_lines(text, False):
+        keyword, reference = original.split()[0].lower(), _REFERENCE.fullmatch(original)
+        if reference and keyword.startswith((".inc", ".lib") if reference[4] else ".inc"):
+            yield number, keyword, reference
 
 
 def _included(parent: Path, reference: re.Match[str]) -> Path:
@@ -127,11 +148,12 @@ def _resolved(path: Path) -> Path:
 class Reader:
     """Follows `.include` and `.lib`, within limits that hold for the whole tree of files.
 
-    Given a `process`, it reads that section of every library that has one.
+    Given a `process`, it reads that section of every library that has one. Where several sections
+    of one library are called, it replaces the one among the `rivals`, or else the first.
     """
 
-    def __init__(self, process: str | None = None) -> None:
-        self.process = process
+    def __init__(self, process: str | None = None, rivals: Collection[str | None] = ()) -> None:
+        self.process, self._rivals = process, {*rivals, process, "tt"}
         self._sections: dict[Path, list[str]] = {}
         self.paths: dict[Path, Path] = {}
         """Each file that was read: its real path, and the one that its includes start from."""
@@ -152,12 +174,19 @@ class Reader:
         models = {each.model for each in chosen} - {None}
         return tuple(each for each in statements if each.model not in models) + chosen
 
+    def _choice(self, path: Path, lines: list[tuple[int, str]], library: Path) -> str:
+        """Of the sections of `library` that these lines call, the one that is the process."""
+        calls = (_REFERENCE.fullmatch(text) for _, text in lines if text[:4].lower() == ".lib")
+        names = [c[4].lower() for c in calls if c and c[4] and _included(path, c) == library]
+        return next((name for name in names if name in self._rivals), names[0])
+
     def expand(
         self,
         path: Path,
         section: str | None,
         parents: tuple[tuple[Path, str | None], ...],
         titled: bool = False,
+        choosing: bool = False,
     ) -> Iterator[Statement]:
         text = read_text(path, MAX_BYTES)
         self.files += 1
@@ -168,12 +197,13 @@ class Reader:
                 f"{MAX_BYTES / 1e6:g} MB. Include only the models that the circuit uses."
             )
         self.paths.setdefault(_resolved(path), path)
-        lines = list(_logical_lines(text, titled))
+        try:
+            lines = list(_logical_lines(text, titled))
+        except ValueError as error:
+            raise UserError(f"{path}, {error}") from None
         starts = (re.fullmatch(r"\.lib\S* (\S+)", original, re.I) for _, original in lines)
         sections = [start[1].lower() for start in starts if start]
         self._sections[_resolved(path)] = sections
-        # A section may call others of its own file, which are not the choice of a process.
-        choosing = all(chosen is None for _, chosen in parents)
         if section is not None and choosing and self.process in sections:
             section = self.process
         if section is not None and section not in sections:
@@ -204,7 +234,10 @@ class Reader:
                     raise statement.error(f"includes may nest at most {MAX_INCLUDE_DEPTH} deep.")
                 if not os.path.isfile(child):  # noqa: PTH113 (Path's raises for a long name)
                     raise statement.error(f"{child} is not a file. Check the path.")
-                yield from self.expand(child, wanted, parents)
+                # A section may call others, which are not the choice of a process.
+                is_choice = bool(wanted) and all(chosen is None for _, chosen in parents)
+                is_choice = is_choice and wanted == self._choice(path, lines, child)
+                yield from self.expand(child, wanted, parents, choosing=is_choice)
             elif _OUTREACHING.search(statement.text):
                 raise statement.error("a netlist may not load code or run programs. Remove it.")
             else:
@@ -213,15 +246,17 @@ class Reader:
 
 def _logical_lines(text: str, titled: bool) -> Iterator[tuple[int, str]]:
     lines: list[tuple[int, list[str]]] = []
-    in_control = False
+    in_control = 0  # the line that opened it
     for number, raw in enumerate(text.rstrip("\x1a").splitlines(), start=1):
         line = " ".join(re.split(r";|(?:^|\s)(?:\$|//)", raw, maxsplit=1)[0].split())
         if titled and number == 1 and not line.startswith("."):
             continue
         if in_control or line.lower().startswith((".control", ".exec")):
-            in_control = not line.lower().startswith(".endc")
+            in_control = 0 if line.lower().startswith(".endc") else in_control or number
         elif line.startswith("+") and lines:
             lines[-1][1].append(line[1:].strip())
         elif line and not line.startswith(("*", "#")):
             lines.append((number, [line]))
+    if in_control:
+        raise ValueError(f"line {in_control}: this .control has no .endc. Add one.")
     return ((number, " ".join(parts).strip()) for number, parts in lines)

@@ -43,7 +43,8 @@ def unsupported(statement: Statement, what: str) -> NeedsNgspiceError:
     return NeedsNgspiceError(*error.args)
 
 
-def parse_element(statement: Statement) -> Element:
+def parse_element(statement: Statement, lenient: bool = False) -> Element:
+    """If `lenient`, only a MOSFET's size is read of its instance parameters."""
     name, *parts = words(statement)
     kind, count = name[0], NODES[name[0]]
     nodes, rest = tuple(parts[:count]), parts[count:]
@@ -56,6 +57,7 @@ def parse_element(statement: Statement) -> Element:
         if kind in "vi":
             values = _source_values(rest)
         elif kind == "m":
+            rest = [word for word in rest if not lenient or word[:2] in ("w=", "l=", "m=")]
             values = {"m": _ONE} | _keyed(rest, ("m", *GEOMETRY))
         else:
             values = _linear_values(kind, rest)

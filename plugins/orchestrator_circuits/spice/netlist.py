@@ -16,7 +16,13 @@ from orchestrator_circuits.spice.elements import (
     parse_element,
     unsupported,
 )
-from orchestrator_circuits.spice.expressions import Expression, Scope, parse_expression, renamed
+from orchestrator_circuits.spice.expressions import (
+    Expression,
+    Scope,
+    apply,
+    parse_expression,
+    renamed,
+)
 from orchestrator_circuits.spice.outline import is_request, split_assignments
 from orchestrator_circuits.spice.subcircuits import Subcircuit, gather, instance_of
 
@@ -68,6 +74,8 @@ class _Place:
     path: str = ""
     ports: Mapping[str, str] = field(default_factory=dict)
     names: Mapping[str, str] = field(default_factory=dict)
+    copies: tuple[str, ...] = ()
+    """The parameters that hold the `m=` of the instances around it."""
 
     def element(self, name: str) -> str:
         """As ngspice names it."""
@@ -95,7 +103,7 @@ class _Flattener:
             elif keyword[0] == "x":
                 self._instantiate(statement, body, place)
             elif keyword[0] in (self.kinds or NODES):
-                self._add(parse_element(statement), place)
+                self._add(parse_element(statement, lenient=self.kinds is not None), place)
             elif keyword.startswith(".opt") or (keyword == ".model" and not place.path):
                 self.settings.append(statement)
             elif not (self.kinds or is_request(statement) or keyword in (*_IGNORED, ".global")):
@@ -108,11 +116,15 @@ class _Flattener:
 
     def _add(self, element: Element, place: _Place) -> None:
         name, sensed = place.element(element.name), element.kind in "fh" and element.reference
+        values = {key: renamed(value, place.names) for key, value in element.values.items()}
+        for copies in place.copies:
+            factor = renamed(parse_expression("m"), {"m": copies})
+            values["m"] = apply(np.multiply, values["m"], factor)
         self.elements[name] = replace(
             element,
             name=name,
             nodes=tuple(self._node(node, place) for node in element.nodes),
-            values={key: renamed(value, place.names) for key, value in element.values.items()},
+            values=values,
             reference=place.element(sensed) if sensed else element.reference,
         )
 
@@ -121,7 +133,10 @@ class _Flattener:
         own = dict(inner.defaults)
         for line in inner.statements:
             own |= _assignments(line) if line.keyword == ".param" else {}
-        if strangers := given.keys() - own.keys():
+        copies = place.copies
+        if self.kinds and "m" in given.keys() - own.keys():
+            own["m"], copies = "1", (*copies, f"{place.path}{statement.keyword}.m")
+        if not self.kinds and (strangers := given.keys() - own.keys()):
             raise unsupported(statement, f"'{min(strangers)}=', which its subcircuit does not have")
         path = f"{place.path}{statement.keyword}."
         self.instances.add(path[:-1])
@@ -129,6 +144,7 @@ class _Flattener:
             path,
             {port: self._node(node, place) for port, node in zip(inner.ports, nodes, strict=True)},
             {**place.names, **{name: path + name for name in own}},
+            copies,
         )
         for name, text in inner.defaults.items():
             # A default may be the outer parameter of the same name.
