@@ -6,6 +6,8 @@ import gc
 import os
 from pathlib import Path
 
+import platformdirs
+
 
 def cores() -> int:
     """Those that this process may run on, within a container's quota."""
@@ -20,6 +22,12 @@ def threads() -> int:
     """A sweep divides the cores between its jobs by OMP_NUM_THREADS."""
     share = os.environ.get("OMP_NUM_THREADS", "")
     return int(share) if share.isdecimal() and int(share) else cores()
+
+
+def cache_root() -> Path:
+    """Where plugins keep what they can compute again."""
+    root = os.environ.get("ORCHESTRATOR_CACHE") or platformdirs.user_cache_dir("orchestrator")
+    return Path(root).expanduser().absolute()
 
 
 def tune_process() -> None:

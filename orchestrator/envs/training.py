@@ -1,6 +1,7 @@
 """The env that every backend trains on. All that could differ between libraries is settled here."""
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -29,7 +30,8 @@ Statistics = tuple[Moments | None, Moments | None]
 
 
 def _no_totals() -> defaultdict[str, Array]:
-    return defaultdict(lambda: np.zeros(2))
+    # A lambda would go into checkpoints as bytecode, which only one Python version reads.
+    return defaultdict(functools.partial(np.zeros, 2))
 
 
 @dataclass

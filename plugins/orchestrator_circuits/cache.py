@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from orchestrator.machine import cache_root
 from orchestrator_circuits.circuit import LIBRARY
 
 FORMAT = 1
@@ -25,8 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 def cache_dir() -> Path:
-    root = os.environ.get("ORCHESTRATOR_CACHE") or platformdirs.user_cache_dir("orchestrator")
-    return Path(root).expanduser() / "circuits"
+    return cache_root() / "circuits"
 
 
 def cached(kind: str, recipe: object, compute: Callable[[], Arrays]) -> Arrays:

@@ -5,7 +5,7 @@ import os
 import time
 import zipfile
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -55,7 +55,9 @@ class DesignLog:
 def read_designs(folder: Path, circuit: Circuit) -> tuple[Designs, Floats]:
     """The latest `MAX_DESIGNS` distinct designs, and the specs that training measured for them."""
     known: set[bytes] = set()
-    blocks = [(np.empty((0, len(circuit.grid.names)), np.int64), np.empty((0, len(circuit.specs))))]
+    blocks: list[tuple[Any, Any]] = [
+        (np.empty((0, len(circuit.grid.names)), np.int64), np.empty((0, len(circuit.specs))))
+    ]
     for path in sorted(folder.glob("[0-9]*.npz"), reverse=True):
         designs, specs = (rows[::-1] for rows in _read_block(path, circuit))
         new = []

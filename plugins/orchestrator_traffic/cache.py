@@ -2,18 +2,16 @@
 
 import atexit
 import functools
-import os
 import shutil
 import tempfile
 from pathlib import Path
 
-import platformdirs
+from orchestrator.machine import cache_root
 
 
 def cache_folder() -> Path:
     """A folder that can be written: the user's cache, or else one that lasts for this process."""
-    root = os.environ.get("ORCHESTRATOR_CACHE") or platformdirs.user_cache_dir("orchestrator")
-    folder = Path(root).expanduser().absolute() / "traffic"
+    folder = cache_root() / "traffic"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
