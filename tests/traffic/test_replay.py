@@ -12,6 +12,7 @@ from PIL import Image
 
 from orchestrator import UserError
 from orchestrator_traffic.filming import film
+from orchestrator_traffic.lights.task import GridTask
 from orchestrator_traffic.pictures.animation import draw_animation
 from orchestrator_traffic.pictures.space_time import draw_space_time
 from orchestrator_traffic.recording import Recording
@@ -67,6 +68,22 @@ def test_an_open_road_is_recorded_alike_on_both_simulators():
     native, sumo = (np.sort(x.samples, order=["frame", "vehicle"]) for x in recordings)
     assert len(native) > 700 and np.array_equal(native["vehicle"], sumo["vehicle"])
     assert sumo["along"] == pytest.approx(native["along"], abs=2)
+
+
+def test_an_export_replays_the_lights(tmp_path):
+    task = GridTask(seconds=60)
+    task.simulator = SumoSimulator()
+    recording = film(task, None, {"seed": 5})
+    for suffix, content in recording.scenario.items():
+        (tmp_path / f"STEM{suffix}").write_bytes(content)
+    command = [sumo_home() / "bin" / "sumo", "-c", "STEM.sumocfg", "--fcd-output=seen.xml"]
+    subprocess.run(command, check=True, capture_output=True, cwd=tmp_path)
+    seen = ElementTree.parse(tmp_path / "seen.xml").findall(".//vehicle")
+    assert len({x.get("id") for x in seen}) == len(set(recording.samples["vehicle"])) > 20
+    speeds = [float(x.get("speed")) for x in seen]
+    assert np.mean(speeds) == pytest.approx(recording.samples["speed"].mean(), rel=0.15)
+    programs = ElementTree.parse(tmp_path / "STEM.add.xml").getroot()
+    assert len(programs) == 9 and all(len(program) > 2 for program in programs)
 
 
 def junction():

@@ -16,6 +16,8 @@ from orchestrator_traffic.sumo.markup import document, element
 
 _SHORTEST_WAYPOINT = 2.5
 _LONGEST_CREEP = 2.0
+_HASTE = 1.1
+"""It lets a vehicle make up lost time. A waypoint's `until` keeps it from being early."""
 
 
 class Sighting(NamedTuple):
@@ -99,7 +101,8 @@ def _vehicle_type(journey: Journey, step: float) -> Element:
             "lcSpeedGain": 0,
             "lcKeepRight": 0,
             "jmDriveAfterYellowTime": 10,
-            "jmDriveAfterRedTime": 2,
+            "jmDriveAfterRedTime": 999,  # its waypoints stop it, and a late one must not wait a cycle
+            "speedFactor": 1.5,
             "jmIgnoreFoeProb": 1,
             "jmIgnoreFoeSpeed": 100,
             "jmIgnoreJunctionFoeProb": 1,
@@ -133,7 +136,7 @@ def _waypoints(sightings: Sequence[Sighting], step: float) -> Iterator[Element]:
                     "lane": end.lane,
                     "startPos": f"{start.position:.2f}",
                     "endPos": f"{end.position:.2f}",
-                    "speed": f"{metres / (end.time - start.time):.3f}",
+                    "speed": f"{_HASTE * metres / (end.time - start.time):.3f}",
                     "until": f"{end.time - step:.3f}",
                 }
                 yield element("stop", attributes)
