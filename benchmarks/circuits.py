@@ -154,12 +154,12 @@ def tia() -> None:
             if not words:
                 yield [name, *["skipped"] * (len(SCORED) - 1)]
                 continue
-            yield row(f"{name}, as it is", sources, 60, *words, aim=False)
+            yield row(f"{name}, as it is", sources, 40, *words, aim=False)
             tuned = []
             for seed, source in zip(SEEDS, sources, strict=True):
                 start = f"train.init_from={source}", f"env.families={source}", "train.steps=102400"
                 tuned += train(folder / f"{name}{seed}", "env=tia", *words, *start, seeds=[seed])
-            yield row(f"{name}, fine-tuned", tuned, 60, aim=False)
+            yield row(f"{name}, fine-tuned", tuned, 40, aim=False)
 
     with scratch() as folder:
         table(SCORED, rows(folder))
@@ -184,7 +184,7 @@ def freepdk() -> None:
         }
         table(COMPARED, ([f"`{name}`", *compared(loaded[name], counts[name])] for name in counts))
         runs = train(folder / "runs", "env=opamp_pvt", *on_card(card), seeds=[0])
-        table(SCORED, [row("`opamp_pvt`", runs, 200)])
+        table(SCORED, [row("`opamp_pvt`", runs, 100)])
 
 
 if __name__ == "__main__":
