@@ -17,6 +17,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALL = "env.num_envs=2 env.test_cases=1 env.validation_cases=1 algo.rollout_steps=4 train.steps=8"
 SMALL += " train.checkpoint_every=1000"
+SMALLER = {
+    "env=(grid|sumo_network)": "env.tuning_cases=1 env.seconds=30 env.pictures=false",
+    "env=(grid|ring)": "env.sumo_cases=0",
+    "env=circuit|opamp_thorough": "env.survey_budget=20000",
+}
 SHRINK = {
     r"seed=(range\(.*|\d,.*)": "seed=0,",
     r"(hydra\.sweeper\.(n_trials|seeds)|count|episodes)=\d+": r"\1=1",
@@ -45,7 +50,8 @@ def small(words):
         words = [re.sub(f"^{pattern}$", replacement, word).removesuffix(",") for word in words]
     if words[0] in verbs() or "--help" in words:
         return words
-    return [*words, *SMALL.split()]
+    own = [more for pattern, more in SMALLER.items() if re.search(pattern, " ".join(words))]
+    return [*words, *" ".join([SMALL, *own]).split()]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda p: p.name)
