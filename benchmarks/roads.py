@@ -1,9 +1,10 @@
 """The traffic scenes without lights: python -m benchmarks.roads [PART...]"""
 
 import shutil
+import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
@@ -102,7 +103,8 @@ def speed() -> None:
     core. Target: 100 times libsumo. The env has 256 copies by default, and its PPO preset has 64
     that are observed every 20 steps.
     """
-    import libsumo
+    with redirect_stdout(sys.stderr):  # it may print a warning, which is no figure
+        import libsumo
 
     steps, lap = sized(3000, 100), Ring(1, 22, (245, 245), 1, 1, False).plan(0, 0, {})
     stage = networks.track_stage(networks.ring(245.0), RingTask().rules(), lap, 300)
@@ -336,7 +338,7 @@ def bottleneck() -> None:
 
     `env=bottleneck algo=ppo`, trained on SUMO with seeds 0 to 2 and scored on 6 unseen episodes,
     with 95 % intervals over training seeds. Outflow is in vehicles an hour over the last 500 s.
-    There is no target.
+    There is no target. The preset learns one speed limit from 40 episodes (`env.meter=true`).
     """
     runs = train("bottleneck", SEEDS, "env.test_cases=6")
     scores = drivers(runs, "default")

@@ -101,7 +101,7 @@ def _vehicle_type(journey: Journey, step: float) -> Element:
             "lcSpeedGain": 0,
             "lcKeepRight": 0,
             "jmDriveAfterYellowTime": 10,
-            "jmDriveAfterRedTime": 999,  # its waypoints stop it, and a late one must not wait a cycle
+            "jmDriveAfterRedTime": 999,  # a late vehicle must not wait for a whole cycle
             "speedFactor": 1.5,
             "jmIgnoreFoeProb": 1,
             "jmIgnoreFoeSpeed": 100,
