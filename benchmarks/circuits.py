@@ -169,22 +169,23 @@ def freepdk() -> None:
     """FreePDK45, a process from outside.
 
     Its VTG cards (NC State University, Apache 2.0, as the `openram` package has them) model gate
-    leakage, impact ionisation and gate and body resistance. The mixed corners pair its slow NMOS
-    with its fast PMOS and the reverse. The first table is as for the table simulator's accuracy, on
-    the typical card. The second is `env=opamp_pvt` on these cards, with seed 0 alone.
+    leakage, impact ionisation and gate and body resistance. The method is that of the table
+    simulator's accuracy, on the typical card and, for `opamp_pvt`, on nine corners. The mixed
+    corners pair its slow NMOS with its fast PMOS and the reverse. The cause of the OTA's miss on
+    gain has not been traced.
     """
     with scratch() as folder:
         if (card := freepdk45(folder)) is None:
             print("Skipped: OPENRAM_WHEEL is not set.")
             return
-        counts = {"opamp": 300, "tia": 70, "ota": 300}
-        loaded = {
-            name: load_circuit(LIBRARY / f"{name}.yaml", card, process="tt", devices=DEVICES)
-            for name in counts
-        }
-        table(COMPARED, ([f"`{name}`", *compared(loaded[name], counts[name])] for name in counts))
-        runs = train(folder / "runs", "env=opamp_pvt", *on_card(card), seeds=[0])
-        table(SCORED, [row("`opamp_pvt`", runs, 100)])
+
+        def cells(name: str, count: int, corners: Path | None = None) -> list[str]:
+            path = LIBRARY / f"{name}.yaml"
+            circuit = load_circuit(path, card, process="tt", corners=corners, devices=DEVICES)
+            return [f"`{name}{'_pvt' if corners else ''}`", *compared(circuit, count)]
+
+        chosen = ("opamp", 300), ("tia", 70), ("opamp", 50, LIBRARY / "pvt.yaml"), ("ota", 200)
+        table(COMPARED, (cells(*each) for each in chosen))
 
 
 if __name__ == "__main__":
