@@ -1,5 +1,6 @@
 """The manual's commands run, its links lead somewhere, and its reference is current."""
 
+import os
 import re
 import runpy
 import shlex
@@ -15,7 +16,7 @@ from orchestrator.sweeps.settings import read_hydra_words
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SMALL = "env.num_envs=2 env.test_cases=1 env.validation_cases=1 algo.rollout_steps=4 train.steps=8"
+SMALL = "env.num_envs=2 env.test_cases=1 env.validation_cases=1 algo.rollout_steps=8 train.steps=8"
 SMALL += " train.checkpoint_every=1000"
 SMALLER = {
     "env=(grid|sumo_network)": "env.tuning_cases=1 env.seconds=30 env.pictures=false",
@@ -25,7 +26,7 @@ SMALLER = {
 SHRINK = {
     r"seed=(range\(.*|\d,.*)": "seed=0,",
     r"(hydra\.sweeper\.(n_trials|seeds)|count|episodes)=\d+": r"\1=1",
-    r"train\.steps=.*": "train.steps=16",
+    r"train\.steps=.*": "train.steps=32",
 }
 # These wait for Ctrl-C or need a cluster, which other tests provide. Their words are checked.
 ELSEWHERE = re.compile(r"^ui\b|address=|submitit_slurm|backend\.workers=")
@@ -68,6 +69,8 @@ def test_the_commands_of_a_page_run_in_their_order(page, cli, tmp_path, untracke
         if not ELSEWHERE.search(" ".join(words)):
             cli(*small(words))
         elif words[0] != "ui":
+            (tmp_path / "sbatch").touch(0o755)
+            monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
             read_hydra_words([word for word in words if compose.is_for_hydra(word)])
             compose.load([x for x in small(words) if x != "-m" and not compose.is_for_hydra(x)])
 
