@@ -13,7 +13,7 @@ from orchestrator.algorithms import SAC
 from orchestrator.config.compose import load
 from orchestrator.envs.batch import make_batch
 from orchestrator.envs.bounds import Bounds
-from orchestrator.envs.training import TrainingEnv
+from orchestrator.envs.training import TrainingEnv, training_seed
 from orchestrator.noise import ActionNoise
 from orchestrator.policy.preprocessing import Moments
 
@@ -54,7 +54,7 @@ def test_every_combination_of_wrappers_stays_in_its_space_and_reports_raw_return
 def test_frames_stack_as_in_gymnasium():
     plain, _ = play(training_env(words=["env.num_envs=1"]))
     env = training_env("frame_stack=3", words=["env.num_envs=1"])
-    seed = env._next_seed()
+    seed = training_seed(0, 0, 0)
     stacked, _ = play(env)
     from sample_envs import Walk
 
