@@ -135,6 +135,12 @@ def overhead() -> None:
     side. `benchmarks/bare.py` gives the library the same env, networks and settings. Each seed's
     two runs follow one another, and the extra time is taken within the pair. We validate and write
     a checkpoint every 245,760 steps on `opamp` and every 51,200 on CartPole.
+
+    SB3 misses the target. In a profile of `opamp`, validation takes 4.3 % of the time, as it plays
+    1,000 episodes that the bare script does not. Checkpoints and logging take 0.4 %, and the
+    adapters 2 to 3 %. A smaller evaluation batch saves only a tenth of validation's share;
+    `train.checkpoint_every` and `env.validation_cases` save more. Pairs differ by several times the
+    target on this machine, so both of SB3's intervals include zero.
     """
 
     def rows() -> Iterator[list[str]]:
