@@ -89,7 +89,7 @@ def parity() -> None:
 
 
 def _draw(axes: Any, folder: Path, backend: str) -> None:
-    runs = sorted(folder.glob(f"runs/*-{backend}-*"))
+    runs = sorted(folder.glob(f"runs/*backend-{backend}*"))
     curves = np.array([series(read_points(run)[0], "validation/score") for run in runs])
     steps, scores = curves[..., 0].mean(0), curves[..., 1]
     axes.plot(steps, scores.mean(0), "o-", label=f"{backend}: mean and range of {len(runs)} seeds")
@@ -154,7 +154,7 @@ def charging() -> None:
                     for metric in ("cost", "energy")
                 ]
                 same = 0
-                for run in folder.glob(f"runs/*-{name}-*"):
+                for run in folder.glob(f"runs/*backend-{name}*"):
                     orchestrator("evaluate", f"run={run}", f"out={folder}/again.csv")
                     first = (run / "evaluations" / "test_default.csv").read_bytes()
                     same += first == (folder / "again.csv").read_bytes()
