@@ -302,7 +302,8 @@ def figure_eight() -> None:
 def figure_eight_mixed() -> None:
     """Roads: the figure eight with humans in it
 
-    The same with 7 and 1 of the 14 vehicles automated, and one training seed.
+    The same with 7 and 1 of the 14 vehicles automated, and one training seed. The policy learns
+    nothing beyond full throttle here.
     """
     against_humans("figure_eight", "automated", sized({7: [0], 1: [0]}, {1: [0]}), 25, ["fuel"])
 
@@ -325,7 +326,8 @@ def merge() -> None:
 def merge_more_automated() -> None:
     """Roads: the merge with more automated vehicles
 
-    The same with 25 and 33 % automated, and one training seed.
+    The same with 25 and 33 % automated, and one training seed. The preset is tuned for 10 %, and
+    learns nothing here.
     """
     variants = sized({25: [0], 33: [0]}, {33: [0]})
     against_humans(
