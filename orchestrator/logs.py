@@ -1,4 +1,4 @@
-"""Messages go to the screen, and during a run to its `log.txt` too."""
+"""The core's and the plugins' messages go to the screen, and during a run to its `log.txt`."""
 
 import contextlib
 import logging
@@ -7,10 +7,8 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
+from orchestrator import plugins
 from orchestrator.confidential import concealed
-
-# Built-in plugins log under this name too.
-_LOGGER = logging.getLogger("orchestrator")
 
 
 class _Screen(logging.Handler):
@@ -30,10 +28,14 @@ class _File(logging.FileHandler):
         """A full disk is reported once, by the checkpoint that it stops."""
 
 
+def _loggers() -> list[logging.Logger]:
+    return [logging.getLogger(name) for name in {plugins.CORE, *plugins.packages()}]
+
+
 def log_to_screen() -> None:
-    _LOGGER.handlers = [_Screen()]
-    _LOGGER.setLevel(logging.INFO)
-    _LOGGER.propagate = False
+    for logger in _loggers():
+        logger.handlers, logger.propagate = [_Screen()], False
+        logger.setLevel(logging.INFO)
     sys.excepthook = lambda _, error, __: sys.stderr.write(
         concealed("".join(traceback.format_exception(error)))
     )
@@ -43,10 +45,12 @@ def log_to_screen() -> None:
 def log_to_file(path: Path) -> Iterator[None]:
     handler = _File(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    _LOGGER.addHandler(handler)
+    for logger in _loggers():
+        logger.addHandler(handler)
     try:
         yield
     finally:
-        _LOGGER.removeHandler(handler)
+        for logger in _loggers():
+            logger.removeHandler(handler)
         with contextlib.suppress(OSError):
             handler.close()

@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
 import pluggy
@@ -19,11 +19,21 @@ CORE_CONFIGS = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.p
 
 
 @functools.cache
+def _entries() -> list[EntryPoint]:
+    return sorted(entry_points(group=CORE), key=lambda entry: entry.name)
+
+
+def packages() -> list[str]:
+    """The top-level package of each plugin. None is imported."""
+    return [entry.module.partition(".")[0] for entry in _entries()]
+
+
+@functools.cache
 def manager() -> pluggy.PluginManager:
     plugins = pluggy.PluginManager(CORE)
     plugins.add_hookspecs(hooks)
     claimed: dict[str, str] = {}
-    for entry in sorted(entry_points(group=CORE), key=lambda entry: entry.name):
+    for entry in _entries():
         if claimed.setdefault(entry.name, entry.value) != entry.value:
             raise clash(f"the plugin name '{entry.name}'", claimed[entry.name], entry.value)
         try:

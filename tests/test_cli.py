@@ -166,3 +166,16 @@ def test_a_plugin_adds_a_verb_and_a_check(tmp_path):
     assert finish(start("greet", "to=you", cwd=tmp_path)) == "hello to=you\n"
     assert "say hello" in finish(start("--help", cwd=tmp_path))
     assert finish(start(*TINY, "seed=13", cwd=tmp_path), code=2) == "error: not thirteen\n"
+
+
+def test_what_a_plugin_logs_reaches_the_screen_and_the_runs_log_without_secrets(tmp_path):
+    source = """
+        import logging, os, orchestrator
+        @orchestrator.hookimpl
+        def orchestrator_evaluated():
+            logging.getLogger(f"{__name__}.part").info("Logged in with %s", os.environ["MY_TOKEN"])
+    """
+    install_plugin(tmp_path, "talker", source)
+    said = finish(start(*TINY, "name=a", cwd=tmp_path, MY_TOKEN="correct-horse"))
+    for text in (said, (tmp_path / "outputs/runs/a/log.txt").read_text()):
+        assert text.count("Logged in with $MY_TOKEN") == 1

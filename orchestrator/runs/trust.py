@@ -6,7 +6,6 @@ import hmac
 import re
 import secrets
 from collections.abc import Container, Iterable, Iterator
-from inspect import ismodule
 from pathlib import Path
 from typing import Any
 
@@ -103,10 +102,7 @@ def _targets(value: Any) -> Iterator[str]:
 
 
 def _class_in_a_plugin(name: str) -> type | None:
-    packages = [
-        x.__name__.partition(".")[0] for x in plugins.manager().get_plugins() if ismodule(x)
-    ]
-    homes = tuple(f"{home}." for home in (*packages, "orchestrator.algorithms"))
+    homes = tuple(f"{home}." for home in (*plugins.packages(), "orchestrator.algorithms"))
     if not name.replace(":", ".").startswith(homes) or "__main__" in name:
         return None
     with contextlib.suppress(UserError):

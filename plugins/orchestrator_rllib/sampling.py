@@ -16,7 +16,7 @@ from orchestrator.envs.training import Statistics, TrainingEnv
 from orchestrator.errors import RunError
 from orchestrator.noise import ActionNoise
 
-log = logging.getLogger("orchestrator.rllib")
+log = logging.getLogger(__name__)
 MAX_LOSSES_IN_A_ROW = 10
 _EPISODES = ("_ongoing_episodes", "_cached_to_module", "_shared_data", "_needs_initial_reset")
 

@@ -21,7 +21,7 @@ from orchestrator_rllib.model import Model, losses
 from orchestrator_rllib.replay import Replay
 from orchestrator_rllib.sampling import Order, Runner, Workers
 
-log = logging.getLogger("orchestrator.rllib")
+log = logging.getLogger(__name__)
 
 
 class RLlibTrainer:
