@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     import gymnasium as gym
     from numpy.typing import NDArray
 
+FOR_ONE_AGENT = (
+    "This env has groups of agents, and this command is for one agent. Use `evaluate`, or in "
+    "Python `as_pettingzoo` and `load_policy(run, group=NAME)`."
+)
+
 
 @dataclass(frozen=True)
 class Group:
@@ -91,7 +96,4 @@ class MultiAgentTask(Task):
         raise NotImplementedError
 
     def make_env(self, copies: int) -> NoReturn:
-        raise UserError(
-            "This env has groups of agents, and this command is for one agent. Use `evaluate`, or "
-            "in Python `as_pettingzoo` and `load_policy(run, group=NAME)`."
-        )
+        raise UserError(FOR_ONE_AGENT)

@@ -1,5 +1,6 @@
 """The command line: a leading bare word picks the verb, and errors become exit codes."""
 
+import functools
 import importlib
 import inspect
 import os
@@ -53,6 +54,7 @@ def main(words: Sequence[str] | None = None) -> int:
         return 1
 
 
+@functools.cache
 def _plugin_verbs() -> dict[str, Verb]:
     verbs, owners = {}, dict.fromkeys(BUILT_IN, plugins.CORE)
     for hook in plugins.manager().hook.orchestrator_verbs.get_hookimpls():

@@ -39,10 +39,10 @@ def unknown(kind: str, value: str, known: Iterable[str], guess: bool = True) -> 
 def require(module: str, extra: str, purpose: str) -> None:
     """Refuse with the install line if an optional dependency is missing."""
     if importlib.util.find_spec(module) is None:
-        raise UserError(f"{purpose} needs the '{extra}' extra. {_install_line(extra)}")
+        raise UserError(f"{purpose} needs the '{extra}' extra. {install_line(extra)}")
 
 
-def _install_line(extra: str) -> str:
+def install_line(extra: str) -> str:
     """From where this copy came, as pip recorded it."""
     with contextlib.suppress(metadata.PackageNotFoundError, ValueError, KeyError):
         origin = json.loads(metadata.distribution(DISTRIBUTION).read_text("direct_url.json") or "")

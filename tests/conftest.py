@@ -20,6 +20,13 @@ for variable in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS")
     os.environ.pop(variable, None)
 
 
+@pytest.fixture(autouse=True)
+def own_secrets(monkeypatch):
+    """A process remembers what its configs took from the environment. The next test must not."""
+    monkeypatch.setattr("orchestrator.config.references._WRITTEN_AS", {})
+    monkeypatch.setattr("orchestrator.confidential._IN_CONFIGS", set())
+
+
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
     """Runs a command in this process, in an empty working folder. Gives code, stdout, stderr."""

@@ -9,9 +9,8 @@ from orchestrator.config.stored import read_tree
 from orchestrator.config.typed import TARGET, as_text, leaves
 from orchestrator.errors import UserError
 from orchestrator.plugins import GROUPS
-from orchestrator.runs.folder import Run
+from orchestrator.runs.folder import Run, Surveyed
 
-Surveyed = Sequence[tuple[Run, dict[str, Any]]]
 Settings = Mapping[str, str]
 """Each value of a config as it is typed, by its dotted key. `algo` is that group's choice."""
 KEYS_IN_A_NAME = 4

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.compare.groups import Field, Group, Settings, Surveyed, differing, gather, some
+from orchestrator.compare.groups import Field, Group, Settings, differing, gather, some
 from orchestrator.compare.statistics import Estimate, chance_above, interquartile_mean
 from orchestrator.errors import unknown
-from orchestrator.runs.folder import Run
+from orchestrator.runs.folder import Run, Surveyed
 from orchestrator.task import Task
 
 ENOUGH_SEEDS = 5

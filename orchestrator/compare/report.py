@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator.compare.groups import Surveyed
 from orchestrator.compare.rankings import Comparison, Question, Ranking, compare
 from orchestrator.compare.statistics import Estimate
 from orchestrator.files import write_atomically
-from orchestrator.runs.folder import Run, survey
+from orchestrator.runs.folder import Run, Surveyed, survey
 from orchestrator.terminal import number, print_table
 
 log = logging.getLogger(__name__)

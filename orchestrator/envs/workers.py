@@ -22,6 +22,7 @@ from gymnasium.vector.utils import batch_space
 
 from orchestrator.envs.batch import BatchStep, add_info, info_row, local_batch
 from orchestrator.errors import UserError
+from orchestrator.nests import join
 from orchestrator.task import Task
 
 
@@ -79,12 +80,12 @@ class WorkerBatch(VectorEnv[Any, Any, Any]):
             for share in self._shares
         ]
         observations, infos = zip(*self._ask("reset", arguments), strict=True)
-        return _join(observations), self._join_info(infos)
+        return join(observations), self._join_info(infos)
 
     def step(self, actions: Any) -> BatchStep:
         replies = self._ask("step", [actions[share] for share in self._shares])
         observations, rewards, ended, cut, infos = zip(*replies, strict=True)
-        return _join(observations), _join(rewards), _join(ended), _join(cut), self._join_info(infos)
+        return join(observations), join(rewards), join(ended), join(cut), self._join_info(infos)
 
     def render(self) -> Any:
         return tuple(frame for frames in self._ask("render") for frame in frames)
@@ -106,15 +107,6 @@ class WorkerBatch(VectorEnv[Any, Any, Any]):
         self.__dict__ = state.copy()
         self._start()
         self._ask("restore", state["_workers"])
-
-
-def _join(batches: Sequence[Any]) -> Any:
-    first = batches[0]
-    if isinstance(first, dict):
-        return {key: _join([batch[key] for batch in batches]) for key in first}
-    if isinstance(first, tuple):
-        return tuple(_join(parts) for parts in zip(*batches, strict=True))
-    return np.concatenate(batches)
 
 
 class _Worker:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from orchestrator.agents import MultiAgentTask
+from orchestrator.agents import FOR_ONE_AGENT, MultiAgentTask
 from orchestrator.config import compose
 from orchestrator.config.schema import Config
 from orchestrator.config.typed import build, locate
@@ -107,7 +107,7 @@ def _source(request: Request, settings: Sequence[str]) -> tuple[Config, Policy |
     run = find(request.run or "latest", request.output_dir)
     config = load_config(run, settings)
     if isinstance(config.env, MultiAgentTask):
-        config.env.make_env(1)  # says why not
+        raise UserError(FOR_ONE_AGENT)
     if request.policy is not None and not config.env.wrappers.normalize_reward:
         return config, None
     return config, read_policy(Checkpoints(run.folder).choose(request.checkpoint).folder)

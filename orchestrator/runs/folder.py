@@ -9,7 +9,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -86,6 +86,10 @@ class Run:
                     result["status"] = "killed"
                     self.update(status="killed")
         return result
+
+
+Surveyed = Sequence[tuple[Run, dict[str, Any]]]
+"""Runs with their results."""
 
 
 def phase(result: Mapping[str, Any]) -> str:
@@ -172,7 +176,7 @@ def taken(folder: Path) -> UserError:
     )
 
 
-def survey(output_dir: Path, kind: Kind = "runs") -> list[tuple[Run, dict[str, Any]]]:
+def survey(output_dir: Path, kind: Kind = "runs") -> Surveyed:
     """Every run with its result, oldest first."""
     found = []
     for path in (output_dir.absolute() / kind).glob("[!.]*/result.json"):

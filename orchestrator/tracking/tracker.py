@@ -6,11 +6,11 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from orchestrator.confidential import concealed
-from orchestrator.runs.folder import Run
+from orchestrator.runs.folder import Run, Surveyed
 from orchestrator.tracking.location import PATIENCE_SECONDS, store_name
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ def fetch(run: Run, experiment: str, uid: str) -> bool:
     return Store(run.output_dir).pull(run, experiment, uid)
 
 
-def catch_up(surveyed: Iterable[tuple[Run, dict[str, Any]]]) -> None:
+def catch_up(surveyed: Surveyed) -> None:
     """Tell MLflow of the runs that ended while it was not listening."""
     stores: dict[Any, Any] = {}
     for run, result in surveyed:

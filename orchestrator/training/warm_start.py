@@ -1,5 +1,6 @@
 """`init_from`: another run's policy as the starting point, on any backend."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -7,18 +8,13 @@ from pathlib import Path
 from orchestrator.backend import GROUP, Spaces
 from orchestrator.config.schema import Config
 from orchestrator.config.stored import as_tree, read_tree
-from orchestrator.config.typed import TARGET, Tree, as_text, assign, leaves
+from orchestrator.config.typed import TARGET, as_text, leaves
 from orchestrator.envs.spaces import backend_spaces
 from orchestrator.errors import UserError
 from orchestrator.policy.network import is_convolutional
 from orchestrator.policy.policy import Policy
 from orchestrator.runs.folder import find
 from orchestrator.runs.loading import load_policies
-
-_SHARED = (
-    *(f"algo.{TARGET}", "algo.hidden_sizes", "algo.activation"),
-    *("env.wrappers.frame_stack", "env.wrappers.normalize_observation"),
-)
 
 
 def starting_policies(config: Config) -> dict[str, Policy]:
@@ -35,25 +31,28 @@ def starting_policies(config: Config) -> dict[str, Policy]:
 
 def settle_sources(config: Config, spaces: Mapping[str, Spaces], output_dir: Path) -> None:
     """Check that each policy fits, and name its run by folder: `latest` is about to change."""
+    policies_of = functools.cache(load_policies)
+    given = f"train.init_from={config.train.init_from}"
     if config.train.init_from:
-        given = f"train.init_from={config.train.init_from}"
         config.train.init_from = str(find(config.train.init_from, output_dir).folder)
-        if (theirs := set(load_policies(config.train.init_from))) != set(spaces):
+        if (theirs := set(policies_of(config.train.init_from))) != set(spaces):
+            fix = (
+                "Choose a run of a like env" if GROUP in spaces else "Use groups.NAME.init_from=RUN"
+            )
             raise UserError(
                 f"{given} has the groups {', '.join(sorted(theirs))}, and this env has "
-                f"{', '.join(spaces)}. "
-                + (
-                    "Choose a run of a like env."
-                    if GROUP in spaces
-                    else "Use groups.NAME.init_from=RUN."
-                )
+                f"{', '.join(spaces)}. {fix}."
             )
     for name, own in spaces.items():
         if reference := config.group(name).init_from:
             config.groups[name]["init_from"] = str(find(reference, output_dir).folder)
-            _check_source(config, name, own, f"groups.{name}.init_from={reference}")
-        elif config.train.init_from:
-            _check_source(config, name, own, given)
+        if source := config.source_of(name):
+            policies = policies_of(source)
+            policy = policies[_counterpart(name, policies)]
+            word = f"groups.{name}.init_from={reference}" if reference else given
+            if not config.group(name).frozen:  # which brings its own network and preprocessing
+                _check_network(config, name, policy, word)
+            _check_spaces(config, own, policy, word)
 
 
 def _counterpart(name: str, policies: Mapping[str, Policy]) -> str:
@@ -66,38 +65,42 @@ def _counterpart(name: str, policies: Mapping[str, Policy]) -> str:
     return name if name in policies else next(iter(policies))
 
 
-def _describe(policy: Policy, tree: Tree) -> None:
-    """A frozen policy's shape is not what its run's config says."""
+def network_settings(policy: Policy) -> dict[str, object]:
+    """Those that give this network. A frozen policy's are not what its run's config says."""
     layers = policy.network.actor
     hidden = layers[4 if is_convolutional(layers) else 0 : -1]  # a CNN has four of its own
-    tree["algo"] |= {"hidden_sizes": [len(layer.bias) for layer in hidden]}
-    tree["algo"] |= {"activation": (hidden or layers)[0].activation}
-    tree["env"]["wrappers"] |= {
-        "frame_stack": policy.preprocessing.frame_stack,
-        "normalize_observation": policy.preprocessing.moments is not None,
+    settings: dict[str, object] = {}
+    if hidden:
+        settings["algo.hidden_sizes"] = [len(layer.bias) for layer in hidden]
+        settings["algo.activation"] = hidden[0].activation
+    return settings | {
+        "env.wrappers.frame_stack": policy.preprocessing.frame_stack,
+        "env.wrappers.normalize_observation": policy.preprocessing.moments is not None,
     }
 
 
-def _check_source(config: Config, name: str, spaces: Spaces, given: str) -> None:
-    source = Path(str(config.source_of(name)))
-    policies, theirs = load_policies(source), read_tree(source / "config.yaml")
-    counterpart = _counterpart(name, policies)
-    assign(theirs, "algo", theirs.get("groups", {}).get(counterpart, {}).get("algo", {}))
-    if theirs.get("groups", {}).get(counterpart, {}).get("frozen"):
-        _describe(policies[counterpart], theirs)
+def _check_network(config: Config, name: str, policy: Policy, word: str) -> None:
     ours = dict(leaves(as_tree(config.for_group(name))))
-    # A frozen policy brings its own network and preprocessing.
-    policy, is_frozen = policies[counterpart], config.group(name).frozen
-    for key, value in () if is_frozen else leaves(theirs):
-        if key in _SHARED and ours[key] != value:
-            prefix = f"groups.{name}." if name != GROUP and key.startswith("algo.") else ""
-            fix = f"{prefix}{key}={as_text(value)}"
-            fix = f"algo={theirs['choices']['algo']}" if TARGET in key else fix
-            raise UserError(f"{given} was trained with {fix}, and the networks must match. Add it.")
+    theirs = read_tree(Path(str(config.source_of(name)), "config.yaml"))
+    prefix = "" if name == GROUP else f"groups.{name}."
+    fixes = [
+        f"{prefix * key.startswith('algo.')}{key}={as_text(value)}"
+        for key, value in network_settings(policy).items()
+        if ours[key] != value
+    ]
+    if theirs["algo"][TARGET] != ours[f"algo.{TARGET}"]:
+        fixes = [f"algo={theirs['choices']['algo']}"]
+    if fixes:
+        raise UserError(
+            f"{word} was trained with {' '.join(fixes)}, and the networks must match. Add it."
+        )
+
+
+def _check_spaces(config: Config, spaces: Spaces, policy: Policy, word: str) -> None:
     preprocessing = replace(policy.preprocessing, frame_stack=config.env.wrappers.frame_stack)
     stored = backend_spaces(preprocessing, policy.action_layout)
     if (stored.observation.shape, stored.action) != (spaces.observation.shape, spaces.action):
         raise UserError(
-            f"{given} maps {stored.observation.shape} observations to {stored.action}, and this "
+            f"{word} maps {stored.observation.shape} observations to {stored.action}, and this "
             f"env needs {spaces.observation.shape} to {spaces.action}. Choose a run of a like env."
         )

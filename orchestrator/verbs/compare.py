@@ -22,12 +22,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from orchestrator.errors import UserError
-from orchestrator.runs.folder import Run, find, survey
+from orchestrator.runs.folder import Run, Surveyed, find, survey
 from orchestrator.tracking.location import store_name
 from orchestrator.tracking.tracker import catch_up, tracked
 from orchestrator.verbs.options import Options, check_out, read_options
-
-Surveyed = Sequence[tuple[Run, dict[str, Any]]]
 
 
 @dataclass
@@ -48,7 +46,7 @@ def main(words: Sequence[str]) -> int:
     from orchestrator.compare.rankings import Question, compare
     from orchestrator.compare.report import FILES, children, report
 
-    runs: Surveyed = survey(output_dir)
+    runs = survey(output_dir)
     catch_up([*survey(output_dir, "sweeps"), *runs])
     if options.runs:
         runs = _named(options.runs, runs, output_dir)

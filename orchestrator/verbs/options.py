@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from orchestrator.config.typed import build, hints
 from orchestrator.errors import UserError
+from orchestrator.runs.trust import ALLOW
 from orchestrator.terminal import DEFAULT_OUTPUT_DIR
 
 T = TypeVar("T")
@@ -24,7 +25,7 @@ class PolicyOptions(Options):
 
 
 def changes_env(key: str) -> bool:
-    return key in ("simulator", "allow_code") or key.startswith(("env.", "simulator."))
+    return key in ("simulator", ALLOW) or key.startswith(("env.", "simulator."))
 
 
 def read_options(

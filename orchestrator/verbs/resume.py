@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from orchestrator.errors import UserError
 from orchestrator.runs.folder import find
 from orchestrator.runs.loading import load_config
+from orchestrator.runs.trust import ALLOW
 from orchestrator.tracking.location import check_store
 from orchestrator.tracking.tracker import catch_up
 from orchestrator.training.preflight import preflight
@@ -48,7 +49,7 @@ def main(words: Sequence[str]) -> int:
                 f"backend.threads and backend.address. Start anew with train.init_from={run.name}"
             )
     # Consent would guard nothing here: the trainer's state is a pickle.
-    config, result = load_config(run, [*overrides, "allow_code=true"]), run.result()
+    config, result = load_config(run, [*overrides, f"{ALLOW}=true"]), run.result()
     if result["status"] == "finished" and result["steps"] >= config.train.steps:
         if overrides and (result["test"] or not config.train.test):
             raise UserError(

@@ -19,6 +19,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from orchestrator.rollouts.request import Request
+from orchestrator.runs.trust import ALLOW
 from orchestrator.terminal import number, print_table
 from orchestrator.verbs.options import read_options
 
@@ -45,4 +46,4 @@ def main(words: Sequence[str]) -> int:
 
 
 def _shapes_a_trajectory(key: str) -> bool:
-    return key.partition(".")[0] in ("env", "simulator", "algo", "preset", "allow_code")
+    return key.partition(".")[0] in ("env", "simulator", "algo", "preset", ALLOW)
