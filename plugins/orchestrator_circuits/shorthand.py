@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -75,6 +75,11 @@ def describe(path: Path, content: Mapping[str, Any], outline: Outline) -> Descri
     return description
 
 
+def _unknown(kind: str, value: str, known: Iterable[str]) -> ValueError:
+    """For `explained`, which adds the place and the full stop."""
+    return ValueError(str(unknown(kind, value, known)).rstrip("."))
+
+
 def _names(source: str, outline: Outline) -> set[str]:
     return {source, *(node.rstrip("!") for node in outline.sources[source][:2])}
 
@@ -120,7 +125,7 @@ def _name_the_nodes(full: dict[str, Any], outline: Outline) -> None:
     rails = [name for name in sources if _names(name, outline) & set(_SUPPLIES)]
     supply = full.setdefault("supply", rails[0] if rails else None)
     if isinstance(supply, str) and supply.lower() not in sources:
-        raise ValueError(f"supply: {unknown('voltage source', supply, sources)}".rstrip("."))
+        raise ValueError(f"supply: {_unknown('voltage source', supply, sources)}")
     driven = {node for name in sources for node in outline.sources[name][:2]}
     inner = [node for node in outline.drains if node not in driven and node.isidentifier()]
     watch = full.setdefault("watch", list(dict.fromkeys([str(output), *inner]))[:_MAX_WATCHED])
@@ -131,14 +136,12 @@ def _name_the_nodes(full: dict[str, Any], outline: Outline) -> None:
 def _check_node(node: Any, outline: Outline) -> None:
     """A node inside a subcircuit, such as `x1.tail`, is left for the simulator to find."""
     if isinstance(node, str) and "." not in node and node.lower() not in outline.nodes:
-        raise ValueError(str(unknown("node", node, outline.nodes)).rstrip("."))
+        raise _unknown("node", node, outline.nodes)
 
 
 def _parameter(name: str, given: Any, outline: Outline) -> Parameter:
     if name not in outline.parameters:
-        raise ValueError(
-            str(unknown(".param of the netlist", name, outline.parameters)).rstrip(".")
-        )
+        raise _unknown(".param of the netlist", name, outline.parameters)
     if isinstance(given, list) and len(given) == 2:
         given = {"low": given[0], "high": given[1]}
     if not isinstance(given, dict) or not {"low", "high"} <= given.keys():
@@ -173,9 +176,9 @@ def _spec(name: str, given: Any, output: Any, outline: Outline) -> tuple[dict[st
             + ", ".join(UNITS)
         )
     if (known := named(str(measure).lower())) is None:
-        raise ValueError(str(unknown("measure", str(measure), UNITS)).rstrip("."))
+        raise _unknown("measure", str(measure), UNITS)
     if known == "meas" and of not in outline.results:
-        raise ValueError(str(unknown(".meas of the netlist", of, outline.results)).rstrip("."))
+        raise _unknown(".meas of the netlist", of, outline.results)
     if known != "meas" and given.keys() & ({"unit"} if known == "voltage" else {"unit", "of"}):
         raise ValueError("'unit' is only for a .meas, and 'of' for a .meas or a voltage")
     if known == "voltage":

@@ -91,7 +91,9 @@ class SizingTask(Task):
     def score(self, episode: Episode) -> Outcome:
         circuit, info = self.circuit, episode.info
         details = {key: value for key, value in episode.case.items() if key.startswith("target_")}
-        details |= {name: float(info[name]) for name in circuit.specs + circuit.grid.names}
+        details |= {name: float(info[name]) for name in circuit.specs}
+        # A point of the grid is a sum, which would show as 3.0000000000000003e-13.
+        details |= {name: float(f"{info[name]:.12g}") for name in circuit.grid.names}
         counted = metrics(circuit, float(info["shortfall"]), float(info["simulations"]))
         return Outcome(counted | {"failed_simulations": float(info["failed_simulations"])}, details)
 

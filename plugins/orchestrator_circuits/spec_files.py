@@ -12,7 +12,7 @@ from orchestrator import Case, UserError
 from orchestrator.errors import unknown
 from orchestrator_circuits.circuit import Circuit
 from orchestrator_circuits.description import Span, Spec
-from orchestrator_circuits.measures import ALIASES
+from orchestrator_circuits.measures import ALIASES, named
 from orchestrator_circuits.quantities import (
     DecimalMark,
     decimal_mark,
@@ -40,11 +40,18 @@ def parse_targets(circuit: Circuit, given: Mapping[str, str]) -> Case:
     specs, texts = circuit.description.specs, dict[str, str]()
     for key, text in given.items():
         columns = [name for name, spec in specs.items() if key.lower() in (name, spec.quantity)]
+        if not columns and (measure := named(key.lower())) not in (None, "voltage"):
+            meant = {spec.quantity for spec in specs.values() if spec.measure == measure}
+            columns = [name for name, spec in specs.items() if {spec.quantity} == meant]
         if not columns:
             raise unknown("spec", key, {spec.quantity for spec in specs.values()})
         if len(ends := text.split("..")) != len(columns):
             form = "LOW..HIGH" if len(columns) == 2 else "one value"
             raise UserError(f"{key}={text}: write this spec as {form}.")
+        if texts.keys() & columns:
+            raise UserError(
+                f"{key}={text}: '{specs[columns[0]].quantity}' is given twice. Keep one."
+            )
         texts |= dict(zip(columns, ends, strict=True))
     case = {}
     for name, spec in specs.items():

@@ -173,6 +173,13 @@ def test_a_floating_node_is_a_failed_simulation(make_circuit, caplog):
     assert "a DC path to ground" in caplog.text
 
 
+@BOTH
+def test_a_size_that_cannot_be_set_fails_and_is_not_the_last_design(make_circuit, simulator):
+    lines = "vdd vdd 0 1\nvin in 0 ac 1\ne1 a 0 in 0 30\nr1 a out {sqrt(3.5-k)*1k}\nc1 out 0 1n"
+    with closing(simulator.open_bench(make_circuit(lines))) as bench:
+        assert bench.simulate(SIZES[[0, 3, 1]]).failed.tolist() == [False, True, False]
+
+
 def test_ngspice_takes_what_the_table_refuses(make_circuit):
     circuit = make_circuit(
         "vdd vdd 0 1\nvin in 0 ac 1\nb1 a 0 v={k*10}*v(in)\nr1 a out 1k\nc1 out 0 1n"

@@ -89,7 +89,7 @@ def test_the_netlist_runs_alone_and_holds_the_printed_sizes(cli, runs, opamp, ta
 
 
 def test_a_spec_that_the_policy_meets_needs_no_search(cli, runs):
-    said = cli("size", "run=divider", runs, "bandwidth=1kHz", "target_out=-0.99..-0.01").stdout
+    said = cli("size", "run=divider", runs, "BW=1kHz", "target_out=-0.99..-0.01").stdout
     assert "The policy met the spec in 1 simulation.\n\nparameter" in said
 
 
@@ -184,6 +184,7 @@ def test_a_warm_start_keeps_the_families_that_its_policy_moves_in(cli, runs, unt
     [
         (SPEC[:3], "Add ibias="),
         ([*SPEC, "ugbw=20M"], "ambiguous"),
+        ([*SPEC, "pm=45"], "'phm' is given twice"),
         ([*SPEC, "dB"], "no space before a unit"),
         ([*SPEC, "gian=3"], "Did you mean 'gain'"),
         ([*SPEC, "lest=area"], "Did you mean 'least'"),

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator import UserError
 from orchestrator_circuits.circuit import LIBRARY
-from orchestrator_circuits.spice.deck import read_deck
+from orchestrator_circuits.spice.deck import Reader
 from orchestrator_circuits.spice.expressions import parse_expression
 from orchestrator_circuits.spice.netlist import parse_netlist
 
@@ -24,7 +24,7 @@ def tower(depth, width):
 def read(tmp_path):
     def read(text):
         (tmp_path / "deck.cir").write_text(text)
-        return read_deck(tmp_path / "deck.cir", titled=False)
+        return Reader().read(tmp_path / "deck.cir", titled=False)
 
     return read
 

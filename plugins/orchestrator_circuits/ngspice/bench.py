@@ -34,7 +34,6 @@ class NgspiceBench:
         self.circuit = circuit
         self.timeout_seconds = timeout_seconds
         self.recycle_after = recycle_after
-        self.seconds_in_ngspice = 0.0
         self.session: Session | None = None
         self._served = 0
         description = circuit.description
@@ -151,12 +150,13 @@ class NgspiceBench:
         given = dict(zip(self.circuit.grid.names, design, strict=True))
         if self._alterations is None:
             commands = [f"alterparam {name}={value:.15g}" for name, value in given.items()]
-            commands.append("reset")
+            steps = [("run", "reset"), *steps]
         else:
             netlist, changes = self._alterations
             scope = netlist.scope(given)
-            commands = [f"alter {target}={value(scope):.15g}" for target, value in changes]
-        return self._request([*(("run", command) for command in commands), *steps])
+            with np.errstate(all="ignore"):  # ngspice refuses a NaN, which fails the design
+                commands = [f"alter {target}={value(scope):.15g}" for target, value in changes]
+        return self._request([*(("set", command) for command in commands), *steps])
 
     def _run(self, commands: Sequence[str], results: Sequence[str]) -> list[float]:
         steps: list[Step] = [("run", command) for command in commands]
@@ -167,7 +167,6 @@ class NgspiceBench:
     def _request(self, steps: Sequence[Step]) -> Reply:
         assert self.session is not None
         self._last = self.session.request(steps, self.timeout_seconds)
-        self.seconds_in_ngspice += self._last.seconds
         return self._last
 
 

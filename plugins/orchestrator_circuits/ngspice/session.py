@@ -22,7 +22,7 @@ LIBRARY_VARIABLE = "ORCHESTRATOR_LIBNGSPICE"
 # The default tolerance of 0.1 % would be the largest error in a table, and in a comparison.
 OPTIONS = ".options reltol=1e-6 vntol=1e-8 abstol=1e-14 noacct"
 
-Step = tuple[Literal["load", "run", "read"], str | Sequence[str]]
+Step = tuple[Literal["load", "run", "set", "read"], str | Sequence[str]]
 _START_SECONDS = 60.0
 _INSTALL = (
     "Install it with 'apt install libngspice0' (Debian, Ubuntu), 'conda install -c conda-forge "
@@ -39,8 +39,6 @@ class Reply:
     vectors: list[NDArray[Any]]
     """One per `read` step; empty if ngspice did not make it or did not survive."""
     messages: list[str]
-    seconds: float
-    """Spent inside the worker."""
 
     @property
     def complete(self) -> bool:
@@ -95,24 +93,16 @@ class Session:
         self._end()
 
     def _receive(self, reads: int, timeout_seconds: float) -> Reply:
-        vectors, messages, seconds = None, [f"(no answer in {timeout_seconds:g} s)"], 0.0
+        vectors, messages = None, [f"(no answer in {timeout_seconds:g} s)"]
         try:
             if self._connection.poll(timeout_seconds):
-                vectors, messages, seconds = self._connection.recv()
+                vectors, messages = self._connection.recv()
         except (EOFError, OSError):
             messages = ["(it crashed)"]
         if vectors is None:
             self.close()
-            return Reply([np.empty(0)] * reads, messages, seconds)
-        return Reply([np.frombuffer(data, kind) for kind, data in vectors], messages, seconds)
-
-
-def installed() -> bool:
-    try:
-        Session().close()
-    except NgspiceMissingError:
-        return False
-    return True
+            return Reply([np.empty(0)] * reads, messages)
+        return Reply([np.frombuffer(data, kind) for kind, data in vectors], messages)
 
 
 def _stop(process: "subprocess.Popen[bytes]", connection: Any, scratch: str) -> None:

@@ -2,7 +2,8 @@
 
 It is run as a script, with the standard library alone so that it starts at once:
 `python worker.py SOCKET PARENT_PID SCRATCH_FOLDER LIBRARY...`. A request is a list of steps, each
-`("load", lines)`, `("run", command)` or `("read", vector)`.
+`("load", lines)`, `("run", command)`, `("set", command)` or `("read", vector)`. After a `set` that
+fails, nothing is read: the circuit would still have some of the last design's values.
 """
 
 import ctypes
@@ -51,24 +52,26 @@ class _Ngspice:
 
     def _exit(self, *_: Any) -> int:
         # The library is unusable from here on, but what it last said explains why.
-        self.connection.send((None, self.messages, 0.0))
+        self.connection.send((None, self.messages))
         os._exit(1)
 
     def serve(self) -> None:
         while True:
             steps = self.connection.recv()
             self.messages.clear()
-            vectors = []
-            began = time.perf_counter()
+            vectors, is_set = [], True
             for verb, argument in steps:
                 if verb == "load":
                     lines = [line.encode() for line in argument]
                     self.library.ngSpice_Circ((c_char_p * (len(lines) + 1))(*lines, None))
-                elif verb == "run":
-                    self.library.ngSpice_Command(argument.encode())
+                elif verb == "read":
+                    vectors.append(self._read(argument if is_set else ""))
                 else:
-                    vectors.append(self._read(argument))
-            self.connection.send((vectors, self.messages, time.perf_counter() - began))
+                    said = len(self.messages)
+                    self.library.ngSpice_Command(argument.encode())
+                    if verb == "set" and "error" in " ".join(self.messages[said:]).lower():
+                        is_set = False
+            self.connection.send((vectors, self.messages))
 
     def _read(self, names: str) -> tuple[str, bytes]:
         """A NumPy type and the bytes of the first of these vectors that the analysis made."""
@@ -101,9 +104,9 @@ def main(socket: str, parent: str, scratch: str, *candidates: str) -> None:
         except (OSError, AttributeError) as error:
             problems.append(str(error))
         else:
-            connection.send(([], [], 0.0))
+            connection.send(([], []))
             ngspice.serve()
-    connection.send((None, problems, 0.0))
+    connection.send((None, problems))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from orchestrator.runs.folder import find
 from orchestrator.runs.loading import load_config
 from orchestrator.verbs.options import PolicyOptions, changes_env, check_out, read_options
 from orchestrator_circuits.circuit import Circuit
+from orchestrator_circuits.measures import named
 from orchestrator_circuits.spec_files import parse_targets
 from orchestrator_circuits.task import CircuitTask
 
@@ -75,17 +76,16 @@ def main(words: Sequence[str]) -> int:
 
 def _read_targets(circuit: Circuit, words: Sequence[str]) -> Case:
     quantities = {spec.quantity for spec in circuit.description.specs.values()}
-    texts = {}
+    options, texts = set(hints(SizeOptions)), {}
     for word in words:
         key, equals, text = word.partition("=")
         if not equals:
             raise UserError(
                 f"'{word}' is not a setting. Write key=value, with no space before a unit."
             )
-        if key not in quantities and closest(key, [*quantities, *hints(SizeOptions)]) in (
-            hints(SizeOptions).keys() - quantities
-        ):
-            raise unknown("key", key, hints(SizeOptions))
+        is_spec = key in quantities or named(key.lower())
+        if not is_spec and closest(key, [*quantities, *options]) in options - quantities:
+            raise unknown("key", key, options)
         # The prefix reaches a spec that has the name of an option.
         texts[key if key in quantities else key.removeprefix("target_")] = text
     return parse_targets(circuit, texts)

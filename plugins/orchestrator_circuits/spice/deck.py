@@ -81,11 +81,6 @@ def read_text(path: Path, max_bytes: int) -> str:
     raise UserError(f"{path} is not a text file. Save it as plain text in UTF-8.")
 
 
-def read_deck(path: Path, *, titled: bool) -> tuple[Statement, ...]:
-    """The statements of a netlist (whose first line is its title) or of a model card."""
-    return Reader().read(path, titled=titled)
-
-
 def relinked(path: Path, names: Mapping[Path, str]) -> str:
     """A file's text, with the files that it includes called as in `names`, line for line."""
     text = read_text(path, MAX_BYTES)
@@ -166,6 +161,7 @@ class Reader:
         return list({name: None for names in self._sections.values() for name in names})
 
     def read(self, path: Path, *, titled: bool) -> tuple[Statement, ...]:
+        """The statements of a netlist, whose first line is its title, or of a model card."""
         statements = tuple(self.expand(path, None, (), titled))
         if self.process not in self._sections[_resolved(path)]:
             return statements
