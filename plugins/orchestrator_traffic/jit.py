@@ -35,7 +35,6 @@ def kernel(function: _Function) -> _Function:
 
 @functools.cache
 def _checksum(package: Path) -> int:
-    shared = [Path(__file__).with_name(name) for name in ("jit.py", "driver.py", "following.py")]
-    sources = (path.read_bytes() for path in sorted(package.glob("*.py")))
-    compiled = [source for source in sources if __name__.encode() in source]
-    return zlib.crc32(b"".join([*(path.read_bytes() for path in shared), *compiled]))
+    """Of a kernel's own package and of this one, whose functions and constants it holds."""
+    files = [*sorted(Path(__file__).parent.glob("*.py")), *sorted(package.glob("*.py"))]
+    return zlib.crc32(b"".join(path.read_bytes() for path in files))

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field
 
 from orchestrator import Case, Task, UserError
-from orchestrator.errors import require
+from orchestrator.errors import install_line, require
 from orchestrator.task import MAX_CASES
 from orchestrator_traffic.simulator import NativeSimulator, SumoSimulator
 
@@ -64,7 +64,7 @@ class TrafficTask(Task):
         if not self.sumo_cases or isinstance(self.simulator, SumoSimulator):
             return {}
         if importlib.util.find_spec("libsumo") is None:
-            log.info("SUMO is not installed, so it gives no scores. Run: pip install '.[sumo]'")
+            log.info("SUMO is not installed, so it gives no scores. %s", install_line("sumo"))
             return {}
         judge = self.on_sumo()
         judge.test_cases = min(self.sumo_cases, self.test_cases)

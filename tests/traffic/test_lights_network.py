@@ -232,7 +232,9 @@ def test_a_scenario_writes_nothing_and_opens_no_socket(street):
             for _ in range(30):
                 groups, ended, info = scenes.step(always(1)(groups))
             assert scenes.signals.timings.shortest[1, 0] == 8  # so the included file was read
-            assert not psutil.Process(scenes._processes[0].process.pid).net_connections("inet")
+            assert not psutil.Process(scenes._copies.processes[0].process.pid).net_connections(
+                "inet"
+            )
         assert ended[0] and not info["failed"][0]
         server.setblocking(False)
         with pytest.raises(BlockingIOError):

@@ -49,7 +49,7 @@ def test_a_crash_or_a_hang_fails_one_episode_and_sumo_starts_again(blow, said, m
     actions = np.zeros((2, 1))
     with closing(task.make_env(2)) as env:
         env.reset(seed=0)
-        first = [worker.process.pid for worker in env.road.processes]
+        first = [worker.process.pid for worker in env.road.copies.processes]
         os.kill(first[0], blow)
         seen, rewards, ended, cut, info = env.step(actions)
         assert (ended.tolist(), cut.tolist(), rewards[0]) == ([False] * 2, [True, False], 0)
@@ -59,7 +59,7 @@ def test_a_crash_or_a_hang_fails_one_episode_and_sumo_starts_again(blow, said, m
         env.step(actions)
         *_, cut, info = env.step(actions)
         assert cut.tolist() == [False, True] and not info["failed"].any() and info["metres"].all()
-        second = [worker.process.pid for worker in env.road.processes]
+        second = [worker.process.pid for worker in env.road.copies.processes]
     assert second[1] == first[1] and all(map(is_gone, second))
 
 

@@ -58,12 +58,8 @@ def _see(
     traffic: Traffic, streets: Streets, phase: Whole, age: Floats, riders: Whole, seen: Seen
 ) -> None:
     size = streets.lights.shape[1]
-    positions, speeds, left, entered = (
-        traffic.position,
-        traffic.speed,
-        traffic.left,
-        traffic.entered,
-    )
+    positions, speeds = traffic.position, traffic.speed
+    left, entered = traffic.left, traffic.entered
     lights = streets.lights
     for scene in range(len(riders)):
         for slot in range(riders.shape[1]):

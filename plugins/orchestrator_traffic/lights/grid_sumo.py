@@ -1,10 +1,11 @@
 """The grid on `simulator=sumo`: its network, and a worker for each scene."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orchestrator_traffic.driver import AUTOMATED
 from orchestrator_traffic.lights.grid_worker import GridWorker, edge_name
@@ -22,9 +23,9 @@ from orchestrator_traffic.lights.layout import (
 )
 from orchestrator_traffic.lights.signals import Signals
 from orchestrator_traffic.recording import Recording
+from orchestrator_traffic.sumo.copies import SumoCopies
 from orchestrator_traffic.sumo.files import cached_file, netconvert
 from orchestrator_traffic.sumo.markup import document, element
-from orchestrator_traffic.sumo.process import SumoFailure, SumoProcess
 
 _TOTALS = ("collisions", "fuel_g", "co2_g")
 
@@ -88,65 +89,47 @@ class SumoGrid:
     def __init__(self, copies: int, streets: Streets, taped: bool, timeout_seconds: float) -> None:
         worker = GridWorker(sumo_arguments(streets), streets.size, taped)
         self._length = streets.length
-        self._processes = [SumoProcess(worker, timeout_seconds) for _ in range(copies)]
+        self._copies = SumoCopies(worker, copies, timeout_seconds)
         self._totals = np.zeros((copies, len(_TOTALS)))
-        self._alive = np.zeros(copies, np.bool_)
 
     def restart(self, traffic: Traffic, scenes: Whole, seeds: Sequence[int]) -> None:
-        self._totals[scenes], self._alive[scenes] = 0.0, True
-        for scene, seed in zip(scenes, seeds, strict=True):
-            self._processes[scene].send("start", seed)
-        for scene in scenes:
-            try:
-                self._processes[scene].receive()
-            except SumoFailure:
-                traffic.running[scene] = self._alive[scene] = False
+        self._totals[scenes] = 0.0
+        orders = {scene: [seed] for scene, seed in zip(scenes, seeds, strict=True)}
+        for scene, has_started in self._copies.ask("start", orders).items():
+            traffic.running[scene] = bool(has_started)
 
     def advance(self, traffic: Traffic, signals: Signals) -> None:
-        scenes, capacity = np.flatnonzero(traffic.running), traffic.due.shape[2]
-        numbers, shown = np.arange(capacity), 2 * signals.phase + (signals.age < 0)
-        moved = {}
-        for scene in scenes:
+        capacity, shown = traffic.due.shape[2], 2 * signals.phase + (signals.age < 0)
+        numbers, orders = np.arange(capacity), {}
+        for scene in np.flatnonzero(traffic.running).tolist():
             entered = traffic.entered[scene]
             on_road = (numbers >= traffic.left[scene, :, None]) & (numbers < entered[:, None])
-            moved[scene] = np.flatnonzero(on_road)
+            moved = np.flatnonzero(on_road)
             connected, speed = traffic.connected[scene].ravel(), traffic.speed[scene].ravel()
-            steered = moved[scene][connected[moved[scene]]]
+            steered = moved[connected[moved]]
             wanted = np.maximum(speed[steered] + traffic.throttle[scene].ravel()[steered], 0.0)
             corridors = np.flatnonzero(traffic.entering[scene])
             new = corridors * capacity + entered[corridors]
-            self._processes[scene].send(
-                "step",
-                shown[scene].tolist(),
-                list(
-                    zip(
-                        *(x.tolist() for x in (new, corridors, speed[new], connected[new])),
-                        strict=True,
-                    )
-                ),
-                list(zip(steered.tolist(), wanted.tolist(), strict=True)),
-                moved[scene].tolist(),
-            )
-        for scene in scenes:
-            try:
-                vehicles, self._totals[scene] = self._processes[scene].receive()
-            except SumoFailure:
-                traffic.running[scene] = self._alive[scene] = False
+            entering = _rows(new, corridors, speed[new], connected[new])
+            orders[scene] = shown[scene].tolist(), entering, _rows(steered, wanted), moved.tolist()
+        for scene, answer in self._copies.ask("step", orders).items():
+            if answer is None:
+                traffic.running[scene] = False
                 continue
+            vehicles, self._totals[scene] = answer
             position, speed = traffic.position[scene].ravel(), traffic.speed[scene].ravel()
-            for vehicle, seen in zip(moved[scene].tolist(), vehicles, strict=True):
+            for vehicle, seen in zip(orders[scene][-1], vehicles, strict=True):
                 position[vehicle], speed[vehicle] = seen or (self._length, speed[vehicle])
 
     def totals(self) -> dict[str, Floats]:
         return dict(zip(_TOTALS, self._totals.T.copy(), strict=True))
 
     def recording(self) -> Recording | None:
-        recording: Recording | None = None
-        if self._alive[0]:
-            with suppress(SumoFailure):
-                recording = self._processes[0].call("recording")
-        return recording
+        return self._copies.recording()
 
     def close(self) -> None:
-        for process in self._processes:
-            process.close()
+        self._copies.close()
+
+
+def _rows(*columns: NDArray[Any]) -> list[tuple[Any, ...]]:
+    return list(zip(*(column.tolist() for column in columns), strict=True))

@@ -24,7 +24,7 @@ class GridWorker:
     size: int
     taped: bool
 
-    def start(self, seed: int) -> None:
+    def start(self, seed: int) -> bool:
         from libsumo import trafficlight
 
         load(self.arguments, seed)
@@ -45,6 +45,7 @@ class GridWorker:
             for block in range(size + 1)
         }
         self._camera = Camera(1.0, starts) if self.taped else None
+        return True
 
     def show(self, shown: Sequence[int]) -> None:
         from libsumo import trafficlight

@@ -2,7 +2,6 @@
 
 As in Flow, streets have one lane each way and nobody turns. So the grid is `4 * size` corridors,
 and a vehicle's place is the distance from its corridor's entry to its front bumper.
-Kernels freeze these constants, so `orchestrator_traffic.jit` must watch this file.
 """
 
 from typing import NamedTuple

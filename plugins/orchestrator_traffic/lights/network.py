@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +28,8 @@ from orchestrator_traffic.lights.programs import Green, greens_of
 from orchestrator_traffic.lights.scenes import LightScenes
 from orchestrator_traffic.lights.signals import Timings
 from orchestrator_traffic.lights.task import MAX_SECONDS
-from orchestrator_traffic.sumo.process import SumoFailure, SumoProcess
+from orchestrator_traffic.sumo.copies import SumoCopies
+from orchestrator_traffic.sumo.process import SumoFailure
 
 if TYPE_CHECKING:
     from orchestrator_traffic.lights.network_task import NetworkTask
@@ -55,10 +56,7 @@ class NetworkScenes(LightScenes):
             arguments = [f"--configuration-file={config}", f"--device.ssm.file={NOWHERE}"]
             arguments.append("--time-to-teleport=-1")  # or a starved street's cars jump the light
             worker = NetworkWorker(arguments, task.tape is not None)
-            self._processes = [
-                stack.enter_context(closing(SumoProcess(worker, timeout_seconds)))
-                for _ in range(copies)
-            ]
+            self._copies = stack.enter_context(closing(SumoCopies(worker, copies, timeout_seconds)))
             survey: Survey = self._ask("survey")
             lights = _controlled(task, survey)
             self._seconds = _episode_seconds(task, survey)
@@ -84,9 +82,8 @@ class NetworkScenes(LightScenes):
 
     def _restart(self, scenes: Whole, seeds: Sequence[int]) -> Mapping[str, Agents]:
         self._clock[scenes], self._failed[scenes] = 0, False
-        for scene, seed in zip(scenes, seeds, strict=True):
-            self._processes[scene].send("start", seed, self._control)
-        self._receive(scenes)
+        pairs = zip(scenes, seeds, strict=True)
+        self._gather("start", {scene: (seed, self._control) for scene, seed in pairs})
         return self._lights(np.zeros(self.signals.phase.shape))
 
     def step(self, actions: Mapping[str, Any]) -> tuple[Mapping[str, Agents], Any, dict[str, Any]]:
@@ -95,18 +92,15 @@ class NetworkScenes(LightScenes):
         self._clock[scenes] = np.minimum(
             self._clock[scenes] + self._decision_seconds, self._seconds
         )
-        for scene in scenes:
-            lights = signals.phase[scene].tolist(), signals.age[scene].tolist()
-            self._processes[scene].send("step", *lights, int(self._clock[scene]))
-        self._receive(scenes)
+        shown = signals.phase, signals.age, self._clock
+        self._gather("step", {scene: [each[scene].tolist() for each in shown] for scene in scenes})
         signals.age += self._decision_seconds
         lost = np.array([report.lost for report in self._reports])
         groups = self._lights(-lost[:, :-1] - lost[:, -1:] / signals.phase.shape[1])
         if not self._ended.any():
             return groups, self._ended, {}
-        if self._tape is not None and not self._failed[0]:
-            with suppress(SumoFailure):
-                self._tape.append(self._processes[0].call("recording"))
+        if self._tape is not None and (recording := self._copies.recording()):
+            self._tape.append(recording)
         totals = zip(TOTALS, np.array([report.totals for report in self._reports]).T, strict=True)
         info = {
             "failed": self._failed.copy(),
@@ -132,20 +126,17 @@ class NetworkScenes(LightScenes):
     def _ask(self, method: str, *arguments: object) -> Any:
         try:
             with self._naming_users_files():
-                return self._processes[0].call(method, *arguments)
+                return self._copies.processes[0].call(method, *arguments)
         except SumoFailure as failure:
             raise UserError(
                 f"{failure} while it loaded the scenario. Try the files in SUMO itself, or raise "
                 "simulator.timeout_seconds if they are large."
             ) from failure
 
-    def _receive(self, scenes: Whole) -> None:
-        for scene in scenes:
-            try:
-                with self._naming_users_files():
-                    self._reports[scene] = self._processes[scene].receive()
-            except SumoFailure:
-                self._reports[scene], self._failed[scene] = self._nothing, True
+    def _gather(self, method: str, orders: Mapping[Any, Sequence[object]]) -> None:
+        with self._naming_users_files():
+            for scene, report in self._copies.ask(method, orders).items():
+                self._reports[scene], self._failed[scene] = report or self._nothing, report is None
 
     def _lights(self, rewards: Floats) -> dict[str, Agents]:
         signals, junctions = self.signals, self._junctions

@@ -1,7 +1,6 @@
 """What a conventional controller reads at a light: the columns of its observation.
 
 "Green" is the phase that is on or coming, and "red" the best claim among the other phases.
-Kernels freeze these constants, so `orchestrator_traffic.jit` must watch this file.
 """
 
 CLOCK, PHASE, AGE, PLANNED = range(4)

@@ -55,12 +55,8 @@ def see_lights(
 ) -> None:
     """Fill `[scene, light, LIGHT_SIZE]`, which starts as zeros."""
     size = streets.lights.shape[1]
-    positions, speeds, left, entered = (
-        traffic.position,
-        traffic.speed,
-        traffic.left,
-        traffic.entered,
-    )
+    positions, speeds = traffic.position, traffic.speed
+    left, entered = traffic.left, traffic.entered
     lights, neighbours = streets.lights, streets.neighbours
     for scene in range(len(traffic.clock)):
         for corridor in range(4 * size):
@@ -136,12 +132,8 @@ def read_detectors(traffic: Traffic, streets: Streets, phase: Whole, readings: S
     """Fill the gaps, loads and queues of `readings`, which starts as zeros."""
     size = streets.lights.shape[1]
     readings[:, :, GREEN_GAP : GREEN_GAP + 2] = FAR_S
-    positions, speeds, left, entered = (
-        traffic.position,
-        traffic.speed,
-        traffic.left,
-        traffic.entered,
-    )
+    positions, speeds = traffic.position, traffic.speed
+    left, entered = traffic.left, traffic.entered
     lights = streets.lights
     for scene in range(len(traffic.clock)):
         for corridor in range(4 * size):

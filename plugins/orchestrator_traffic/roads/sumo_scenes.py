@@ -40,10 +40,11 @@ class Scene:
         options = [f"--net-file={stage.network}", f"--step-length={self.rules.step}"]
         options += ["--time-to-teleport=-1", "--collision.action=warn", "--route-steps=0"]
         options += ["--collision.mingap-factor=0", "--collision.check-junctions", "--eager-insert"]
-        with tempfile.NamedTemporaryFile("w", suffix=".rou.xml") as routes:
+        # It has no name, so a worker that is killed leaves nothing behind.
+        with tempfile.TemporaryFile("w+") as routes:
             routes.write(stage.routes)
-            routes.flush()
-            load([*options, f"--route-files={routes.name}"], stage.plan.seed)
+            routes.seek(0)
+            load([*options, f"--route-files=/dev/fd/{routes.fileno()}"], stage.plan.seed)
         self.plan, self.steps, self.totals = stage.plan, 0, [0.0] * len(road.TOTALS)
         self._emissions, self._camera = Emissions(), None
         self._begin()

@@ -8,7 +8,6 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from xml.etree.ElementTree import Element
 
 from orchestrator.errors import RunError, UserError, require
 from orchestrator.files import write_atomically
@@ -44,18 +43,13 @@ def refusal(subject: str, said: str) -> UserError:
 
 
 def netconvert(
-    nodes: Rows,
-    edges: Rows,
-    connections: Rows = (),
-    options: Sequence[str] = (),
-    lights: Iterable[Element] = (),
+    nodes: Rows, edges: Rows, connections: Rows = (), options: Sequence[str] = ()
 ) -> Path:
     """The cached network. A row holds one element's attributes, and coordinates stay as given."""
     inputs = {
         "node": document("nodes", (element("node", row) for row in nodes)),
         "edge": document("edges", (element("edge", row) for row in edges)),
         "connection": document("connections", (element("connection", row) for row in connections)),
-        "tllogic": document("tlLogics", lights),
     }
     home = sumo_home()
     path = _cache_path(

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 # They override a .sumocfg: a schema may be fetched from the web, and `random` drops the seed.
-OFFLINE = (
+_ALWAYS = (
     "--xml-validation=never",
     "--xml-validation.net=never",
     "--xml-validation.routes=never",
+    "--random=false",
+    "--no-step-log=true",
+    "--no-warnings=true",
 )
-_ALWAYS = (*OFFLINE, "--random=false", "--no-step-log=true", "--no-warnings=true")
 
 
 def load(arguments: Sequence[str], seed: int) -> None:
