@@ -4,6 +4,7 @@ import select
 import shlex
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -31,15 +32,36 @@ def test_suggestions(line, wanted, tmp_path, monkeypatch):
     assert suggestions(f"orchestrator {line}") == wanted
 
 
-def test_tab_completes_a_line_in_bash(tmp_path):
-    setup = f'eval "$({shlex.quote(sys.executable)} -m orchestrator completion bash)"'
-    (tmp_path / "rc").write_text(f'{setup}\norchestrator() {{ echo "$*" > typed; exit; }}\n')
+@pytest.mark.parametrize(
+    ("shell", "setup"),
+    [
+        ("bash --rcfile .zshrc -i", 'eval "$(SCRIPT bash)"; orchestrator() { TYPE; }'),
+        (
+            "zsh -d -i",
+            'autoload compinit; compinit -u; eval "$(SCRIPT zsh)"; orchestrator() { TYPE; }',
+        ),
+        (
+            "fish -N -C 'source .zshrc' -i",
+            "SCRIPT fish | source; function orchestrator; echo $argv > typed; exit; end",
+        ),
+    ],
+    ids=["bash", "zsh", "fish"],
+)
+def test_tab_completes_keys_values_and_files(tmp_path, shell, setup):
+    script = f"{shlex.quote(sys.executable)} -m orchestrator completion"
+    setup = setup.replace("SCRIPT", script).replace("TYPE", 'echo "$*" > typed; exit')
+    (tmp_path / ".zshrc").write_text(f"{setup}\n")
+    (tmp_path / "stored.yaml").touch()
     ours, theirs = pty.openpty()
     terminal = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    command = ["bash", "--rcfile", "rc", "-i"]
-    with subprocess.Popen(command, cwd=tmp_path, start_new_session=True, **terminal) as shell:
-        os.write(ours, b"orchestrator backend=rl\talgo.gam\t1\n")
-        while shell.poll() is None:
+    environment = os.environ | {"HOME": str(tmp_path), "ZDOTDIR": str(tmp_path), "TERM": "vt100"}
+    command = ["setsid", "--ctty", *shlex.split(shell)]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, **terminal) as process:
+        os.write(ours, b"orchestrator backend=rl\talgo.gam\t1 config=sto\t\n")
+        deadline, shown = time.monotonic() + 60, b""
+        while process.poll() is None and time.monotonic() < deadline:
             if select.select([ours], [], [], 0.1)[0]:
-                os.read(ours, 4096)
-    assert (tmp_path / "typed").read_text() == "backend=rllib algo.gamma=1\n"
+                shown += os.read(ours, 4096)
+        process.kill()
+    wanted = "backend=rllib algo.gamma=1 config=stored.yaml\n"
+    assert [path.read_text() for path in tmp_path.glob("typed")] == [wanted], shown
