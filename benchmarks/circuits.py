@@ -14,10 +14,10 @@ from benchmarks.measure import (
     QUICK,
     SEEDS,
     interval,
-    orchestrator,
     results,
     run_parts,
     scratch,
+    seeds_side_by_side,
     sized,
     table,
     verdict,
@@ -45,10 +45,8 @@ rfoot     foot 0 10
 
 
 def train(folder: Path, *words: object, seeds: Sequence[int] = SEEDS) -> list[Path]:
-    """A run for each seed, in their order."""
-    common = "algo=ppo", "train.test=false", f"output_dir={folder}"
-    orchestrator("-m", *words, *common, f"seed={','.join(map(str, seeds))}", *sized([], TINY))
-    return sorted(folder.glob("runs/*"), key=lambda run: load_config(find(str(run), folder)).seed)
+    common = "algo=ppo", "train.test=false", *sized([], TINY)
+    return seeds_side_by_side(folder, *words, *common, seeds=seeds)
 
 
 def on_ngspice(run: Path, count: int, *overrides: str) -> Score:
@@ -103,8 +101,8 @@ def corners() -> None:
     `env=opamp_pvt algo=ppo`, seeds 0, 1 and 2: trained on the tables, and scored on ngspice with
     the policy alone. A case counts if every spec is met at every corner, with no tolerance. Each
     case has a witness that meets it at all nine, and allows a quarter more current than that takes.
-    One simulation is one design at all nine corners. Training's time leaves out the survey and the
-    tables, which are made once. Intervals are over seeds.
+    One simulation is one design at all nine corners. Training's time is with two seeds running at a
+    time, and leaves out the survey and the tables, which are made once. Intervals are over seeds.
     """
     with scratch() as folder:
         # Characterising nine corners alone would take most of a quick run.
@@ -176,7 +174,7 @@ def freepdk() -> None:
     """
     with scratch() as folder:
         if (card := freepdk45(folder)) is None:
-            print("Skipped: OPENRAM_WHEEL is not set.")
+            print("Skipped: it needs OPENRAM_WHEEL, and the full size.")
             return
 
         def cells(name: str, count: int, corners: Path | None = None) -> list[str]:

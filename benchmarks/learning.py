@@ -12,12 +12,13 @@ from benchmarks.measure import (
     QUICK,
     ends,
     interval,
-    listed,
     orchestrator,
+    random_return,
     results,
     run_parts,
     scratch,
     sized,
+    spread,
     table,
     verdict,
 )
@@ -29,17 +30,20 @@ PICTURE = Path(__file__).parents[1] / "docs" / "images" / "backends.png"
 OPAMP = ("env=opamp", "train.steps=614400", "train.checkpoint_every=61440")
 CARTPOLE = ("env=gym", "env.id=CartPole-v1")
 PENDULUM = ("env=gym", "env.id=Pendulum-v1", "train.steps=15000")
+Plan = tuple[str, tuple[str, ...], tuple[str, ...], int]
+"""An algorithm, the env's words, the backends and the count of seeds."""
 OFF_POLICY = (
     ("sac", PENDULUM, BACKENDS, 3),
     ("dqn", CARTPOLE, BACKENDS, 3),
-    ("td3", PENDULUM, ("sb3",), 2),
+    ("td3", PENDULUM, ("sb3",), 3),
 )
 ON_POLICY = (
-    ("ppo", CARTPOLE, BACKENDS, 2),
-    ("a2c", CARTPOLE, ("sb3",), 2),
-    ("impala", CARTPOLE, ("rllib",), 2),
-    ("appo", CARTPOLE, ("rllib",), 2),
+    ("ppo", CARTPOLE, BACKENDS, 3),
+    ("a2c", CARTPOLE, ("sb3",), 3),
+    ("impala", CARTPOLE, ("rllib",), 3),
+    ("appo", CARTPOLE, ("rllib",), 3),
 )
+TARGETS = {"Pendulum-v1": -200, "CartPole-v1": 475}
 TINY = ("train.steps=1100", "env.test_cases=4", "env.validation_cases=2")
 
 
@@ -99,68 +103,74 @@ def _draw(axes: Any, folder: Path, backend: str) -> None:
 def off_policy() -> None:
     """SAC, DQN and TD3 with their defaults
 
-    The targets are -200 on Pendulum and 475 on CartPole. DQN's greedy policy comes and goes
-    between the ten validations of a default run, so it misses on some seeds. Its preset follows.
+    Test returns on 100 cases. The interval of random actions is over those cases. A target is
+    asked of every seed. DQN's greedy policy comes and goes between the ten validations of a
+    default run, so it misses on some seeds. Its preset follows.
     """
-    _returns(OFF_POLICY)
+    _returns(OFF_POLICY, has_target=True)
 
 
 def dqn_preset() -> None:
     """DQN with its preset
 
-    `env=cartpole algo=dqn` validates every 1,024 steps and stops at a perfect score. The target is
-    a test return of 475.
+    `env=cartpole algo=dqn` validates every 1,024 steps and stops at a perfect score.
     """
-    _returns([("dqn", ("env=cartpole", "env.id=CartPole-v1"), BACKENDS, 5)])
+    _returns([("dqn", ("env=cartpole", "env.id=CartPole-v1"), BACKENDS, 5)], has_target=True)
 
 
 def on_policy() -> None:
     """PPO, A2C, IMPALA and APPO with their defaults
 
-    A random policy earns about 22 on CartPole, and the most is 500.
+    The most that CartPole gives is 500. There is no target.
     """
-    _returns(ON_POLICY)
+    _returns(ON_POLICY, has_target=False)
 
 
-def _returns(plans: Sequence[tuple[str, tuple[str, ...], tuple[str, ...], int]]) -> None:
+def _returns(plans: Sequence[Plan], has_target: bool) -> None:
     def rows() -> Iterator[list[str]]:
         for algo, words, backends, seeds in plans[: sized(None, 1)]:
+            env, chance = words[1].removeprefix("env.id="), random_return(*words[:2])
             with scratch() as folder:
                 for name, runs in sweep(folder, backends, seeds, f"algo={algo}", *words).items():
-                    returns = listed((run["test"]["default"]["return"] for run in runs), ".0f")
+                    returns = [run["test"]["default"]["return"] for run in runs]
                     steps = f"{np.median([run['steps'] for run in runs]):,.0f}"
-                    yield [algo, words[1].removeprefix("env.id="), name, returns, steps]
+                    target = [verdict(f"{TARGETS[env]}", min(returns) >= TARGETS[env])] * has_target
+                    yield [algo, env, name, *spread(returns, ".0f"), chance, steps, *target]
 
-    table(["algo", "env", "backend", "test return by seed", "median steps"], rows())
+    figures = "return by seed", "mean", "random actions", "median steps"
+    table(["algo", "env", "backend", *figures, *["target"] * has_target], rows())
 
 
 def charging() -> None:
     """EV charging
 
-    The example's SAC preset on 500 test days, as a share of charge-on-arrival. The target is a
-    lower cost with 98 % of the energy.
+    The example's SAC preset on 500 test days, as a share of charge-on-arrival, over three
+    seeds. Each run is then scored again in a new process.
     """
 
     def rows() -> Iterator[list[str]]:
         with scratch() as folder:
             for name, runs in sweep(folder, BACKENDS, 3, "env=ev_charging", "algo=sac").items():
-                shares = [
-                    listed(
+                cost, energy = (
+                    [
                         100
                         * run["test"]["default"][metric]
                         / run["baselines"]["default"]["charge_on_arrival"][metric]
                         for run in runs
-                    )
+                    ]
                     for metric in ("cost", "energy")
-                ]
+                )
+                target = verdict(
+                    "less cost, 98 % of the energy", max(cost) < 100 and min(energy) >= 98
+                )
                 same = 0
                 for run in folder.glob(f"runs/*backend-{name}*"):
                     orchestrator("evaluate", f"run={run}", f"out={folder}/again.csv")
                     first = (run / "evaluations" / "test_default.csv").read_bytes()
                     same += first == (folder / "again.csv").read_bytes()
-                yield [name, *shares, f"{same} of {len(runs)}"]
+                yield [name, interval(cost), interval(energy), f"{same} of {len(runs)}", target]
 
-    table(["backend", "cost, %", "energy, %", "same in a new process"], rows())
+    table(["backend", "cost, %", "energy, %", "same in a new process", "target"], rows())
 
 
 if __name__ == "__main__":

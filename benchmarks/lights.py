@@ -2,12 +2,13 @@
 
 import copy
 import functools
-import shutil
 import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, redirect_stdout
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +25,11 @@ from benchmarks.measure import (
     table,
     verdict,
 )
+from orchestrator import Case, Policy
 from orchestrator.config.compose import load
 from orchestrator.evaluation import Evaluation, evaluate
 from orchestrator.runs.loading import load_policies
+from orchestrator_traffic.lights.task import GridTask
 from orchestrator_traffic.simulator import SumoSimulator
 
 ROOT = Path(__file__).parents[1]
@@ -39,11 +42,12 @@ COLUMNS = {
     "travel_time": "travel time (s)",
     "throughput": "throughput (veh/h)",
 }
-_QUICK_RUNS = TemporaryDirectory(prefix="benchmark-")
-GRID_RUNS = sized(ROOT / "outputs" / "benchmarks" / "lights", Path(_QUICK_RUNS.name))
+_GRID_RUNS = TemporaryDirectory(prefix="benchmark-")
+Policies = dict[str, Policy]
+Scores = Sequence[Evaluation]
 
 
-def tasks(*words):
+def tasks(*words: str) -> tuple[Any, Any, list[Case]]:
     """The env on `native` and on SUMO, and its first test cases."""
     native = load([*words, *SCENE]).env
     sumo = copy.copy(native)
@@ -51,41 +55,36 @@ def tasks(*words):
     return native, sumo, native.cases("test", CASES)["default"]
 
 
-def baseline(task, name, cases):
+def baseline(task: GridTask, name: str, cases: Sequence[Case]) -> Evaluation:
     return Evaluation(name, cases, task.play(task.controller(name), cases))
 
 
-def train(folder, *words):
+def train(folder: Path, *words: str) -> tuple[Path, float]:
     """The run's folder, and the seconds that its command took."""
-    shutil.rmtree(folder, ignore_errors=True)
     cost = orchestrator(*words, *SCENE, *TRAINING, "train.test=false", f"output_dir={folder}")
     return next(folder.glob("runs/*")), cost.seconds
 
 
-def train_lights(seed):
-    return train(GRID_RUNS / str(seed), "env=grid", f"seed={seed}")
+@functools.cache
+def train_lights(seed: int) -> tuple[Path, float]:
+    return train(Path(_GRID_RUNS.name, str(seed)), "env=grid", f"seed={seed}")
 
 
-def train_briefly(*words):
+def train_briefly(*words: str) -> tuple[Policies, float]:
     """The policies of a run that is not kept, and its seconds."""
     with scratch() as folder:
         run, seconds = train(folder, *words)
         return load_policies(run), seconds
 
 
-def trained_lights(seed):
-    finished = [x["status"] for x in results(GRID_RUNS / str(seed))] == ["finished"]
-    return next(GRID_RUNS.glob(f"{seed}/runs/*")) if finished else train_lights(seed)[0]
-
-
-def mean(scores, metric):
+def mean(scores: Scores, metric: str) -> float:
     return fmean(score.means[metric] for score in scores)
 
 
-def row(name, on_sumo, on_native):
+def row(name: str, on_sumo: Scores, on_native: Scores) -> list[str]:
     """The interval is over training seeds if there are several, and else over cases."""
 
-    def spread(metric):
+    def spread(metric: str) -> list[float]:
         return [x.means[metric] for x in on_sumo] if on_sumo[1:] else on_sumo[0].values(metric)
 
     return [
@@ -99,7 +98,7 @@ def row(name, on_sumo, on_native):
     ]
 
 
-def score_table(scores):
+def score_table(scores: Mapping[str, Sequence[Scores]]) -> bool:
     """Gives whether every episode on SUMO was played to its end without a collision."""
     header = ["on SUMO", *COLUMNS.values(), "collisions", "failed", "delay on native (s)"]
     table(header, (row(name, *both) for name, both in scores.items()))
@@ -107,7 +106,7 @@ def score_table(scores):
     return not any(mean(x, "failed") or mean(x, "collisions") for x, _ in scores.values())
 
 
-def agreement():
+def agreement() -> None:
     """The grid on both simulators.
 
     Each baseline plays the same test cases on both: 20 on the 3 by 3 grid, and 4 on the 5 by 5,
@@ -129,7 +128,7 @@ def agreement():
     print(f"\nThe largest difference is {worst:.1%}. {verdict('Within 10 %', worst <= 0.1)}.")
 
 
-def _env_rate(task, copies):
+def _env_rate(task: GridTask, copies: int) -> float:
     """Vehicle steps a second through `step`, over an episode and its reset."""
     with closing(task.make_scenes(copies)) as scenes:
         hold, switch = ({"tl": np.full((copies, task.size**2), x)} for x in (0, 1))
@@ -142,7 +141,7 @@ def _env_rate(task, copies):
         return info["driven_s"].sum() / (time.perf_counter() - began)
 
 
-def _bare_rate(task):
+def _bare_rate(task: GridTask) -> float:
     with redirect_stdout(None):  # it prints advice about pyarrow
         import libsumo
 
@@ -167,7 +166,7 @@ def _bare_rate(task):
     return steps / seconds
 
 
-def speed():
+def speed() -> None:
     """Speed of the grid.
 
     Vehicle steps a second on one core, on the 3 by 3 grid with a 26 s cycle, from five rounds that
@@ -194,7 +193,7 @@ def speed():
     print(f"\n{verdict('30 times', rates[0].mean() >= 30 * rates[1:].mean(1).max())}.")
 
 
-def grid():
+def grid() -> None:
     """Learned lights on the grid.
 
     `python -m orchestrator env=grid`, on SB3 and `native` with training seeds 0 to 2. Each run's
@@ -221,11 +220,11 @@ def grid():
     )
 
 
-def grid_cav():
+def grid_cav() -> None:
     """Lights and connected vehicles together.
 
     `python -m orchestrator env=grid_cav groups.tl.init_from=RUN`, on RLlib and `native`, where RUN
-    has the same seed and is from the part above (it is trained first if that has not been run).
+    has the same seed and is from the part above.
     30 % of vehicles are connected. Seeds, cases, intervals and verdicts are as above. "Lights
     alone" have human drivers only: once as `env=grid` left them, and once trained on for as many
     steps with the same fuel weight. Fuel must be below both. Both critics start from trained
@@ -234,9 +233,9 @@ def grid_cav():
     """
     native, sumo, cases = tasks("env=grid_cav")
     mixed, human = (sumo, native), tasks("env=grid")[1::-1]
-    starts, seconds = [trained_lights(seed) for seed in SEEDS], []
+    starts, seconds = [train_lights(seed)[0] for seed in SEEDS], []
 
-    def continued(*words):
+    def continued(*words: str) -> Iterator[Policies]:
         for seed, start in zip(SEEDS, starts, strict=True):
             policies, took = train_briefly(*words, f"seed={seed}", f"groups.tl.init_from={start}")
             seconds.append(took + results(start.parents[1])[0]["seconds"])
@@ -284,7 +283,7 @@ def grid_cav():
     _picture(sumo, learned["centralized critic"][0], cases[0])
 
 
-def _picture(task, policies, case):
+def _picture(task: GridTask, policies: Policies, case: Case) -> None:
     from orchestrator_traffic.filming import film
     from orchestrator_traffic.pictures.space_time import draw_space_time
 
@@ -294,7 +293,7 @@ def _picture(task, policies, case):
     print("\n![One street under fixed time, and under learned control](images/grid_cav.png)")
 
 
-def own_network():
+def own_network() -> None:
     """A user's network.
 
     `python -m orchestrator env=sumo_network env.config=examples/high_street/street.sumocfg`, with

@@ -72,6 +72,22 @@ def results(output_dir: Path, pattern: str = "*") -> list[dict[str, Any]]:
     return [json.loads(path.read_text()) for path in paths]
 
 
+def seeds_side_by_side(
+    output_dir: Path, *words: object, seeds: Sequence[int] = SEEDS
+) -> list[Path]:
+    """A run for each seed, in their order. They share the machine's cores."""
+    orchestrator("-m", *words, f"seed={','.join(map(str, seeds))}", f"output_dir={output_dir}")
+    return sorted(output_dir.glob("runs/*"))
+
+
+def random_return(*words: str) -> str:
+    """Of uniformly random actions on the env's test cases, with its interval over cases."""
+    from orchestrator import rollout
+
+    played = rollout(episodes=sized(100, 2), settings=words, policy="random", split="test")
+    return interval((each.raw_rewards.sum() for each in played), ".0f")
+
+
 def listed(values: Iterable[float], form: str = ".1f") -> str:
     return ", ".join(format(value, form) for value in values)
 
@@ -90,6 +106,12 @@ def interval(values: Iterable[float], form: str = ".1f") -> str:
     return f"{mean} ({low:{form}} to {high:{form}})" if len(numbers) > 1 else mean
 
 
+def spread(values: Iterable[float], form: str = ".1f") -> tuple[str, str]:
+    """Two cells: each value, and their mean with its interval."""
+    numbers = list(values)
+    return listed(numbers, form), interval(numbers, form)
+
+
 def ends(values: Sequence[float]) -> tuple[float, float]:
     count = len(values)
     half = stdtrit(count - 1, 0.975) * stdev(values) / count**0.5 if count > 1 else 0
@@ -97,6 +119,8 @@ def ends(values: Sequence[float]) -> tuple[float, float]:
 
 
 def verdict(target: str, is_met: bool) -> str:
+    if QUICK:
+        return f"{target}: not judged at this size"
     return f"{target}: {'met' if is_met else '**missed**'}"
 
 

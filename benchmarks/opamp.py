@@ -1,19 +1,22 @@
 """The default op-amp run: python -m benchmarks.opamp [PART ...] [--ptm PATH]"""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from benchmarks.measure import (
     PTM,
     SEEDS,
-    listed,
+    interval,
     orchestrator,
     results,
     run_parts,
     scratch,
+    seeds_side_by_side,
     sized,
+    spread,
     table,
     verdict,
 )
@@ -54,12 +57,16 @@ def default_run() -> None:
         runs = results(folder)
     seconds, memory = [cost.seconds for cost in costs], [cost.peak_bytes / 1e9 for cost in costs]
     table(
-        ["", "by seed", "target"],
+        ["", "by seed", "mean", "target"],
         [
-            ("whole command, s", listed(seconds, ".0f"), verdict("300", max(seconds) <= 300)),
-            ("peak memory, GB", listed(memory, ".2f"), verdict("2", max(memory) <= 2)),
+            ("whole command, s", *spread(seconds, ".0f"), verdict("300", max(seconds) <= 300)),
+            ("peak memory, GB", *spread(memory, ".2f"), verdict("2", max(memory) <= 2)),
         ],
     )
+    show_scores(runs)
+
+
+def show_scores(runs: Sequence[Mapping[str, Any]]) -> None:
     rows = []
     for name, least, most in (("autockt", 99, 5), ("frontier", 85, None)):
         success = [100 * run["test"][name]["success"] for run in runs]
@@ -67,27 +74,22 @@ def default_run() -> None:
         fixed = 100 * runs[0]["baselines"][name]["best_fixed_design"]["success"]
         target = f"{least} %" + (f" at {most} simulations" if most else "")
         is_met = min(success) >= least and (most is None or max(spent) <= most)
-        figures = listed(success), listed(spent, ".2f"), listed([fixed])
+        figures = *spread(success), interval(spent, ".2f"), f"{fixed:.1f}"
         rows.append([f"`{name}`", *figures, verdict(target, is_met)])
-    table(["", "success, %", "simulations a case", "best fixed design, %", "target"], rows)
+    header = "success by seed, %", "mean", "simulations a case", "best fixed design, %"
+    table(["", *header, "target"], rows)
 
 
 def without_hints() -> None:
     """The op-amp without hints
 
     The default run rests on the [designer's hints](circuits.md#hints). With `env.hints=false` PPO
-    settles on one family of designs, and misses the targets that need the other.
+    settles on one family of designs, and misses the targets that need the other. Seeds and cases
+    are as above.
     """
     with scratch() as folder:
-        for seed in SEEDS[:2]:
-            words = f"seed={seed}", f"name=s{seed}", f"output_dir={folder}"
-            orchestrator(*MAIN, "env.hints=false", *words)
-        runs = results(folder)
-    rows = []
-    for name, least in (("autockt", 99), ("frontier", 85)):
-        success = [100 * run["test"][name]["success"] for run in runs]
-        rows.append([f"`{name}`", listed(success), verdict(f"{least} %", min(success) >= least)])
-    table(["", "success, %", "target"], rows)
+        seeds_side_by_side(folder, *MAIN, "env.hints=false")
+        show_scores(results(folder))
 
 
 def ptm_card() -> None:
@@ -101,20 +103,18 @@ def ptm_card() -> None:
         print("\nSkipped: give the card with `--ptm FILE`.")
         return
     with scratch() as folder:
-        for seed in SEEDS:
-            words = f"seed={seed}", f"name=s{seed}", f"output_dir={folder}"
-            orchestrator(*MAIN, f"env.models={PTM}", *words)
-        runs = sorted(folder.glob("runs/s*"))
+        runs = seeds_side_by_side(folder, *MAIN, f"env.models={PTM}")
         scored = {name: [on_ngspice(run, name) for run in runs] for name in SETS}
         baselines = results(folder)[0]["baselines"]
     rows = []
     for name, by_seed in scored.items():
         tolerant = means(by_seed, "success_tolerant", 100)
         fixed = 100 * baselines[name]["best_fixed_design"]["success_tolerant"]
-        figures = tolerant, means(by_seed, "success", 100), means(by_seed, "simulations"), [fixed]
+        strict, spent = means(by_seed, "success", 100), means(by_seed, "simulations")
+        figures = *spread(tolerant), interval(strict), interval(spent, ".2f"), f"{fixed:.1f}"
         target = verdict("99 % by AutoCkt's rule", min(tolerant) >= 99) if name == "autockt" else ""
-        rows.append([f"`{name}`", *map(listed, figures), target])
-    header = ["", "AutoCkt's rule, %", "strict, %", "simulations a case"]
+        rows.append([f"`{name}`", *figures, target])
+    header = ["", "AutoCkt's rule by seed, %", "mean", "strict, %", "simulations a case"]
     table([*header, "best fixed design on the tables, AutoCkt's rule, %", "target"], rows)
 
 

@@ -1,12 +1,9 @@
 """The traffic scenes without lights: python -m benchmarks.roads [PART...]"""
 
 import shutil
-import sys
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, redirect_stdout
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -24,132 +21,20 @@ from benchmarks.measure import (
     table,
     verdict,
 )
-from orchestrator_traffic.filming import film
+from benchmarks.road_simulators import agreement, speed
 from orchestrator_traffic.recording import Recording
-from orchestrator_traffic.roads import networks
-from orchestrator_traffic.roads.highway_tasks import MergeTask
-from orchestrator_traffic.roads.track_tasks import FigureEightTask, RingTask
-from orchestrator_traffic.roads.tracks import Ring
-from orchestrator_traffic.simulator import NativeSimulator, SumoSimulator
-from orchestrator_traffic.sumo.running import load
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
-SIMULATORS = (NativeSimulator(), SumoSimulator(processes=1))
 SMALL = ["env.steps=60", "env.num_envs=2", "algo.rollout_steps=4", "train.steps=8"]
 SMALL += ["env.validation_cases=1", "env.test_cases=1", "env.pictures=false"]
 Scores = dict[str, float]
 
 
-def on(simulator: object, task: Any) -> Any:
-    task.simulator = simulator
-    return task
-
-
-def agreement() -> None:
-    """Roads: native against SUMO
-
-    All-human traffic on the same test cases, 12 for each scene, with a 95 % interval over cases.
-    Both simulators are given the same drivers, demand and noise; SUMO follows and gives way by its
-    own models. Targets: mean speeds within 3 % on the ring, and speeds and travel times within
-    10 % elsewhere. The second table follows one ring of 245 m for 375 s. Stop-and-go means that in
-    its last 100 s some vehicle stands (under 0.3 m/s) while another does over 6 m/s.
-    """
-
-    open_road = ["mean_speed", "travel_time", "delay", "throughput"]
-
-    def rows() -> Iterator[list[object]]:
-        for name, task, metrics, allowed in (
-            ("ring", RingTask(hold=100), ["mean_speed"], 3),
-            ("figure_eight", FigureEightTask(hold=100), ["mean_speed"], 10),
-            ("merge", MergeTask(hold=50), [*open_road, "ramp_throughput"], 10),
-        ):
-            cases = task.cases("test", sized(12, 1))["default"]
-            both = [on(simulator, task).all_human(cases) for simulator in SIMULATORS]
-            for metric in metrics:
-                native, sumo = ([x.metrics[metric] for x in outcomes] for outcomes in both)
-                gap = 100 * abs(fmean(native) / fmean(sumo) - 1)
-                figures = [interval(native, ".2f"), interval(sumo, ".2f"), f"{gap:.2f} %"]
-                target = verdict(f"{allowed} %", gap <= allowed)
-                yield [name, metric, *figures, "" if metric == "ramp_throughput" else target]
-
-    def trajectories() -> Iterator[list[object]]:
-        for noise in (0.0, 0.2):
-            tasks = (on(simulator, RingTask(hold=100, noise=noise)) for simulator in SIMULATORS)
-            native, sumo = (
-                np.stack(film(task, None, {"seed": 1, "length": 245}).frames) for task in tasks
-            )
-            apart = np.abs((native["along"] - sumo["along"] + 122.5) % 245 - 122.5).max()
-            lasts = [frames["speed"][-200:] for frames in (native, sumo)]
-            waves = all(((v.min(axis=1) < 0.3) & (v.max(axis=1) > 6)).any() for v in lasts)
-            yield [
-                noise,
-                f"{apart:.2g}",
-                f"{np.abs(native['speed'] - sumo['speed']).max():.2g}",
-                *(f"{speeds.min():.1f} to {speeds.max():.1f}" for speeds in lasts),
-                verdict("stop-and-go on both, within 1 m", waves and apart < 1),
-            ]
-
-    table(["scene", "metric", "native", "SUMO", "apart", "target"], rows())
-    header = ["noise", "furthest apart (m)", "speeds apart (m/s)", "native speeds", "SUMO speeds"]
-    table([*header, "target"], trajectories())
-
-
-def speed() -> None:
-    """Roads: vehicle steps a second on the ring
-
-    `native` is the whole env: noise, the safe speed, observations, rewards and
-    resets. libsumo is at its best: in this process, with no noise, no control and no emissions,
-    and only the speeds read back. Each figure is the median of 5 turns, taken in alternation on one
-    core. Target: 100 times libsumo. The env has 256 copies by default, and its PPO preset has 64
-    that are observed every 20 steps.
-    """
-    with redirect_stdout(sys.stderr):  # it may print a warning, which is no figure
-        import libsumo
-
-    steps, lap = sized(3000, 100), Ring(1, 22, (245, 245), 1, 1, False).plan(0, 0, {})
-    stage = networks.track_stage(networks.ring(245.0), RingTask().rules(), lap, 300)
-
-    def bare(routes: Path) -> float:
-        load([f"--net-file={stage.network}", f"--route-files={routes}", "--step-length=0.1"], 0)
-        libsumo.simulation.step()
-        names, began = libsumo.vehicle.getIDList(), time.perf_counter()
-        for _ in range(steps):
-            libsumo.simulation.step()
-            list(map(libsumo.vehicle.getSpeed, names))
-        return steps * len(names) / (time.perf_counter() - began)
-
-    def native(copies: int, hold: int) -> float:
-        with closing(on(SIMULATORS[0], RingTask(hold=hold, steps=steps)).make_env(copies)) as env:
-            actions = np.full((copies, 1), 0.1, np.float32)
-            env.reset(seed=0)
-            began = time.perf_counter()
-            env.reset()
-            for _ in range(steps // hold):
-                env.step(actions)
-            # The warm-up's time is counted, and its steps are not.
-            return steps * copies * 22 / (time.perf_counter() - began)
-
-    ways = [(256, 1), (1024, 1), (64, 20), (256, 20)]
-    with scratch() as folder:
-        (routes := folder / "ring.rou.xml").write_text(stage.routes)
-        turns = [(bare(routes), *(native(*way) for way in ways)) for _ in range(sized(5, 1))]
-        libsumo.close()
-    theirs, *ours = (median(rates) for rates in zip(*turns, strict=True))
-    rows = [["libsumo", f"{theirs / 1e6:.2f}", "1", ""]]
-    for (copies, hold), rate in zip(ways, ours, strict=True):
-        name = (
-            f"native, {copies:,} copies, observed every {f'{hold} steps' if hold > 1 else 'step'}"
-        )
-        figures = [f"{rate / 1e6:.0f}", f"{rate / theirs:.0f}"]
-        rows.append([name, *figures, verdict("100", rate >= 100 * theirs)])
-    table(["simulator", "million vehicle steps a second", "times libsumo", "target"], rows)
-
-
-def train(env: str, seeds: Sequence[int], *words: str, picture: bool = False) -> list[Any]:
+def train(env: str, *words: str, picture: bool = False) -> list[Any]:
     """Each seed's result, with the whole command's seconds as `command_seconds`."""
     found = []
-    for seed in seeds:
-        is_drawn = picture and not QUICK and seed == seeds[0]
+    for seed in SEEDS:
+        is_drawn = picture and not QUICK and seed == SEEDS[0]
         with scratch() as folder:
             settings = [f"seed={seed}", f"env.pictures={is_drawn}", *words, *sized([], SMALL)]
             cost = orchestrator(f"env={env}", "algo=ppo", f"output_dir={folder}", *settings)
@@ -200,7 +85,7 @@ def ring() -> None:
     is told the length, and has its speed and gaps tuned on training episodes. The targets must hold
     for every seed.
     """
-    runs = train("ring", SEEDS, picture=True)
+    runs = train("ring", picture=True)
     scores = drivers(runs)
 
     def shares(of: Sequence[Scores], metric: str) -> list[float]:
@@ -251,12 +136,11 @@ def ring() -> None:
 
 
 def against_humans(
-    env: str, key: str, variants: dict[int, Sequence[int]], target: int, others: Sequence[str]
+    env: str, key: str, values: Sequence[int], target: int, others: Sequence[str]
 ) -> None:
-    """`variants` gives the training seeds for each value of the key."""
     rows, timed = [], []
-    for value, seeds in variants.items():
-        timed += (runs := train(env, seeds, f"env.{key}={value}"))
+    for value in values:
+        timed += (runs := train(env, f"env.{key}={value}"))
         scores = drivers(runs)
         is_met = min(gains(scores, "mean_speed")) >= target
         is_met &= not any(means["collisions"] for means in scores["policy"])
@@ -273,7 +157,7 @@ def against_humans(
             rows.append(
                 [
                     "-" if name == "all human" else value,
-                    f"policy, {len(of)} of 3 seeds" if is_policy and len(of) < 3 else name,
+                    name,
                     figure(of, "mean_speed"),
                     interval(gains(scores, "mean_speed", name), "+.0f"),
                     *(figure(of, metric, ".0f") for metric in others),
@@ -296,16 +180,16 @@ def figure_eight() -> None:
     vehicles are automated here, and they may drive more briskly than humans: `full throttle` is
     what that gains with no learning, and it is most of the gain.
     """
-    against_humans("figure_eight", "automated", {14: SEEDS}, 25, ["fuel"])
+    against_humans("figure_eight", "automated", [14], 25, ["fuel"])
 
 
 def figure_eight_mixed() -> None:
     """Roads: the figure eight with humans in it
 
-    The same with 7 and 1 of the 14 vehicles automated, and one training seed. The policy learns
+    The same with 7 and 1 of the 14 vehicles automated. The policy learns
     nothing beyond full throttle here.
     """
-    against_humans("figure_eight", "automated", sized({7: [0], 1: [0]}, {1: [0]}), 25, ["fuel"])
+    against_humans("figure_eight", "automated", sized([7, 1], [1]), 25, ["fuel"])
 
 
 def merge() -> None:
@@ -319,19 +203,19 @@ def merge() -> None:
     opening gaps for them, and not by calming waves.
     """
     against_humans(
-        "merge", "automated_percent", {10: SEEDS}, 10, ["throughput", "ramp_throughput", "delay"]
+        "merge", "automated_percent", [10], 10, ["throughput", "ramp_throughput", "delay"]
     )
 
 
 def merge_more_automated() -> None:
     """Roads: the merge with more automated vehicles
 
-    The same with 25 and 33 % automated, and one training seed. The preset is tuned for 10 %, and
+    The same with 25 and 33 % automated. The preset is tuned for 10 %, and
     learns nothing here.
     """
-    variants = sized({25: [0], 33: [0]}, {33: [0]})
+    shares = sized([25, 33], [33])
     against_humans(
-        "merge", "automated_percent", variants, 10, ["throughput", "ramp_throughput", "delay"]
+        "merge", "automated_percent", shares, 10, ["throughput", "ramp_throughput", "delay"]
     )
 
 
@@ -342,7 +226,7 @@ def bottleneck() -> None:
     with 95 % intervals over training seeds. Outflow is in vehicles an hour over the last 500 s.
     There is no target. The preset learns one speed limit from 40 episodes (`env.meter=true`).
     """
-    runs = train("bottleneck", SEEDS, "env.test_cases=6")
+    runs = train("bottleneck", "env.test_cases=6")
     scores = drivers(runs, "default")
     table(
         ["driver", "outflow", "against humans (%)", "m/s", "delay (s)", "collisions"],

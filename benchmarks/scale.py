@@ -3,12 +3,14 @@
 import json
 import shutil
 import uuid
+from collections.abc import Iterator
+from statistics import fmean
 
 import yaml
 
 from benchmarks.measure import (
     SEEDS,
-    listed,
+    interval,
     orchestrator,
     run_parts,
     scratch,
@@ -17,55 +19,80 @@ from benchmarks.measure import (
     verdict,
 )
 
+SIZES = sized(
+    [("env=cartpole", 51_200, 100, 32), ("env=opamp", 122_880, 1000, 256)],
+    [("env=cartpole", 1024, 4, 2)],
+)
+"""Steps, test cases and envs."""
+
 
 def tenfold() -> None:
     """Ten times the size
 
-    `env=cartpole` with its preset, and with ten times its steps, test cases or envs. Each is the
-    whole command with seed 0, timed once, so start-up is in every row. Memory is the peak sum over
-    its processes. Steps should add no memory, and no row should take over ten times as long.
+    A run, and the same with ten times its steps, test cases or envs. CartPole's is its preset. The
+    op-amp's has a twentieth of its preset's steps. Each is the whole command with seeds 0 to 2, so
+    start-up is in every row. Memory is the peak sum over its processes. No row should take over ten
+    times as long as the first, and more steps should add under a tenth to the memory.
     """
-    steps, cases, envs = sized((51_200, 100, 32), (1024, 4, 2))
-    usual = f"train.steps={steps}", f"env.test_cases={cases}", f"env.num_envs={envs}"
-    rows, first = [], None
-    for change in (usual[0], *(f"{word}0" for word in sized(usual, usual[:1]))):
+
+    def costs(*words: str) -> tuple[list[float], list[float]]:
         with scratch() as folder:
-            cost = orchestrator("env=cartpole", *usual, change, f"output_dir={folder}")
-        first = first or cost
-        time, memory = cost.seconds / first.seconds, cost.peak_bytes / first.peak_bytes
-        figures = f"{cost.seconds:.1f}", f"{cost.peak_bytes / 1e6:.0f}"
-        wanted = verdict("10 times the time, 1.1 times the memory", time <= 10 and memory <= 1.1)
-        rows.append([f"`{change}`", *figures, "" if cost is first else wanted])
-    table(["", "s", "MB", "at most"], rows)
+            runs = [orchestrator(*words, f"seed={seed}", f"output_dir={folder}") for seed in SEEDS]
+        return [run.seconds for run in runs], [run.peak_bytes / 1e6 for run in runs]
+
+    def rows() -> Iterator[list[str]]:
+        for env, steps, cases, envs in SIZES:
+            usual = [f"train.steps={steps}", f"env.test_cases={cases}", f"env.num_envs={envs}"]
+            first = costs(env, *usual)
+            yield [
+                f"`{' '.join([env, *usual])}`",
+                interval(first[0]),
+                interval(first[1], ".0f"),
+                "",
+            ]
+            for word in usual:
+                seconds, memory = costs(env, *usual, f"{word}0")
+                is_met = fmean(seconds) <= 10 * fmean(first[0])
+                target = "time in proportion"
+                if word == usual[0]:
+                    is_met &= fmean(memory) <= 1.1 * fmean(first[1])
+                    target += ", memory flat"
+                yield [
+                    f"`{word}0`",
+                    interval(seconds),
+                    interval(memory, ".0f"),
+                    verdict(target, is_met),
+                ]
+
+    table(["", "s", "MB", "target"], rows())
 
 
 def parallel() -> None:
     """A sweep on two cores
 
-    Eight seeds of `env=cartpole`, timed once each way.
+    Eight seeds of `env=cartpole`, timed three times each way in turn.
     """
-    seconds = []
-    for jobs in (1, 2):
+
+    def seconds(jobs: int) -> float:
+        size = sized(["seed=range(0,8)"], ["seed=0,1", "train.steps=1024"])
         with scratch() as folder:
-            words = (
-                "-m",
-                "env=cartpole",
-                *sized(["seed=range(0,8)"], ["seed=0,1", "train.steps=1024"]),
-            )
-            seconds.append(
-                orchestrator(
-                    *words, f"hydra.launcher.n_jobs={jobs}", f"output_dir={folder}"
-                ).seconds
-            )
-    row = [f"{seconds[0]:.1f}", f"{seconds[1]:.1f}", f"{seconds[0] / seconds[1]:.2f}"]
-    row.append(verdict("1.7", seconds[0] / seconds[1] >= 1.7))
-    table(["in sequence, s", "two at a time, s", "ratio", "target"], [row])
+            words = "-m", "env=cartpole", *size, f"hydra.launcher.n_jobs={jobs}"
+            return orchestrator(*words, f"output_dir={folder}").seconds
+
+    pairs = [(seconds(1), seconds(2)) for _ in SEEDS]
+    ratios = [one / two for one, two in pairs]
+    figures = *map(interval, zip(*pairs, strict=True)), interval(ratios, ".2f")
+    table(
+        ["in sequence, s", "two at a time, s", "ratio", "target"],
+        [[*figures, verdict("1.7", fmean(ratios) >= 1.7)]],
+    )
 
 
 def listing() -> None:
     """A thousand runs
 
-    One real run with a full curve is copied as 100 configs of 10 seeds. The target is 5 s.
+    One real run with a full curve is copied as 100 configs of 10 seeds. Each verb is timed
+    three times.
     """
     with scratch() as folder:
         orchestrator(
@@ -85,13 +112,11 @@ def listing() -> None:
             result["uid"], result["test"]["default"]["return"] = uuid.uuid4().hex, number % 97
             (copy / "config.yaml").write_text(yaml.safe_dump(config))
             (copy / "result.json").write_text(json.dumps(result))
-        table(
-            ["on 1,000 runs", "s, three times"],
-            (
-                [verb, listed(orchestrator(verb, f"output_dir={folder}").seconds for _ in SEEDS)]
-                for verb in ("runs", "compare")
-            ),
-        )
+        rows = []
+        for verb in ("runs", "compare"):
+            seconds = [orchestrator(verb, f"output_dir={folder}").seconds for _ in SEEDS]
+            rows.append([f"`{verb}`", interval(seconds), verdict("5 s", max(seconds) <= 5)])
+    table(["on 1,000 runs", "s", "target"], rows)
 
 
 if __name__ == "__main__":

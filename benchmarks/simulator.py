@@ -104,7 +104,8 @@ def _chain(folder: Path, stages: int) -> Circuit:
         "c1 out 0 1p",
         ".ends",
         ".global bias",
-        *("vdd vdd 0 1.2", "vbias bias 0 0.42", "vin n0 0 dc 0.7 ac 10"),
+        *("vdd vdd 0 1.2", "vbias bias 0 0.42", "vin in 0 dc 0.7 ac 1"),
+        *("vmid mid 0 0.7", "egain n0 mid in mid 10"),
         *(f"x{stage} n{stage} n{stage + 1} vdd follower" for stage in range(stages)),
     ]
     (folder / "chain.cir").write_text("\n".join(lines))
@@ -158,28 +159,31 @@ def characterisation() -> None:
 
     The time to open a circuit with an empty cache, once the solver is compiled: ngspice tabulates
     each model at each size that the interpolation needs. The card is the generic one with another
-    threshold, so that no shipped table serves.
+    threshold, so that no shipped table serves. Each is timed three times, and has no target.
     """
+
+    def characterise(path: Path) -> tuple[float, int, float]:
+        with scratch() as folder, mock.patch.dict(os.environ, ORCHESTRATOR_CACHE=str(folder)):
+            card = folder / "card.lib"
+            card.write_text((LIBRARY / "generic.lib").read_text().replace("0.40", "0.41"))
+            began = time.perf_counter()
+            TableSimulator().open_bench(load_circuit(path, card))
+            seconds, tables = time.perf_counter() - began, list(folder.rglob("*.npz"))
+            sizes = 0
+            for each in tables:
+                with np.load(each) as arrays:
+                    sizes += arrays["thresholds"].shape[1] if "thresholds" in arrays else 1
+            return seconds, sizes, sum(each.stat().st_size for each in tables) / 1e6
 
     def rows() -> Iterator[list[str]]:
         files = {"`opamp`": LIBRARY / "opamp.yaml", "`tia`": LIBRARY / "tia.yaml"}
         files |= {"the example (W and L sized)": EXAMPLE}
-        for name, path in list(files.items())[: sized(3, 0)]:
+        for name, path in list(files.items())[: sized(3, 1)]:
             TableSimulator().open_bench(load_circuit(path))
-            with scratch() as folder, mock.patch.dict(os.environ, ORCHESTRATOR_CACHE=str(folder)):
-                card = folder / "card.lib"
-                card.write_text((LIBRARY / "generic.lib").read_text().replace("0.40", "0.41"))
-                began = time.perf_counter()
-                TableSimulator().open_bench(load_circuit(path, card))
-                seconds, tables = time.perf_counter() - began, list(folder.rglob("*.npz"))
-                sizes = 0
-                for each in tables:
-                    with np.load(each) as arrays:
-                        sizes += arrays["thresholds"].shape[1] if "thresholds" in arrays else 1
-                megabytes = sum(each.stat().st_size for each in tables) / 1e6
-            yield [name, f"{sizes}", f"{seconds:.1f}", f"{seconds / sizes:.2f}", f"{megabytes:.1f}"]
+            seconds, sizes, megabytes = zip(*(characterise(path) for _ in SEEDS), strict=True)
+            yield [name, f"{sizes[0]}", interval(seconds), f"{megabytes[0]:.1f}"]
 
-    table(["circuit", "sizes tabulated", "s", "s a size", "cache, MB"], rows())
+    table(["circuit", "sizes tabulated", "s", "cache, MB"], rows())
 
 
 def convergence() -> None:

@@ -20,6 +20,7 @@ from benchmarks.measure import (
     run_parts,
     scratch,
     sized,
+    spread,
     table,
     verdict,
 )
@@ -87,7 +88,7 @@ def show_success(runs: Sequence[Trained], least: float) -> None:
         success, spent = means(by_seed, "success", 100), means(by_seed, "simulations")
         is_met = min(success) >= least and max(spent) <= 10
         target = verdict(f"{least} % at 10 simulations", is_met) if name == "policy" else ""
-        figures = listed(success), interval(success), listed(spent, ".2f")
+        figures = *spread(success), listed(spent, ".2f")
         lines.append([name.replace("_", " "), *figures, target])
     table(["", "success by seed, %", "mean", "simulations a case", "target"], lines)
     seconds = [run.seconds for run in runs]

@@ -20,16 +20,20 @@ from benchmarks.measure import (
     interval,
     listed,
     orchestrator,
+    random_return,
     results,
     run_parts,
     scratch,
     sized,
+    spread,
     table,
     verdict,
 )
 from orchestrator.runs.journal import read_points
 
 BARE = [sys.executable, "-m", "benchmarks.bare"]
+IMPORTS = "from stable_baselines3 import PPO; PPO('MlpPolicy', 'CartPole-v1')"
+IMPORTS += "; print('episode_reward=0')"
 SOLVED = sized(475, 0)
 VALIDATE_EVERY = 4096
 CHECKPOINT_EVERY = {"env=opamp": 245_760, "env=cartpole": 51_200}
@@ -38,13 +42,17 @@ CHECKPOINT_EVERY = {"env=opamp": 245_760, "env=cartpole": 51_200}
 def cartpole() -> None:
     """CartPole from start to end
 
-    The whole command `env=cartpole`. The target is a test return of 475 within a minute.
+    The whole command `env=cartpole`, with 100 test cases.
     """
     with scratch() as folder:
         words = "env=cartpole", f"output_dir={folder}"
-        costs = [orchestrator(*words, f"seed={seed}", f"name=s{seed}") for seed in SEEDS]
-        returns = listed(run["test"]["default"]["return"] for run in results(folder))
-    table(["whole command, s", "test return"], [[listed(cost.seconds for cost in costs), returns]])
+        seconds = [orchestrator(*words, f"seed={seed}", f"name=s{seed}").seconds for seed in SEEDS]
+        returns = [run["test"]["default"]["return"] for run in results(folder)]
+    target = verdict("475 within a minute", min(returns) >= 475 and max(seconds) <= 60)
+    table(
+        ["s by seed", "mean", "test return", "random actions", "target"],
+        [[*spread(seconds), interval(returns), random_return("env=cartpole"), target]],
+    )
 
 
 def _seconds_to_score(command: list[str], wanted: float) -> float:
@@ -90,7 +98,7 @@ def solve() -> None:
             ):
                 times = [_seconds_to_score([*command, f"{flag}{seed}"], SOLVED) for seed in seeds]
                 medians[name] = median(times)
-                yield [name, listed(times), interval(times)]
+                yield [name, *spread(times)]
 
     table(["", "s by seed", "mean"], rows())
     sb3, zoo, rllib, defaults = medians.values()
@@ -109,7 +117,8 @@ def start() -> None:
     """Time to the first step
 
     From the start of the process to the end of the first rollout and a validation on one case, with
-    empty caches and then three times with the compiled code that the first run left.
+    empty caches and then three times with the compiled code that the first run left. The last row
+    is what no script on SB3 can do without: importing it and making a model.
     """
 
     def rows() -> Iterator[list[str]]:
@@ -123,9 +132,11 @@ def start() -> None:
                 command = [*COMMAND, f"env={env}", *words, f"output_dir={folder}"]
                 with mock.patch.dict(os.environ, caches):
                     first, *later = (_seconds_to_score(command, -math.inf) for _ in (0, *SEEDS))
-            yield [f"`{env}`", f"{first:.1f}", listed(later), verdict("8 s", median(later) <= 8)]
+            yield [f"`{env}`", f"{first:.1f}", *spread(later), verdict("8 s", max(later) <= 8)]
+        bare = [_seconds_to_score([sys.executable, "-c", IMPORTS], 0) for _ in SEEDS]
+        yield ["SB3's imports", "", *spread(bare), ""]
 
-    table(["env", "first run, s", "later runs, s", "target"], rows())
+    table(["", "first run, s", "later runs, s", "mean", "target"], rows())
 
 
 def overhead() -> None:
@@ -182,11 +193,20 @@ def overhead() -> None:
 def profile() -> None:
     """Where the time goes
 
-    PPO on `opamp` with seed 0, over 100,000 steps after a warm-up.
+    PPO on `opamp` with seed 0, in three stretches of 100,000 steps after a warm-up. There is no
+    target.
     """
     from orchestrator.config.compose import load
     from orchestrator.envs.training import TrainingEnv
     from orchestrator.training.learner import Learner
+
+    def stretch(learner: Learner, spent: Counter[str]) -> list[float]:
+        spent.clear()
+        before = learner.env.steps
+        while learner.env.steps < before + sized(100_000, 1):
+            learner.trainer.step()
+        parts = spent["all"] - spent["adapters"], spent["env"], spent["adapters"] - spent["env"]
+        return [1e6 * part / (learner.env.steps - before) for part in parts]
 
     def rows() -> Iterator[list[str]]:
         for backend in ("sb3", "rllib"):
@@ -218,11 +238,8 @@ def profile() -> None:
                 else:
                     stack.enter_context(timed(TrainingEnv, "step", "adapters"))
                 stack.enter_context(timed(learner.trainer, "step", "all"))
-                before = learner.env.steps
-                while learner.env.steps < before + sized(100_000, 1):
-                    learner.trainer.step()
-            parts = spent["all"] - spent["adapters"], spent["env"], spent["adapters"] - spent["env"]
-            yield [backend, *(f"{1e6 * part / (learner.env.steps - before):.1f}" for part in parts)]
+                stretches = [stretch(learner, spent) for _ in SEEDS]
+            yield [backend, *map(interval, zip(*stretches, strict=True))]
 
     table(["µs a step on `opamp`", "library", "env and simulator", "our adapters"], rows())
 
