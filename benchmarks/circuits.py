@@ -169,8 +169,7 @@ def freepdk() -> None:
     Its VTG cards (NC State University, Apache 2.0, as the `openram` package has them) model gate
     leakage, impact ionisation and gate and body resistance. The method is that of the table
     simulator's accuracy, on the typical card and, for `opamp_pvt`, on nine corners. The mixed
-    corners pair its slow NMOS with its fast PMOS and the reverse. The cause of the OTA's miss on
-    gain has not been traced.
+    corners pair its slow NMOS with its fast PMOS and the reverse.
     """
     with scratch() as folder:
         if (card := freepdk45(folder)) is None:

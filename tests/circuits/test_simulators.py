@@ -18,6 +18,7 @@ from orchestrator_circuits.margins import shortfall
 from orchestrator_circuits.ngspice.session import LIBRARY_VARIABLE
 from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
 from orchestrator_circuits.spec_sets import frontier, split_targets
+from orchestrator_circuits.table.equations import Equations
 
 GENERIC = (LIBRARY / "generic.lib").read_text().partition("* Corners")[0]
 BOTH = pytest.mark.parametrize("simulator", [TableSimulator(), NgspiceSimulator()], ids=repr)
@@ -87,7 +88,8 @@ def test_a_sized_length_agrees_with_ngspice_on_a_hot_leaky_and_resistive_gate(
         r0 foot 0 1k
         r1 vdd out 100k
         c1 out 0 0.1p"""
-    assert_agree(make_circuit(stage, models="leaky.lib"), SIZES, tolerance=5e-3)
+    assert_agree(circuit := make_circuit(stage, models="leaky.lib"), SIZES, tolerance=5e-3)
+    assert Equations(circuit).transistors.volumes.records["fine_bulk"].tolist() == [9]
 
 
 def test_a_binned_model_is_not_interpolated(make_circuit, tmp_path):

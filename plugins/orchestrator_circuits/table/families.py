@@ -23,8 +23,11 @@ from orchestrator_circuits.table.probing import Geometry, Model, Probe
 DRAIN_KNEE, GATE_KNEE, PHI = 0.01, 0.25, 0.8
 SATURATION = 0.1
 """Currents are divided by Vds / hypot(Vds, SATURATION), which has their rough shape."""
-_FINE, _COARSE = (0.016, 0.05, 5), (0.04, 0.12, 4)
+Steps = tuple[float, float, int]
 """Steps along the drain and gate axes, and points along the bulk's."""
+_FINE, _COARSE = (0.016, 0.05, 5), (0.04, 0.12, 4)
+_FINE_IF_LEAKY = (*_FINE[:2], 9)
+"""On a card that leaks, five bulk points leave a cascode's gain wrong by some percent."""
 _THRESHOLD_AMPERES = 1e-7
 _LEAST_AMPERES = 1e-14
 _LEAKY_AMPERES = 2e-11
@@ -53,7 +56,7 @@ class Family:
         is_alike = (self.model, self.others) == (other.model, other.others)
         return is_alike and all(own[0] <= its[0] and its[1] <= own[1] for own, its in pairs)
 
-    def axes(self, steps: tuple[float, float, int]) -> tuple[Floats, Floats, Floats]:
+    def axes(self, steps: Steps) -> tuple[Floats, Floats, Floats]:
         """Vds, the stretched overdrive, and the stretched Vbs."""
         top = self.model.top
 
@@ -83,10 +86,13 @@ def family_table(family: Family) -> Arrays:
             lengths, along = _knots(
                 probe, family.lengths, lambda x: family.geometry(narrow, x), "L"
             )
-            sizes = itertools.product(widths, lengths)
-            tables = [_one_size(probe, family, family.geometry(*size)) for size in sizes]
+            sizes = [family.geometry(*size) for size in itertools.product(widths, lengths)]
+            first = _one_size(probe, family, sizes[0], _FINE)
+            is_leaky = np.abs(first["currents"][1:]).max() * narrow >= _LEAKY_AMPERES
+            tables, fine = ([], _FINE_IF_LEAKY) if is_leaky else ([first], _FINE)
+            tables += [_one_size(probe, family, size, fine) for size in sizes[len(tables) :]]
         arrays = {key: np.stack([each[key] for each in tables], axis=1) for key in tables[0]}
-        if np.abs(arrays["currents"][1:]).max(axis=(0, 2, 3, 4))[0] * narrow < _LEAKY_AMPERES:
+        if not is_leaky:
             arrays["currents"] = arrays["currents"][:1]
         for key in arrays.keys() & {"currents", "capacitances", "noise"}:
             arrays[key] = arrays[key].astype(np.float32)
@@ -111,9 +117,9 @@ def size_weights(knots: Floats, power: float, sizes: Floats) -> Floats:
     return weights
 
 
-def _one_size(probe: Probe, family: Family, geometry: Geometry) -> Arrays:
+def _one_size(probe: Probe, family: Family, geometry: Geometry, fine: Steps) -> Arrays:
     width, top = geometry["w"], family.model.top
-    drain, gate, bulk = family.axes(_FINE)
+    drain, gate, bulk = family.axes(fine)
     volts = np.arange(-0.5, 1.5 * top, 0.02)
     ends = [(0, 0), (-top, 0)]
     ramps = probe.currents([(geometry, top / 3)], (volts[0], 0.02, len(volts)), ends, "dgb")
