@@ -7,6 +7,7 @@ import json
 import shlex
 from collections.abc import Iterable
 from importlib import metadata
+from urllib.parse import quote
 
 DISTRIBUTION = "rl-orchestrator"
 
@@ -48,8 +49,11 @@ def install_line(extra: str) -> str:
         origin = json.loads(metadata.distribution(DISTRIBUTION).read_text("direct_url.json") or "")
         if not origin.get("dir_info", {}).get("editable"):
             vcs, url = origin.get("vcs_info"), origin["url"]
-            source = f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
-            return f"Run: pip install {shlex.quote(f'{DISTRIBUTION}[{extra}] @ {source}')}"
+            # pip records a git URL with its spaces, and an older pip reads none without a host.
+            url = quote(url, safe="%/:@+?=&#")
+            if vcs:
+                url = f"{vcs['vcs']}+{url.replace(':///', '://localhost/', 1)}@{vcs['commit_id']}"
+            return f"Run: pip install {shlex.quote(f'{DISTRIBUTION}[{extra}] @ {url}')}"
     return f"In the project's folder, run: pip install '.[{extra}]'"
 
 

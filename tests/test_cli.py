@@ -1,11 +1,16 @@
+import json
+import shlex
 import subprocess
 import sys
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 from harness import TINY, WALK, finish, start
+from packaging.requirements import Requirement
 
 from orchestrator.cli import BUILT_IN
+from orchestrator.errors import install_line
 
 MISTAKES = [
     ("env=cartpol", "Did you mean 'cartpole'"),
@@ -94,8 +99,24 @@ def test_cuda_is_refused_where_there_is_none(cli, monkeypatch):
         assert "no CUDA device" in cli("device=cuda", f"backend={backend}", code=2).stderr
 
 
+def test_a_network_too_large_for_the_memory_is_refused(cli, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=4e9))
+    said = cli("algo.hidden_sizes=[8192,8192,8192]", code=2).stderr
+    assert "algo.hidden_sizes=[8192,8192,8192] needs about 4 GB" in said
+
+
+def test_the_install_line_of_a_git_url_with_spaces_is_one_that_pip_reads(monkeypatch):
+    origin = {"url": "file:///dépôt git/a%20b", "vcs_info": {"vcs": "git", "commit_id": "7cb"}}
+    installed = SimpleNamespace(read_text=lambda name: json.dumps(origin))
+    monkeypatch.setattr("importlib.metadata.distribution", lambda name: installed)
+    wanted = Requirement(shlex.split(install_line("sumo"))[-1])
+    assert wanted.extras == {"sumo"}
+    assert wanted.url == "git+file://localhost/d%C3%A9p%C3%B4t%20git/a%20b@7cb"
+
+
 def test_a_missing_extra_gives_the_install_line(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
+    monkeypatch.setattr("orchestrator.envs.checker.check_env", None)  # it comes before slow work
     assert "pip install '.[rllib]'" in cli("backend=rllib", code=2).stderr
 
 

@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from orchestrator.algorithms import OffPolicy
 from orchestrator.backend import GROUP, Backend, Spaces
 from orchestrator.config.compose import component
 from orchestrator.config.schema import Config
-from orchestrator.config.typed import TARGET, locate
+from orchestrator.config.typed import TARGET, as_text, locate
 from orchestrator.errors import UserError, require, unknown
 from orchestrator.task import Task
 
@@ -161,9 +162,17 @@ def _check_memory(config: Config, spaces: Spaces, slots: int) -> None:
     else:
         key = f"algo.rollout_steps={algo.rollout_steps} with env.num_envs={config.env.num_envs}"
         rows = 2 * algo.rollout_steps * config.env.num_envs * slots
-    needed, memory = rows * (observation_bytes + 16), psutil.virtual_memory().total
-    if needed > memory:
+    shape, memory = spaces.observation.shape, psutil.virtual_memory().total
+    widths = [*(shape if len(shape) == 1 else ()), *algo.hidden_sizes]
+    weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
+    # An actor and a critic in float32, each with its gradients and Adam's two moments.
+    needs = {
+        key: rows * (observation_bytes + 16),
+        f"algo.hidden_sizes={as_text(algo.hidden_sizes)}": 2 * 4 * 4 * weights,
+    }
+    if (needed := sum(needs.values())) > memory:
+        largest = max(needs, key=needs.__getitem__)
         raise UserError(
-            f"{key} needs about {needed / 1e9:,.0f} GB, and the limit is this machine's "
+            f"{largest} needs about {needed / 1e9:,.0f} GB, and the limit is this machine's "
             f"{memory / 1e9:,.0f} GB. Lower it, or make the observations smaller."
         )

@@ -10,7 +10,6 @@ from orchestrator import Backend, Config, GroupJob, GroupTrainer, Job, Spaces, T
 from orchestrator.algorithms import PPO, Count, Positive, Share
 from orchestrator.backend import ActionKind, choose_device
 from orchestrator.config.typed import build
-from orchestrator.errors import require
 from orchestrator_rllib.cluster import check_address, prepare
 
 
@@ -85,7 +84,6 @@ class RLlib(Backend):
     """HOST:PORT of a Ray cluster to put the workers on."""
 
     def check(self, config: Config, spaces: Spaces) -> None:
-        require("ray", "rllib", "backend=rllib")
         algo = config.algo
         if isinstance(algo, PPO):
             if algo.kl_stop is not None:
