@@ -4,7 +4,6 @@ import contextlib
 import math
 import os
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -13,6 +12,8 @@ from collections.abc import Iterator
 from statistics import fmean, median
 from typing import Any
 from unittest import mock
+
+import psutil
 
 from benchmarks.measure import (
     COMMAND,
@@ -60,13 +61,17 @@ def _seconds_to_score(command: list[str], wanted: float) -> float:
     began = time.perf_counter()
     pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     environment = os.environ | {"PYTHONUNBUFFERED": "1"}
-    with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
+    with psutil.Popen(command, env=environment, **pipes) as process:
         for line in process.stdout or ():
             score = re.search(r"(?:validation \w+ |episode_reward=)(-?[\d.]+)", line)
             if score and float(score[1]) >= wanted:
                 seconds = time.perf_counter() - began
-                os.killpg(process.pid, signal.SIGKILL)
-                time.sleep(sized(4, 1))  # for what it started to end
+                # What it started would share the machine with the next timing.
+                family = [process, *process.children(recursive=True)]
+                for member in family:
+                    with contextlib.suppress(psutil.Error):
+                        member.kill()
+                psutil.wait_procs(family, timeout=2)
                 return seconds
     raise RuntimeError(f"{command} did not reach {wanted}.")
 
