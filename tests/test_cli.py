@@ -9,7 +9,7 @@ import pytest
 from harness import TINY, WALK, finish, start
 from packaging.requirements import Requirement
 
-from orchestrator.cli import BUILT_IN
+from orchestrator.cli import verbs
 from orchestrator.errors import install_line
 
 MISTAKES = [
@@ -120,7 +120,7 @@ def test_a_missing_extra_gives_the_install_line(cli, monkeypatch):
     assert "pip install '.[rllib]'" in cli("backend=rllib", code=2).stderr
 
 
-@pytest.mark.parametrize("verb", BUILT_IN)
+@pytest.mark.parametrize("verb", verbs())
 def test_help_fits_a_screen_and_has_an_example(cli, verb):
     lines = cli(verb, "--help").stdout.splitlines()
     assert len(lines) <= 30

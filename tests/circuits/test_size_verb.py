@@ -201,11 +201,6 @@ def test_a_mistake_is_explained_and_nothing_is_written(cli, runs, tmp_path, word
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"mine.cir": DIVIDER}
 
 
-def test_the_help_fits_a_screen(cli):
-    lines = cli("size", "--help").stdout.splitlines()
-    assert len(lines) <= 24 and any("size run=latest gain=300" in line for line in lines)
-
-
 @pytest.mark.parametrize("budget", [1, 17, 3000])
 def test_a_search_keeps_to_its_budget_and_returns_the_best_that_it_saw(opamp, table, budget):
     targets, seen = np.array([1e4, 20e6, 60, 1e-4]), []
