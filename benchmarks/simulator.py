@@ -189,10 +189,11 @@ def characterisation() -> None:
 def convergence() -> None:
     """How far the `frontier` searches have converged.
 
-    A longer search with another seed looks for designs that need less current, for 1,000 training
-    cases. The target, for the op-amp at ten times the budget, is that the median falls by under 2
-    %. The other two get a shorter check, with no verdict. The searches over corners, on other cards
-    and for the example are not checked, so their currents may be further from the least.
+    One longer search, with seed 1 in place of 0, looks for designs that need less current, for
+    1,000 training cases. The target, for the op-amp at ten times the budget, is that the median
+    falls by under 2 %. The other two get a shorter check, with no verdict. The searches over
+    corners, on other cards and for the example are not checked, so their currents may be further
+    from the least.
     """
 
     def row(name: str, factor: int) -> list[str]:
@@ -222,7 +223,8 @@ def memory() -> None:
 
     One bench with its default settings sizes a common-source stage: an operating point and a sweep
     of two decades each time. Resident memory of this process and its worker is sampled every 250
-    simulations. Flat is taken as: the last tenth's peak is within 2 % of the first tenth's.
+    simulations. Flat is taken as: the last tenth's peak is within 2 % of the first tenth's. It is
+    one run, with designs from seed 0.
     """
     total, batch, rng = sized(1_000_000, 5000), 250, np.random.default_rng(0)
     with scratch() as folder:
