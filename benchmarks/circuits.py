@@ -169,7 +169,8 @@ def freepdk() -> None:
     Its VTG cards (NC State University, Apache 2.0, as the `openram` package has them) model gate
     leakage, impact ionisation and gate and body resistance. The method is that of the table
     simulator's accuracy, on the typical card and, for `opamp_pvt`, on nine corners. The mixed
-    corners pair its slow NMOS with its fast PMOS and the reverse.
+    corners pair its slow NMOS with its fast PMOS and the reverse. The number of bulk voltages in a
+    leaky card's tables was chosen on this part's OTA.
     """
     with scratch() as folder:
         if (card := freepdk45(folder)) is None:

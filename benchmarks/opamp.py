@@ -46,7 +46,8 @@ def default_run() -> None:
 
     `env=opamp algo=ppo` with empty caches, so compiling is included. Memory is the peak sum over
     its processes. Success is strict, on 1,000 test cases a set. One fixed design nearly ties the
-    agent on `autockt`, so `frontier` is the figure to go by.
+    agent on `autockt`, so `frontier` is the figure to go by. Training amplifies rounding, so on
+    another machine a seed's score there may differ by a few points.
     """
     with scratch() as folder:
         costs = []

@@ -154,9 +154,9 @@ def overhead() -> None:
 
     SB3 misses the target. In a profile of `opamp`, validation takes 4.3 % of the time, as it plays
     1,000 episodes that the bare script does not. Checkpoints and logging take 0.4 %, and the
-    adapters 2 to 3 %. A smaller evaluation batch saves only a tenth of validation's share;
-    `train.checkpoint_every` and `env.validation_cases` save more. Pairs differ by several times the
-    target on this machine, so both of SB3's intervals include zero.
+    adapters 2 to 3 %. The rest is not traced, and pairs differ by several times the target on this
+    machine. A smaller evaluation batch saves only a tenth of validation's share;
+    `train.checkpoint_every` and `env.validation_cases` save more.
     """
 
     def rows() -> Iterator[list[str]]:
