@@ -134,11 +134,13 @@ def _returns(plans: Sequence[Plan], has_target: bool) -> None:
                 for name, runs in sweep(folder, backends, seeds, f"algo={algo}", *words).items():
                     returns = [run["test"]["default"]["return"] for run in runs]
                     steps = f"{np.median([run['steps'] for run in runs]):,.0f}"
-                    target = [verdict(f"{TARGETS[env]}", min(returns) >= TARGETS[env])] * has_target
-                    yield [algo, env, name, *spread(returns, ".0f"), chance, steps, *target]
+                    cells = [algo, env, name, *spread(returns, ".0f"), chance, steps]
+                    if has_target:
+                        cells.append(verdict(f"{TARGETS[env]}", min(returns) >= TARGETS[env]))
+                    yield cells
 
-    figures = "return by seed", "mean", "random actions", "median steps"
-    table(["algo", "env", "backend", *figures, *["target"] * has_target], rows())
+    header = ["algo", "env", "backend", "return by seed", "mean", "random actions", "median steps"]
+    table([*header, "target"] if has_target else header, rows())
 
 
 def charging() -> None:

@@ -65,7 +65,7 @@ def _counterpart(name: str, policies: Mapping[str, Policy]) -> str:
     return name if name in policies else next(iter(policies))
 
 
-def network_settings(policy: Policy) -> dict[str, object]:
+def _network_settings(policy: Policy) -> dict[str, object]:
     """Those that give this network. A frozen policy's are not what its run's config says."""
     layers = policy.network.actor
     hidden = layers[4 if is_convolutional(layers) else 0 : -1]  # a CNN has four of its own
@@ -84,8 +84,8 @@ def _check_network(config: Config, name: str, policy: Policy, word: str) -> None
     theirs = read_tree(Path(str(config.source_of(name)), "config.yaml"))
     prefix = "" if name == GROUP else f"groups.{name}."
     fixes = [
-        f"{prefix * key.startswith('algo.')}{key}={as_text(value)}"
-        for key, value in network_settings(policy).items()
+        f"{prefix if key.startswith('algo.') else ''}{key}={as_text(value)}"
+        for key, value in _network_settings(policy).items()
         if ours[key] != value
     ]
     if theirs["algo"][TARGET] != ours[f"algo.{TARGET}"]:
