@@ -28,12 +28,21 @@ def cache_dir() -> Path:
     return cache_root() / "circuits"
 
 
+def _name(kind: str, recipe: object) -> str:
+    return f"{kind}-{hashlib.sha256(repr((FORMAT, recipe)).encode()).hexdigest()[:20]}.npz"
+
+
+def stored(kind: str, recipe: object) -> Arrays | None:
+    """What `cached` would give without computing, if anything."""
+    name = _name(kind, recipe)
+    return _read(SHIPPED / name) or _read(cache_dir() / name)
+
+
 def cached(kind: str, recipe: object, compute: Callable[[], Arrays]) -> Arrays:
     """The shipped or cached arrays for `repr(recipe)`. Of parallel jobs, only one computes."""
-    name = f"{kind}-{hashlib.sha256(repr((FORMAT, recipe)).encode()).hexdigest()[:20]}.npz"
-    path = cache_dir() / name
-    if arrays := _read(SHIPPED / name) or _read(path):
+    if arrays := stored(kind, recipe):
         return arrays
+    path = cache_dir() / _name(kind, recipe)
     with ExitStack() as stack:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

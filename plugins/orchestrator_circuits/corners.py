@@ -3,8 +3,8 @@
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,9 @@ from pydantic import TypeAdapter
 
 from orchestrator import UserError
 from orchestrator.errors import unknown
-from orchestrator_circuits.description import Name, spice_number
-from orchestrator_circuits.spice.deck import Statement
-from orchestrator_circuits.spice.outline import Outline, split_source, with_parameters
+from orchestrator_circuits.description import Description, Name, spice_number
+from orchestrator_circuits.spice.outline import NOISE_TOTALS, Outline, split_source, with_parameters
+from orchestrator_circuits.spice.statements import Statement
 from orchestrator_circuits.spice.subcircuits import gather
 from orchestrator_circuits.yaml_files import check_keys, explained
 
@@ -26,9 +26,9 @@ _KEYS = ("process", "supply", "temperature", "parameters")
 
 @dataclass(frozen=True)
 class Conditions:
-    """What a corner changes. None leaves the netlist's own."""
+    """What a corner changes. What is left out stays the netlist's own."""
 
-    process: str | None = None
+    sections: tuple[str, ...] = ()
     supply: float | None = None
     is_relative: bool = False
     """Whether `supply` is a percentage of the netlist's own."""
@@ -37,7 +37,7 @@ class Conditions:
 
     @property
     def name(self) -> str:
-        words = [self.process]
+        words = list(self.sections)
         if self.supply is not None:
             words.append(f"{self.supply:g}{'pct' if self.is_relative else 'V'}")
         if self.temperature is not None:
@@ -47,17 +47,44 @@ class Conditions:
 
 
 @dataclass(frozen=True)
-class Corner:
+class Deck:
+    """What ngspice loads, and the commands that its `.control` blocks and `.save` lines give."""
+
     name: str
     """Safe as part of a file's name."""
-    temperature: float
-    """In °C."""
     netlist: tuple[Statement, ...]
     card: tuple[Statement, ...]
+    commands: tuple[Statement, ...] = ()
+    temperature: float = ROOM_CELSIUS
+    """In °C."""
 
     @cached_property
     def outline(self) -> Outline:
         return Outline(self.card + self.netlist)
+
+    @property
+    def results(self) -> list[str]:
+        """The names of its own measures."""
+        named = (re.match(r"(?:let|meas(?:ure)? \w+) (\w+)", each.text) for each in self.commands)
+        noisy = any(each.keyword == "noise" for each in self.commands)
+        own = [*(match[1] for match in named if match), *(NOISE_TOTALS if noisy else ())]
+        return list(dict.fromkeys([*self.outline.results, *own]))
+
+
+@dataclass(frozen=True)
+class Corner(Deck):
+    """The netlist under one corner's conditions, and the testbenches under the same."""
+
+    testbenches: tuple[Deck, ...] = ()
+
+
+def sections_of(given: Any) -> tuple[str, ...]:
+    """From one name, a list, or names with `+` or spaces between them. Raises ValueError."""
+    parts = given if isinstance(given, list) else [] if given is None else [given]
+    if not all(isinstance(part, str) for part in parts):
+        raise ValueError("write a .lib section, or several as ss+res_ss")
+    names = " ".join(parts).replace("+", " ").split()
+    return tuple(dict.fromkeys(TypeAdapter(Name).validate_python(name) for name in names))
 
 
 def read_conditions(path: Path, groups: Any) -> list[Conditions]:
@@ -68,13 +95,16 @@ def read_conditions(path: Path, groups: Any) -> list[Conditions]:
             given = check_keys(group or {}, _KEYS)
             if not isinstance(parameters := given.pop("parameters", {}), dict):
                 raise ValueError("write parameters as {name: value}")
+            if isinstance(processes := given.get("process"), list):
+                # An inner list is one corner's sections.
+                given["process"] = ["+".join(sections_of(each)) or None for each in processes]
             axes = [_values(given.get(key), key in given) for key in _KEYS[:3]]
             axes += [_values(value, True) for value in parameters.values()]
             if len(conditions) + math.prod(map(len, axes)) > MAX_CORNERS:
                 raise ValueError(f"there may be at most {MAX_CORNERS}")
             for process, supply, temperature, *values in itertools.product(*axes):
                 each = Conditions(
-                    process and TypeAdapter(Name).validate_python(process),
+                    sections_of(process),
                     supply and _supply(supply),
                     bool(supply and supply.endswith("%")),
                     temperature and spice_number(temperature),
@@ -105,20 +135,26 @@ def _values(given: Any, is_given: bool) -> list[Any]:
     return values
 
 
-def make_corner(
-    conditions: Conditions,
-    netlist: Sequence[Statement],
-    card: Sequence[Statement],
-    supply: str | None,
-    sized: Sequence[str],
-) -> Corner:
-    outline, values = Outline((*card, *netlist)), dict(conditions.parameters)
-    for name in values:
-        if name not in outline.parameters or name in sized:
-            raise unknown("fixed .param in corners:", name, outline.parameters.keys() - set(sized))
-    if conditions.supply is not None:
-        if supply is None:
-            raise UserError("The corners change the supply. Add 'supply: NAME' to the circuit.")
+def make_corner(conditions: Conditions, decks: Sequence[Deck], description: Description) -> Corner:
+    """From the netlist's deck, and then those of the testbenches."""
+    sized = description.parameters
+    known = {name for deck in decks for name in deck.outline.parameters}
+    for name in conditions.parameters:
+        if name not in known or name in sized:
+            raise unknown("fixed .param in corners:", name, known - set(sized))
+    main, *others = (_under(conditions, deck, description.supply, sized) for deck in decks)
+    own = main.netlist, main.card, main.commands, main.temperature
+    return Corner(conditions.name, *own, tuple(others))
+
+
+def _under(conditions: Conditions, deck: Deck, supply: str | None, sized: Collection[str]) -> Deck:
+    outline, netlist, values = deck.outline, deck.netlist, dict(conditions.parameters)
+    if conditions.supply is not None and outline.nodes:
+        if (supply := supply if supply in outline.sources else outline.supply) is None:
+            raise UserError(
+                f"The corners change the supply, and {deck.name} has none that is called vdd. "
+                "Add 'supply: NAME' to the circuit, or rename the source or its node."
+            )
         nodes, level, rest = split_source(outline.sources[supply])
         volts, level = f"{conditions.supply:.12g}", level.strip("{}' ")
         if conditions.is_relative:
@@ -130,13 +166,13 @@ def make_corner(
         else:
             text = " ".join([supply, *nodes, "dc", volts, *rest])
             top = {s for s in gather(netlist, measured=False).statements if s.keyword == supply}
-            netlist = [each.reading(text) if each in top else each for each in netlist]
+            netlist = tuple(each.reading(text) if each in top else each for each in netlist)
     temperature = conditions.temperature
     netlist, own = _without_temperature(with_parameters(netlist, values))
-    card, cards = _without_temperature(with_parameters(card, values))
+    card, cards = _without_temperature(with_parameters(deck.card, values))
     if temperature is None:
         temperature = [ROOM_CELSIUS, *cards, *own][-1]
-    return Corner(conditions.name, temperature, netlist, card)
+    return replace(deck, netlist=netlist, card=card, temperature=temperature)
 
 
 def _without_temperature(lines: Sequence[Statement]) -> tuple[tuple[Statement, ...], list[float]]:

@@ -30,7 +30,7 @@ def spice_number(raw: Any) -> Any:
 
 
 def _name(raw: Any) -> Any:
-    if isinstance(raw, str) and not re.fullmatch(r"[a-z0-9_][a-z0-9_.]{0,79}", raw.lower()):
+    if isinstance(raw, str) and not re.fullmatch(r"[a-z0-9_][a-z0-9_.]{0,119}", raw.lower()):
         raise ValueError(f"'{raw[:80]}' is not a name of letters, digits and underscores")
     return raw.lower() if isinstance(raw, str) else raw
 
@@ -82,7 +82,18 @@ class Spec(Section):
     """The spec's name in the file."""
     unit: Annotated[str, Field(max_length=20)]
     of: Name | None = None
-    """The node whose `voltage` is meant, or the name of the `.meas`."""
+    """The node whose `voltage` is meant, or the name of the `.meas`, as `testbench.name` if it
+    is not the netlist's own."""
+
+    @property
+    def is_scripted(self) -> bool:
+        """Whether it takes a testbench's analyses, which only ngspice runs."""
+        return self.measure in ("meas", "slew")
+
+    @property
+    def testbench(self) -> str | None:
+        """The name of the testbench that measures it, if that is not the netlist itself."""
+        return (self.of or "").rpartition(".")[0] or None if self.is_scripted else None
 
 
 class Span(Section):
@@ -129,15 +140,16 @@ class Description(Section):
 
     netlist: Path
     models: Path | None = None
-    process: Name | None = None
     parameters: Annotated[dict[Name, Parameter], Field(min_length=1, max_length=MAX_PARAMETERS)]
-    output: Name
+    output: Name | None = None
     supply: Name | None = None
     watch: Annotated[list[Name], Field(max_length=100)]
     hints: Hints = Field(default_factory=Hints)
     specs: Annotated[dict[Name, Spec], Field(min_length=1, max_length=MAX_SPECS)]
     sets: Annotated[dict[Name, dict[Name, Span | Slack]], Field(min_length=1, max_length=20)]
-    gain_at: Annotated[_Hertz, Field(le=HIGHEST_HZ / 10)] = LOWEST_HZ
+    gain_at: Annotated[float, BeforeValidator(_hertz), Field(ge=1e-3, le=HIGHEST_HZ / 10)] = (
+        LOWEST_HZ
+    )
     """Where the sweep begins and the gain is read."""
     noise_band: tuple[_Hertz, _Hertz] = (LOWEST_HZ, HIGHEST_HZ)
     settle_within: Annotated[float, BeforeValidator(_fraction), Field(ge=1e-4, le=0.5)] = 0.01
@@ -166,6 +178,6 @@ class Description(Section):
             costs = [self.specs[spec] for spec in rules if isinstance(rules[spec], Slack)]
             if [spec.goal for spec in costs] not in ([], ["at_most"]) or len(costs) == len(rules):
                 raise ValueError(f"set '{name}': times_least is for one at_most spec among others")
-            if any(spec.measure in ("voltage", "meas") for spec in costs):
+            if any(spec.measure == "voltage" or spec.is_scripted for spec in costs):
                 raise ValueError(f"set '{name}': times_least is not for a voltage or a .meas")
         return self

@@ -11,6 +11,8 @@ HIGHEST_HZ = 1e10
 SETTLING_WINDOW = 10.0
 """A step response is followed for this many times 1 / bandwidth. It must settle in half of that."""
 NOISE_POINTS_PER_DECADE = 20
+LARGEST_GAIN_MARGIN = 1e5
+"""Also that of a loop whose lag never reaches 180 degrees."""
 
 Measure = Literal[
     "gain",
@@ -26,6 +28,11 @@ Measure = Literal[
     "voltage",
     "area",
     "meas",
+    "gain_margin",
+    "cmrr",
+    "psrr",
+    "offset",
+    "slew",
 ]
 UNITS: dict[Measure, str] = {
     "gain": "V/V",
@@ -41,6 +48,11 @@ UNITS: dict[Measure, str] = {
     "voltage": "V",
     "area": "m²",
     "meas": "",
+    "gain_margin": "V/V",
+    "cmrr": "V/V",
+    "psrr": "V/V",
+    "offset": "V",
+    "slew": "V/s",
 }
 """Input noise is in amperes if the input is a current source; a `.meas` has its spec's `unit`."""
 ALIASES: dict[Measure, tuple[str, ...]] = {
@@ -51,15 +63,21 @@ ALIASES: dict[Measure, tuple[str, ...]] = {
     "settling_time": ("settling",),
     "supply_current": ("ibias", "bias current", "idd", "current"),
     "voltage": ("vout",),
+    "slew": ("slew rate",),
 }
 """Other names that mean a measure, as a spec's name or as a column's heading."""
 
 NOISES: frozenset[Measure] = frozenset({"output_noise", "input_noise"})
 STEPPED: frozenset[Measure] = frozenset({"bandwidth", "settling_time"})
 """Those that need the bandwidth."""
-CROSSING: frozenset[Measure] = frozenset({"unity_gain_frequency", "phase_margin"})
+CROSSING: frozenset[Measure] = frozenset({"unity_gain_frequency", "phase_margin", "gain_margin"})
+REJECTIONS: frozenset[Measure] = frozenset({"cmrr", "psrr"})
+OF_AMPLIFIER: frozenset[Measure] = REJECTIONS | {"offset", "slew"}
+"""Those that need the benches of `amplifier:`."""
 SUPPLIED: frozenset[Measure] = frozenset({"supply_current", "power"})
-SMALL_SIGNAL: frozenset[Measure] = NOISES | STEPPED | CROSSING | {"gain", "transimpedance"}
+SMALL_SIGNAL: frozenset[Measure] = (
+    NOISES | STEPPED | CROSSING | REJECTIONS | {"gain", "transimpedance"}
+)
 
 
 def named(name: str) -> Measure | None:

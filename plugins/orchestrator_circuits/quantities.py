@@ -6,7 +6,7 @@ import unicodedata
 from typing import Literal
 
 from orchestrator_circuits.description import Spec
-from orchestrator_circuits.measures import HIGHEST_HZ, LOWEST_HZ
+from orchestrator_circuits.measures import HIGHEST_HZ, LARGEST_GAIN_MARGIN, LOWEST_HZ
 
 DecimalMark = Literal[".", ","] | None
 
@@ -41,12 +41,14 @@ _EXAMPLES = {
     "deg": "60 or 60 deg",
     "A": "1mA, 150u or 1e-3",
     "Ω": "5k, 5 kOhm or 74 dB",
+    "V/s": "2 V/us or 2e6",
     "m²": "20um2 or 2e-11",
     "": "5, 5u or 5e-6, or give the spec a unit in the circuit's file",
 }
 _SMALLEST, _LARGEST = 1e-30, 1e30
 _LIMITS = {
     "gain": (1e-6, 1e12),
+    "gain_margin": (1e-6, LARGEST_GAIN_MARGIN),
     "unity_gain_frequency": (LOWEST_HZ, HIGHEST_HZ),
     "bandwidth": (LOWEST_HZ, HIGHEST_HZ),
     "phase_margin": (1, 180),

@@ -3,15 +3,14 @@
 import logging
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import TypeAdapter
 
-from orchestrator.errors import unknown
+from orchestrator_circuits.corners import Deck
 from orchestrator_circuits.description import (
     MAX_GRID_POINTS,
     Description,
@@ -21,36 +20,43 @@ from orchestrator_circuits.description import (
     Span,
     Spec,
 )
-from orchestrator_circuits.measures import SMALL_SIGNAL, STEPPED, UNITS, named
+from orchestrator_circuits.measures import SMALL_SIGNAL, STEPPED, UNITS
 from orchestrator_circuits.quantities import parse_quantity
-from orchestrator_circuits.spice.expressions import parse_expression
-from orchestrator_circuits.spice.outline import Outline, split_source
-from orchestrator_circuits.yaml_files import check_keys, explained
+from orchestrator_circuits.spec_measures import find_measure
+from orchestrator_circuits.spice.bins import Geometry
+from orchestrator_circuits.spice.expressions import evaluate
+from orchestrator_circuits.spice.outline import SUPPLIES, Outline, split_source, words
+from orchestrator_circuits.spice.statements import run_inputs
+from orchestrator_circuits.yaml_files import check_keys, explained, unknown_value
 
 DEFAULT_SET = "default"
 _GOALS = ("at_least", "at_most", "within")
-_MAX_WATCHED = 8
-_SUPPLIES = ("vdd", "vcc", "vsupply", "vsup", "vdda", "vavdd")
+MAX_WATCHED = 8
 _OUTPUTS = ("out", "vout", "output", "vo")
 _log = logging.getLogger(__name__)
 
 Rules = dict[str, Span | Slack]
 
 
-def describe(path: Path, content: Mapping[str, Any], outline: Outline) -> Description:
-    full = dict(content)
+def describe(
+    path: Path, content: Mapping[str, Any], decks: Sequence[Deck], is_amplifier: bool
+) -> Description:
+    """From the netlist's deck, and then those of the testbenches."""
+    full, outline = dict(content), decks[0].outline
     with explained(path):
         for key in ("parameters", "specs"):
             if not isinstance(full.get(key), dict) or not full[key]:
                 raise ValueError(f"it needs '{key}:', with a 'name: ...' line under it for each")
         _name_the_nodes(full, outline)
     full["parameters"], full["specs"], inline = {}, {}, {}
+    # A run from before this rule has no steps written out, and must keep its grid.
+    dimensions = set() if run_inputs(path) else _dimensions(decks)
     for name, given in content["parameters"].items():
         with explained(path, "parameters", name):
-            full["parameters"][name] = _parameter(name, given, outline)
+            full["parameters"][name] = _parameter(name, given, decks, name in dimensions)
     for name, given in content["specs"].items():
         with explained(path, "specs", name):
-            columns, target = _spec(name, given, full["output"], outline)
+            columns, target = _spec(name, given, full["output"], decks, is_amplifier)
             if columns.keys() & full["specs"].keys():
                 raise ValueError("a range takes the names NAME_min and NAME_max. Rename a spec")
             full["specs"] |= columns
@@ -75,28 +81,11 @@ def describe(path: Path, content: Mapping[str, Any], outline: Outline) -> Descri
     return description
 
 
-def _unknown(kind: str, value: str, known: Iterable[str]) -> ValueError:
-    """For `explained`, which adds the place and the full stop."""
-    return ValueError(str(unknown(kind, value, known)).rstrip("."))
-
-
-def _names(source: str, outline: Outline) -> set[str]:
-    return {source, *(node.rstrip("!") for node in outline.sources[source][:2])}
-
-
-def _level(text: str, outline: Outline) -> float:
-    """NaN if it cannot be told."""
-    try:
-        with np.errstate(all="ignore"):
-            return float(parse_expression(text)(outline.values({})))
-    except (ValueError, KeyError):
-        return math.nan
-
-
 def _second_rail(description: Description, outline: Outline) -> str | None:
     for name, parts in outline.sources.items():
-        is_rail = name[0] == "v" and _names(name, outline) & {*_SUPPLIES, "vss", "vee", "vssa"}
-        if is_rail and name != description.supply and _level(split_source(parts)[1], outline) != 0:
+        is_rail = name[0] == "v" and outline.called(name) & {*SUPPLIES, "vss", "vee", "vssa"}
+        level = evaluate(split_source(parts)[1], outline.values({})) if is_rail else 0
+        if name != description.supply and level != 0:
             return name
     return None
 
@@ -104,7 +93,7 @@ def _second_rail(description: Description, outline: Outline) -> str | None:
 def _ac_magnitudes(outline: Outline) -> Iterator[float]:
     for name in outline.inputs:
         after = re.search(r"(?m)^ac(?:[=\n]([-+.0-9{'].*))?", "\n".join(outline.sources[name][2:]))
-        yield abs(_level(after[1], outline)) if after and after[1] else 1.0
+        yield abs(evaluate(after[1], outline.values({}))) if after and after[1] else 1.0
 
 
 @cache  # A command loads its circuit several times.
@@ -117,18 +106,21 @@ def _check_input(netlist: Path, magnitudes: tuple[float, ...]) -> None:
         )
 
 
+@cache
+def _check_ratio(name: str, number: str) -> None:
+    _log.warning("%s is read as the ratio %s. For decibels, write %s dB.", name, number, number)
+
+
 def _name_the_nodes(full: dict[str, Any], outline: Outline) -> None:
     output = full.setdefault("output", next((n for n in _OUTPUTS if n in outline.nodes), None))
-    if output is None:
-        raise ValueError("the netlist has no node 'out'. Add 'output: NODE'")
     sources = [name for name in outline.sources if name.startswith("v")]
-    rails = [name for name in sources if _names(name, outline) & set(_SUPPLIES)]
-    supply = full.setdefault("supply", rails[0] if rails else None)
+    supply = full.setdefault("supply", outline.supply)
     if isinstance(supply, str) and supply.lower() not in sources:
-        raise ValueError(f"supply: {_unknown('voltage source', supply, sources)}")
+        raise ValueError(f"supply: {unknown_value('voltage source', supply, sources)}")
     driven = {node for name in sources for node in outline.sources[name][:2]}
     inner = [node for node in outline.drains if node not in driven and node.isidentifier()]
-    watch = full.setdefault("watch", list(dict.fromkeys([str(output), *inner]))[:_MAX_WATCHED])
+    usual = dict.fromkeys([str(output), *inner] if output else inner)
+    watch = full.setdefault("watch", list(usual)[:MAX_WATCHED])
     for node in [output, *(watch if isinstance(watch, list) else [])]:
         _check_node(node, outline)
 
@@ -136,12 +128,29 @@ def _name_the_nodes(full: dict[str, Any], outline: Outline) -> None:
 def _check_node(node: Any, outline: Outline) -> None:
     """A node inside a subcircuit, such as `x1.tail`, is left for the simulator to find."""
     if isinstance(node, str) and "." not in node and node.lower() not in outline.nodes:
-        raise _unknown("node", node, outline.nodes)
+        raise unknown_value("node", node, outline.nodes)
 
 
-def _parameter(name: str, given: Any, outline: Outline) -> Parameter:
-    if name not in outline.parameters:
-        raise _unknown(".param of the netlist", name, outline.parameters)
+def _dimensions(decks: Sequence[Deck]) -> set[str]:
+    """The parameters that are a W or an L in micrometres, and so no multipliers."""
+    found = set[str]()
+    for deck in decks:
+        if Geometry.of(deck.card + deck.netlist, ()).scale != 1:
+            found |= _behind(deck, "[wl]=") - _behind(deck, "(m|nf|mult|mf)=")
+    return found
+
+
+def _behind(deck: Deck, keys: str) -> set[str]:
+    """The parameters that the devices' values with these keys read."""
+    devices = [each for each in deck.card + deck.netlist if each.text[0] in "mxrc"]
+    lines = (each.reading(word) for each in devices for word in words(each) if re.match(keys, word))
+    return set(deck.outline.behind(lines))
+
+
+def _parameter(name: str, given: Any, decks: Sequence[Deck], is_dimension: bool) -> Parameter:
+    outline = next((deck.outline for deck in decks if name in deck.outline.parameters), None)
+    if outline is None:
+        raise unknown_value(".param of the netlist", name, decks[0].outline.parameters)
     if isinstance(given, list) and len(given) == 2:
         given = {"low": given[0], "high": given[1]}
     if not isinstance(given, dict) or not {"low", "high"} <= given.keys():
@@ -153,7 +162,7 @@ def _parameter(name: str, given: Any, outline: Outline) -> Parameter:
     if low >= high:
         raise ValueError("low must be below high")
     step = 10.0 ** math.floor(math.log10(min(low / 10, (high - low) / 20)) + 1e-9)
-    if low.is_integer() and high.is_integer() and (low < 100 or high < 1000):
+    if not is_dimension and low.is_integer() and high.is_integer() and (low < 100 or high < 1000):
         step = 1.0  # a multiplier, most likely
     while (high - low) / step >= MAX_GRID_POINTS:
         step *= 10
@@ -162,25 +171,20 @@ def _parameter(name: str, given: Any, outline: Outline) -> Parameter:
     return Parameter.model_validate({"step": step, "start": start} | numbers)
 
 
-def _spec(name: str, given: Any, output: Any, outline: Outline) -> tuple[dict[str, Spec], Any]:
+def _spec(
+    name: str, given: Any, output: Any, decks: Sequence[Deck], is_amplifier: bool
+) -> tuple[dict[str, Spec], Any]:
     """A spec's columns, and the target that it gives for them, if any."""
+    outline = decks[0].outline
     given = check_keys(given, ("measure", "goal", "of", "unit", *_GOALS))
     goals = [given[key] if key == "goal" else key for key in given if key in ("goal", *_GOALS)]
     if len(goals) != 1 or goals[0] not in _GOALS:
         raise ValueError("give one of 'at_least: X', 'at_most: X' and 'within: [LOW, HIGH]'")
-    of = str(given.get("of", name)).lower()
-    measure = given.get("measure") or ("meas" if of in outline.results else named(name))
-    if measure is None:
-        raise ValueError(
-            "no measure and no .meas of the netlist has this name. Add 'measure:' with one of "
-            + ", ".join(UNITS)
-        )
-    if (known := named(str(measure).lower())) is None:
-        raise _unknown("measure", str(measure), UNITS)
-    if known == "meas" and of not in outline.results:
-        raise _unknown(".meas of the netlist", of, outline.results)
+    known, of = find_measure(name, given, decks, is_amplifier)
     if known != "meas" and given.keys() & ({"unit"} if known == "voltage" else {"unit", "of"}):
         raise ValueError("'unit' is only for a .meas, and 'of' for a .meas or a voltage")
+    if output is None and (known in SMALL_SIGNAL or (known == "voltage" and "of" not in given)):
+        raise ValueError("the netlist has no node 'out'. Add 'output: NODE'")
     if known == "voltage":
         _check_node(of := given.get("of", output), outline)
     is_current = known == "input_noise" and any(each[0] == "i" for each in outline.inputs[:1])
@@ -188,7 +192,7 @@ def _spec(name: str, given: Any, output: Any, outline: Outline) -> tuple[dict[st
         "measure": known,
         "quantity": name,
         "unit": given.get("unit", "A" if is_current else UNITS[known]),
-        "of": of if known in ("voltage", "meas") else None,
+        "of": of,
     }
     ends = {f"{name}_min": "at_least", f"{name}_max": "at_most"}
     columns = ends if goals[0] == "within" else {name: goals[0]}
@@ -244,6 +248,8 @@ def _rule(spec: Spec, target: Any) -> Span | Slack:
         except ValueError as error:
             raise ValueError(f"'{end[:40]}': {error}") from None
     low, high = values
+    if spec.measure in ("cmrr", "psrr", "gain_margin") and re.fullmatch(r"[\d.]{1,3}", ends[0]):
+        _check_ratio(spec.quantity, ends[0])
     if log is None:
         log = not 1 / 3 < high / low < 3
     return Span.model_validate({"low": low, "high": high, "log": log})

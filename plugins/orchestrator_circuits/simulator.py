@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from typing import Annotated, Protocol, runtime_checkable
+from typing import Annotated, Literal, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,11 @@ from pydantic import Field
 from orchestrator_circuits.area import gate_area
 from orchestrator_circuits.circuit import Circuit, Floats
 from orchestrator_circuits.measures import Measure
+from orchestrator_circuits.spice.elements import NeedsNgspiceError
 
 Complexes = NDArray[np.complex128]
-Measured = dict[Measure | tuple[Measure, str], Floats]
-"""A value per design for each measure; a voltage or a `.meas` is keyed with its name too."""
+Measured = dict[Measure | Literal["damping"] | tuple[Measure, str], Floats]
+"""A value per design for each measure; a voltage is keyed with its node too."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Results:
     supply_current: Floats = field(default_factory=lambda: np.empty(0))
     """The highest of any corner; NaN if the circuit names no supply."""
     corner_specs: tuple[Floats, ...] = ()
+    damping: Floats | None = None
+    """The least damping ratio of any pole at any corner, if the circuit `is_judged`."""
 
     @classmethod
     def of(
@@ -39,21 +42,26 @@ class Results:
         measured = measured | {"transimpedance": measured["gain"]}
         if "area" in wanted:
             measured["area"] = gate_area(circuit, values)
-        if "input_noise" in wanted:
+        if "input_noise" in wanted and not circuit.is_amplifier:
             with np.errstate(all="ignore"):
                 measured["input_noise"] = measured["output_noise"] / measured["gain"]
         columns = [
             measured[(spec.measure, spec.of) if spec.of else spec.measure]
             for spec in circuit.description.specs.values()
         ]
-        specs = np.stack(columns, axis=1)
+        specs = np.stack(columns, axis=1) if columns else np.empty((len(values), 0))
         specs[np.isinf(specs)] = np.nan
-        return cls(specs, voltages, measured["supply_current"])
+        return cls(specs, voltages, measured["supply_current"], (), measured.get("damping"))
 
     @property
     def by_corner(self) -> Floats:
         """`[design, corner, spec]`."""
         return np.stack(self.corner_specs or [self.specs], axis=1)
+
+    @property
+    def is_unstable(self) -> bool:
+        """Whether the first design is."""
+        return self.damping is not None and bool(self.damping[0] <= 0)
 
     @property
     def failed(self) -> NDArray[np.bool_]:
@@ -90,7 +98,9 @@ class CornerBench:
         specs = tuple(each.specs for each in results)
         worst = np.min(np.array(specs) * self._signs, axis=0) * self._signs
         current = np.max([each.supply_current for each in results], axis=0)
-        return Results(worst, results[0].voltages, current, specs)
+        dampings = [each.damping for each in results if each.damping is not None]
+        damping = np.min(dampings, axis=0) if dampings else None
+        return Results(worst, results[0].voltages, current, specs, damping)
 
     def response(self, values: Floats) -> tuple[Floats, Complexes]:
         sweeps = [bench.response(values) for bench in self.benches]
@@ -115,23 +125,44 @@ class TableSimulator:
     """`simulator=table`: compiled and batched, with transistors that ngspice tabulated once."""
 
     def open_bench(self, circuit: Circuit) -> Bench:
+        return self.open_for(circuit, None)
+
+    def open_for(self, circuit: Circuit, only: Floats | None) -> Bench:
+        """With `only`, one design's values, it makes just the tables for that design."""
         from orchestrator_circuits.table.bench import TableBench
 
-        return _at_every_corner(circuit, TableBench)
+        if circuit.is_random:
+            raise NeedsNgspiceError(
+                "The circuit's file has 'mismatch: true', and the tables hold one nominal device. "
+                "Use simulator=ngspice, or remove the key."
+            )
+        if len(circuit.ngspice_only) == len(circuit.specs):
+            return NgspiceSimulator().open_bench(circuit)
+        return NgspiceSimulator().open_beside(circuit, lambda one: TableBench(one, only))
 
 
 @dataclass(frozen=True)
 class NgspiceSimulator:
     """`simulator=ngspice`: libngspice in a worker process."""
 
-    timeout_seconds: Annotated[float, Field(gt=0, le=86_400)] = 10.0
-    """A simulation that takes longer counts as failed, and its worker is replaced."""
+    timeout_seconds: Annotated[float, Field(gt=0, le=86_400)] | None = None
+    """A simulation that takes longer counts as failed, and its worker is replaced. By default, 20
+    times what the start design took, and at least 10."""
     recycle_after: Annotated[int, Field(ge=1)] = 5000
     """Simulations per worker. ngspice leaks a little memory in each."""
 
     def open_bench(self, circuit: Circuit) -> Bench:
         from orchestrator_circuits.ngspice.bench import NgspiceBench
 
-        return _at_every_corner(
+        return self.open_beside(
             circuit, lambda one: NgspiceBench(one, self.timeout_seconds, self.recycle_after)
         )
+
+    def open_beside(self, circuit: Circuit, open_rest: Callable[[Circuit], Bench] | None) -> Bench:
+        """It runs the testbenches, if there are any, and leaves the rest to another bench."""
+        if open_rest and not circuit.ngspice_only:
+            return _at_every_corner(circuit, open_rest)
+        from orchestrator_circuits.ngspice.testbenches import ScriptedBench
+
+        limits = self.timeout_seconds, self.recycle_after
+        return _at_every_corner(circuit, lambda one: ScriptedBench(one, open_rest, *limits))

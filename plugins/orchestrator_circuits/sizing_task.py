@@ -48,7 +48,7 @@ class SizingTask(Task):
     rival_seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """Seeds the searches among the `rivals`."""
     designs_seen: Path | None = None
-    """Where training keeps its designs for `nearest_neighbour`. A new run sets this itself."""
+    """Where training keeps its designs, for `size` and `nearest_neighbour`. A new run sets this."""
 
     def __post_init__(self) -> None:
         if self.families and self.formulation != "families":
@@ -64,6 +64,10 @@ class SizingTask(Task):
     @property
     def horizon(self) -> int:
         return self.wrappers.max_episode_steps or DEFAULT_HORIZON
+
+    @property
+    def keeps_designs(self) -> bool:
+        return "nearest_neighbour" in self.rivals
 
     def checked_simulator(self) -> CircuitSimulator:
         if not isinstance(self.simulator, CircuitSimulator):
@@ -86,7 +90,7 @@ class SizingTask(Task):
     def keep_files(self, folder: Path) -> None:
         if self.formulation == "families":
             self.families = self._families().write(folder, self.circuit)
-        self.designs_seen = folder / "seen" if "nearest_neighbour" in self.rivals else None
+        self.designs_seen = folder / "seen" if self.keeps_designs else None
 
     def score(self, episode: Episode) -> Outcome:
         circuit, info = self.circuit, episode.info

@@ -3,7 +3,7 @@
 import logging
 import zlib
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import lru_cache
 
 import numba
@@ -70,9 +70,11 @@ class Frontier:
 
 @lru_cache(maxsize=8)
 def frontier(circuit: Circuit, set_name: str) -> Frontier | None:
-    """None for a set that has no `times_least` spec."""
+    """None for a set that has no `times_least` spec. It knows nothing of a testbench's specs."""
     if not any(isinstance(rule, Slack) for rule in circuit.description.sets[set_name].values()):
         return None
+
+    circuit = circuit.without(circuit.ngspice_only)
 
     def search() -> Arrays:
         try:
@@ -96,6 +98,7 @@ def draw_targets(circuit: Circuit, set_name: str, rng: np.random.Generator, coun
     """At least `count` targets, in whole blocks so that asking for more keeps the first ones."""
     rules = [circuit.description.sets[set_name][name] for name in circuit.specs]
     known = frontier(circuit, set_name)
+    tabled = np.flatnonzero(~np.isin(circuit.specs, circuit.ngspice_only))
     blocks = [np.empty((0, len(rules)))]
     drawn = kept = 0
     while kept < count:
@@ -103,10 +106,10 @@ def draw_targets(circuit: Circuit, set_name: str, rng: np.random.Generator, coun
         for column, rule in enumerate(rules):
             if isinstance(rule, Span):
                 targets[:, column] = at_fraction(rule, targets[:, column])
-        if known is not None and isinstance(slack := rules[known.cost], Slack):
-            witnesses = known.witnesses(targets)
+        if known is not None and isinstance(slack := rules[tabled[known.cost]], Slack):
+            witnesses = known.witnesses(targets[:, tabled])
             targets, witnesses = targets[witnesses >= 0], witnesses[witnesses >= 0]
-            targets[:, known.cost] = slack.times_least * known.specs[witnesses, known.cost]
+            targets[:, tabled[known.cost]] = slack.times_least * known.specs[witnesses, known.cost]
         blocks.append(targets)
         drawn, kept = drawn + _BLOCK, kept + len(targets)
         if drawn >= 4 * _BLOCK and kept < _MIN_REACHABLE * drawn:
@@ -125,12 +128,19 @@ def split_targets(circuit: Circuit, set_name: str, split: str, count: int) -> Fl
     return draw_targets(circuit, set_name, rng, count)[:count]
 
 
-def table_bench(circuit: Circuit) -> Bench | None:
-    """None for a circuit that only ngspice can simulate."""
-    try:
-        return TableSimulator().open_bench(circuit)
-    except NeedsNgspiceError:
-        return None
+def quickest(circuit: Circuit, simulator: CircuitSimulator) -> tuple[Circuit, Bench, bool]:
+    """For a long search: the circuit with the specs that it can afford, a bench, and whether that
+    is the tables. They leave out the testbenches' specs."""
+    with suppress(NeedsNgspiceError):
+        if (rest := circuit.without(circuit.ngspice_only)).specs:
+            return rest, TableSimulator().open_bench(rest), True
+    return circuit, simulator.open_bench(circuit), False
+
+
+def training_targets(circuit: Circuit, rest: Circuit, sets: Sequence[str], count: int) -> Floats:
+    """`count` from each set, with the columns of the specs of `rest`."""
+    targets = np.concatenate([split_targets(circuit, name, "train", count) for name in sets])
+    return np.ascontiguousarray(targets[:, np.isin(circuit.specs, rest.specs)])
 
 
 def best_fixed_design(
@@ -142,25 +152,23 @@ def best_fixed_design(
     """
 
     def search() -> Arrays:
-        grid, fast = circuit.grid, table_bench(circuit)
-        count = _BASELINE_CASES // len(set_names)
-        targets = np.concatenate(
-            [split_targets(circuit, name, "train", count) for name in set_names]
-        )
-        needed = np.ascontiguousarray((targets * circuit.signs).T)
+        rest, bench, fast = quickest(circuit, simulator or NgspiceSimulator())
+        grid, signs = circuit.grid, rest.signs
+        targets = training_targets(circuit, rest, set_names, _BASELINE_CASES // len(set_names))
+        needed = np.ascontiguousarray((targets * signs).T)
         typical = np.median(targets, axis=0)
 
         def merit(designs: Designs) -> Floats:
             specs = bench.simulate(grid.values(designs)).specs
-            met = _count_met(specs * circuit.signs, needed)
+            met = _count_met(specs * signs, needed)
             # Among designs that meet none, the nearest leads the search towards one that does.
-            return np.where(met > 0, met, -shortfall(specs, typical, circuit.signs))
+            return np.where(met > 0, met, -shortfall(specs, typical, signs))
 
         budget = min(search_budget(circuit) // 40, 50_000) if fast else 200
         candidates = [scatter(grid, np.random.default_rng(0), budget)]
         candidates += [known.designs for name in set_names if (known := frontier(circuit, name))]
         effort = (40, max(budget // 500, 5)) if fast else (12, 3)
-        with closing(fast or (simulator or NgspiceSimulator()).open_bench(circuit)) as bench:
+        with closing(bench):
             return {"design": maximise(grid, merit, np.concatenate(candidates), *effort)}
 
     return cached("fixed", (_VERSION, circuit.fingerprint, tuple(set_names)), search)["design"]

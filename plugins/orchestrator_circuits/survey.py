@@ -19,7 +19,7 @@ from orchestrator_circuits.cache import Arrays, cached
 from orchestrator_circuits.circuit import Circuit, Designs, Floats
 from orchestrator_circuits.search import breed, scatter
 from orchestrator_circuits.simulator import Bench, CircuitSimulator
-from orchestrator_circuits.spec_sets import split_targets, table_bench
+from orchestrator_circuits.spec_sets import quickest, training_targets
 
 FORMAT = 1
 _FILE = "families.json"
@@ -75,9 +75,10 @@ def survey(
 
     def search() -> Arrays:
         _log.info("Surveying the circuit's designs in %s simulations, once", f"{budget:,}")
-        targets = np.concatenate([split_targets(circuit, name, "train", _TARGETS) for name in sets])
-        with closing(table_bench(circuit) or simulator.open_bench(circuit)) as bench:
-            return vars(_fit(circuit, _champions(circuit, bench, targets, budget), count))
+        rest, bench, _ = quickest(circuit, simulator)
+        with closing(bench):
+            targets = training_targets(circuit, rest, sets, _TARGETS)
+            return vars(_fit(rest, _champions(rest, bench, targets, budget), count))
 
     recipe = FORMAT, circuit.fingerprint, tuple(sets), budget, count
     return Families(**cached("survey", recipe, search))

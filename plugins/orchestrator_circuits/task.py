@@ -61,6 +61,10 @@ class CircuitTask(SizingTask):
             devices={key: name for key in ("nmos", "pmos") if (name := getattr(self, key))},
         )
 
+    @property
+    def keeps_designs(self) -> bool:
+        return super().keeps_designs or self.file is not None
+
     def cases(self, split: str, count: int) -> dict[str, list[Case]]:
         from orchestrator_circuits.spec_sets import split_targets
 

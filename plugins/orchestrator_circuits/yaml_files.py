@@ -1,7 +1,7 @@
 """Reads the YAML files that users write, and words their mistakes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -11,8 +11,8 @@ import pydantic
 import yaml
 
 from orchestrator import UserError
-from orchestrator.errors import closest
-from orchestrator_circuits.spice.deck import read_text
+from orchestrator.errors import closest, unknown
+from orchestrator_circuits.spice.statements import read_text
 
 FORMAT = 1
 MAX_BYTES = 100_000
@@ -74,6 +74,11 @@ def check_keys(given: Any, known: tuple[str, ...]) -> dict[str, Any]:
             advice = f"Did you mean '{match}'?" if match else f"Choose from: {', '.join(known)}"
             raise ValueError(f"'{key[:80]}' is not a key here. {advice}")
     return {key: value for key, value in given.items() if value is not None}
+
+
+def unknown_value(kind: str, value: str, known: Iterable[str]) -> ValueError:
+    """For `explained`, which adds the place and the full stop."""
+    return ValueError(str(unknown(kind, value, known)).rstrip("."))
 
 
 @contextmanager

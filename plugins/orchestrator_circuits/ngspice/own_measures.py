@@ -1,17 +1,19 @@
-"""Turns a netlist's analyses and `.meas` lines into commands.
+"""Turns a deck's analyses, `.meas` lines and `.control` block into commands.
 
 A command could do more than a netlist may, so each is rebuilt from a small alphabet: no quotes,
-substitutions or redirections. The user's names are replaced by ours, and parameters by values.
+substitutions or redirections. In a `.meas` line, names are replaced by ours and parameters by values.
 """
 
 import re
 from collections.abc import Mapping
 
 from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.corners import Deck
+from orchestrator_circuits.ngspice import control, scripts
 from orchestrator_circuits.ngspice.scripts import FAILED, unless
-from orchestrator_circuits.spice.deck import Statement
 from orchestrator_circuits.spice.expressions import parse_expression, parse_number
 from orchestrator_circuits.spice.outline import NOISE_TOTALS, words
+from orchestrator_circuits.spice.statements import Statement
 
 _SAFE = re.compile(r"[a-z0-9_.#@\[\]()+\-*/^,= ]*")
 _TERM = re.compile(
@@ -21,46 +23,72 @@ _TERM = re.compile(
 )
 
 
+def scripted_decks(circuit: Circuit) -> list[Deck]:
+    """Of the first corner, those that a spec is measured on."""
+    corner, specs = circuit.corners[0], circuit.description.specs
+    is_own = any(specs[name].testbench is None for name in circuit.ngspice_only)
+    return [*[corner] * is_own, *corner.testbenches]
+
+
 class OwnMeasures:
-    def __init__(self, circuit: Circuit) -> None:
-        self._circuit, self._outline = circuit, circuit.corners[0].outline
-        self._names = {name: f"sized_{n}_" for n, name in enumerate(self._outline.results)}
-        wanted = [s.of for s in circuit.description.specs.values() if s.measure == "meas" and s.of]
-        self.vectors = {name: self._names[name] for name in wanted}
-        """The constant that holds each `.meas` that a spec names."""
+    """The script that gives the specs which are measured on one deck."""
+
+    def __init__(self, circuit: Circuit, deck: Deck) -> None:
+        self._circuit, self._outline = circuit, deck.outline
+        home = None if deck is circuit.corners[0] else deck.name
+        specs = [s for s in circuit.description.specs.values() if s.is_scripted]
+        specs = [each for each in specs if each.testbench == home]
+        self._is_slew = any(each.measure == "slew" for each in specs)
+        wanted = {s.of: s.of.rpartition(".")[2] for s in specs if s.of}
+        names = dict.fromkeys([*deck.results, *wanted.values()])
+        self._names = {name: f"sized_{n}_" for n, name in enumerate(names)}
+        self.vectors = {of: self._names[name] for of, name in wanted.items()}
+        """The constant that holds each result that a spec names."""
+        self._stages = []
+        if wanted and not self._is_slew:
+            stages = control.stages(deck.commands, deck.outline.requests)
+            self._stages = control.needed(stages, wanted.values())
+        saves = (each for each in deck.commands if each.keyword in ("save", ".save") and wanted)
+        self.saves = [_checked(each, f".save all {each.text.partition(' ')[2]}") for each in saves]
+        """Lines for the deck, which make a device's quantities into vectors."""
         self.commands(circuit.grid.values(circuit.grid.start))
 
     def commands(self, design: Floats) -> list[str]:
         if not self.vectors:
             return []
         values = self._outline.values(dict(zip(self._circuit.grid.names, design, strict=True)))
-        requests = self._outline.requests
-        analyses = {each.keyword[1:]: each for each in requests if each.keyword[:5] != ".meas"}
+        if self._is_slew:
+            return scripts.slew(values, *self.vectors.values())
         commands = [f"let {vector} = {FAILED}" for vector in self._names.values()]
-        running = None
-        for line in (each for each in requests if each.keyword.startswith(".meas")):
-            if len(parts := words(line)) < 4:
-                raise line.error("write it as .meas ANALYSIS NAME ...")
-            if (kind := parts[1]) not in analyses:
-                raise line.error(f"the netlist has no .{kind} line for it. Add one.")
-            if kind != running:
-                commands += self._analysis(analyses[running := kind], values)
-            commands += self._measure(line, parts, values)
-        if "noise" in analyses and not any(each.startswith("noise") for each in commands):
-            commands += self._analysis(analyses["noise"], values)
-        return [*commands, "destroy all"]
+        for stage in self._stages:
+            commands += self._analysis(stage.analysis, values) if stage.analysis else []
+            for line in stage.lines:
+                if line.keyword.startswith(".meas"):
+                    commands += self._measure(line, words(line), values)
+                else:
+                    commands += self._command(line)
+        return [*commands, "unset units", "destroy all"]
+
+    def _command(self, line: Statement) -> list[str]:
+        commands = [_checked(line, re.sub("^measure ", "meas ", line.text).replace("**", "^"))]
+        if name := control.result_of(line):
+            # A result that fails must not be read as that of an earlier design.
+            if line.keyword != "let":
+                commands.insert(0, f"unlet {name}")
+            commands.append(f"let {self._names[name]} = {name}")
+        return commands
 
     def _analysis(self, line: Statement, values: Mapping[str, float]) -> list[str]:
         kind, *given = words(line)
-        parts = [kind[1:]]
+        parts = [kind.lstrip(".")]
         for word in given:
             try:
                 is_formula = word[0] in "{'" or word in values
                 parts.append(f"{parse_expression(word)(values):.12g}" if is_formula else word)
             except (ValueError, KeyError):
                 raise line.error(f"{word} is not an expression of numbers and .param.") from None
-        commands = ["destroy all", _checked(line, " ".join(parts))]
-        if kind == ".noise":
+        commands = [_checked(line, " ".join(parts))]
+        if parts[0] == "noise":
             commands += [f"let {self._names[total]} = {total}" for total in NOISE_TOTALS]
         return commands
 

@@ -4,29 +4,32 @@ A script leaves its result in a constant, which outlives the analysis and holds 
 """
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
 from orchestrator import UserError
+from orchestrator_circuits import amplifier
 from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.measures import NOISE_POINTS_PER_DECADE, SETTLING_WINDOW
-from orchestrator_circuits.ngspice.session import OPTIONS
+from orchestrator_circuits.corners import Deck
+from orchestrator_circuits.measures import NOISE_POINTS_PER_DECADE, SETTLING_WINDOW, Measure
 from orchestrator_circuits.spice.outline import WAVEFORM, is_request, split_source, with_parameters
 
 FAILED = 1e99
 # These names are in no netlist, and hold no spec's name that a reader of the output may look for.
-GAIN, BANDWIDTH, NOISE, SETTLING = (f"sized_{letter}_" for letter in "abcd")
+GAIN, BANDWIDTH, NOISE, SETTLING, INPUT_NOISE, LEAK = (f"sized_{each}_" for each in "abcdhi")
 _STEP_VOLTS = 1e-4
 """At the output: small enough to be linear, and far above the tolerances."""
 _TIME_STEPS = 1000
+_LONGEST_SLEW_SECONDS = 1e-3
 
 
-def circuit_lines(circuit: Circuit, values: Floats) -> list[str]:
-    """The first corner at these sizes, without analyses. The netlist's options override ours."""
+def deck_lines(circuit: Circuit, deck: Deck, values: Floats) -> list[str]:
+    """A deck at these sizes, without analyses."""
     sizes = dict(zip(circuit.grid.names, values.tolist(), strict=True))
-    statements = with_parameters(circuit.statements, sizes)
+    statements = with_parameters(deck.card + deck.netlist, sizes)
     lines = [statement.text for statement in statements if not is_request(statement)]
-    return [OPTIONS, f".temp {circuit.corners[0].temperature:g}", *lines]
+    return [f".temp {deck.temperature:g}", *lines]
 
 
 def sweep(hertz: Floats) -> str:
@@ -41,7 +44,7 @@ def unless(result: str, condition: str) -> str:
 
 
 def noise(circuit: Circuit) -> list[str]:
-    """Leaves `NOISE`, the output's in volts rms."""
+    """Leaves `NOISE`, the output's in volts rms, and `INPUT_NOISE`."""
     description = circuit.description
     low, high = description.noise_band
     # ngspice stops at the last point that fits, so the points are spaced to end on the band's edge.
@@ -52,8 +55,51 @@ def noise(circuit: Circuit) -> list[str]:
     source = _inputs(circuit)[0]
     return [
         f"let {NOISE} = {FAILED}",
+        f"let {INPUT_NOISE} = {FAILED}",
         f"noise v({description.output}) {source} dec {count} {low:.12g} {high * 1.0005:.12g}",
         f"let {NOISE} = onoise_total",
+        f"let {INPUT_NOISE} = inoise_total",
+        "destroy all",
+    ]
+
+
+def leak(circuit: Circuit, measure: Measure) -> list[str]:
+    """Leaves `LEAK`, an amplifier's gain from the disturbance that this measure rejects."""
+    sources, hertz = amplifier.DISTURBED[measure], f"{circuit.description.gain_at:.12g}"
+
+    def drive(minus: int, others: int) -> list[str]:
+        levels = {amplifier.MINUS: minus} | dict.fromkeys(sources, others)
+        return [f"alter @{name}[acmag] = {level}" for name, level in levels.items()]
+
+    return [
+        f"let {LEAK} = {FAILED}",
+        *drive(0, 1),
+        f"ac lin 1 {hertz} {hertz}",
+        f"let {LEAK} = mag(v({amplifier.OUTPUT}))",
+        *drive(0, 0),
+        f"alter @{amplifier.MINUS}[acmag] = -1",
+        "destroy all",
+    ]
+
+
+def slew(values: Mapping[str, float], result: str) -> list[str]:
+    """On an amplifier's followers, the slower one's mean slope from 20 to 80 % of its step."""
+    middle, span = values["amplifier_common_mode"], 0.6 * values["amplifier_step"]
+    low, high = f"{middle - span / 2:.9g}", f"{middle + span / 2:.9g}"
+    return [
+        f"let {result} = {FAILED}",
+        f"let sized_stop = {FAILED}",
+        # A rough run that ends at the crossings tells how long the fine one must be.
+        f"stop when v(rise) gt {high} when v(fall) lt {low}",
+        f"tran {_LONGEST_SLEW_SECONDS / 50} {_LONGEST_SLEW_SECONDS}",
+        "let sized_stop = 1.5 * vecmax(time)",
+        "delete all",
+        "destroy all",
+        "let sized_step = sized_stop / 200",
+        "tran $&sized_step $&sized_stop",
+        f"meas tran sized_up trig v(rise) val={low} rise=1 targ v(rise) val={high} rise=1",
+        f"meas tran sized_down trig v(fall) val={high} fall=1 targ v(fall) val={low} fall=1",
+        f"let {result} = {2 * span:.9g} / (sized_up + sized_down + abs(sized_up - sized_down))",
         "destroy all",
     ]
 

@@ -1,6 +1,7 @@
 """Starts, questions and ends the worker that holds libngspice."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,9 @@ LIBRARY_VARIABLE = "ORCHESTRATOR_LIBNGSPICE"
 OPTIONS = ".options reltol=1e-6 vntol=1e-8 abstol=1e-14 noacct"
 
 Step = tuple[Literal["load", "run", "set", "read"], str | Sequence[str]]
+_CHATTER = re.compile("not found!|^Note: |^Trying gmin|^Supplies reduced")
+# ngspice frees all its memory after each analysis, and asking for it again takes most of the time.
+_KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": "100000000", "MALLOC_MMAP_THRESHOLD_": "10000000"}
 _START_SECONDS = 60.0
 _INSTALL = (
     "Install it with 'apt install libngspice0' (Debian, Ubuntu), 'conda install -c conda-forge "
@@ -39,6 +43,7 @@ class Reply:
     vectors: list[NDArray[Any]]
     """One per `read` step; empty if ngspice did not make it or did not survive."""
     messages: list[str]
+    timed_out: bool = False
 
     @property
     def complete(self) -> bool:
@@ -47,8 +52,14 @@ class Reply:
 
 def refusal(subject: str, replies: Iterable[Reply], advice: str) -> UserError:
     """The error that quotes ngspice."""
+    replies = list(replies)
+    if late := [reply for reply in replies if reply.timed_out]:
+        return UserError(
+            f"ngspice reached {late[0].messages[0]} on {subject}. Shorten its analyses, or use "
+            "simulator=ngspice with a greater simulator.timeout_seconds."
+        )
     said = [line.strip()[:200] for reply in replies for line in reply.messages]
-    lines = [line for line in dict.fromkeys(said) if line and "not found!" not in line][:12]
+    lines = [line for line in dict.fromkeys(said) if line and not _CHATTER.search(line)][:12]
     quoted = "".join(f"\n  {line}" for line in lines or ["(nothing)"])
     return UserError(f"ngspice cannot simulate {subject}. It says:{quoted}\n{advice}")
 
@@ -56,7 +67,8 @@ def refusal(subject: str, replies: Iterable[Reply], advice: str) -> UserError:
 class Session:
     """One worker. After a crash or a timeout `alive` is false, and a new session is needed."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Sequence[str] = ()) -> None:
+        """`settings` are commands that hold for every deck."""
         self._connection, theirs = Pipe()
         script = Path(__file__).with_name("worker.py")
         scratch = tempfile.mkdtemp(prefix="ngspice-")
@@ -64,6 +76,7 @@ class Session:
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-I", "-S", str(script), *arguments],
+                env=os.environ | _KEEP_FREED_MEMORY,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -78,6 +91,8 @@ class Session:
             raise NgspiceMissingError(
                 f"ngspice's shared library could not be loaded{reason}. {_INSTALL}"
             )
+        if settings:
+            self.request([("run", command) for command in settings], _START_SECONDS)
 
     @property
     def alive(self) -> bool:
@@ -93,15 +108,16 @@ class Session:
         self._end()
 
     def _receive(self, reads: int, timeout_seconds: float) -> Reply:
-        vectors, messages = None, [f"(no answer in {timeout_seconds:g} s)"]
+        vectors, messages, timed_out = None, [f"the time-out of {timeout_seconds:.3g} s"], False
         try:
-            if self._connection.poll(timeout_seconds):
+            timed_out = not self._connection.poll(timeout_seconds)
+            if not timed_out:
                 vectors, messages = self._connection.recv()
         except (EOFError, OSError):
             messages = ["(it crashed)"]
         if vectors is None:
             self.close()
-            return Reply([np.empty(0)] * reads, messages)
+            return Reply([np.empty(0)] * reads, messages, timed_out)
         return Reply([np.frombuffer(data, kind) for kind, data in vectors], messages)
 
 

@@ -1,58 +1,133 @@
 """Writes a design as a netlist that `ngspice -b` runs alone, and that prints each spec."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
+from orchestrator_circuits import amplifier
 from orchestrator_circuits.area import gate_area
 from orchestrator_circuits.circuit import Circuit, Floats, Spec
-from orchestrator_circuits.measures import CROSSING, NOISES, SMALL_SIGNAL, STEPPED, sweep_hertz
+from orchestrator_circuits.corners import Deck
+from orchestrator_circuits.measures import (
+    CROSSING,
+    LARGEST_GAIN_MARGIN,
+    NOISES,
+    REJECTIONS,
+    SMALL_SIGNAL,
+    STEPPED,
+    sweep_hertz,
+)
 from orchestrator_circuits.ngspice import scripts
 from orchestrator_circuits.ngspice.own_measures import OwnMeasures
 from orchestrator_circuits.ngspice.scripts import BANDWIDTH, FAILED, GAIN, NOISE, SETTLING, unless
+from orchestrator_circuits.ngspice.session import OPTIONS
 
-_POINTS_PER_DECADE = 200
-_CURRENT, _CROSSING, _MARGIN = (f"sized_{letter}_" for letter in "efg")
+POINTS_PER_DECADE = 200
+_CURRENT, _CROSSING, _MARGIN, _RETURNED, _OFFSET = (f"sized_{letter}_" for letter in "efgjk")
 
 
 def design_deck(
-    circuit: Circuit, values: Floats, corner: int = 0, notes: Sequence[str] = ()
+    circuit: Circuit,
+    values: Floats,
+    corner: int = 0,
+    notes: Sequence[str] = (),
+    after_sweep: Sequence[str] = (),
 ) -> str:
-    """It holds the models too, and prints `name = value`, or `name = failed`, in SI units."""
+    """It holds the models too, and prints `name = value`, or `name = failed`, in SI units.
+
+    The specs of the testbenches are left to their own decks.
+    """
     circuit = circuit.at(corner)
-    description, own = circuit.description, OwnMeasures(circuit)
+    deck = circuit.corners[0]
+    own = OwnMeasures(circuit, deck)
+    rest = circuit.without(circuit.ngspice_only)
+    script = [*own.commands(values), *_printed(_own_results(circuit, own))]
+    if rest.specs:
+        script += ["reset"] * bool(own.vectors) + _built_in(rest, values, after_sweep)
+    return _text(circuit, deck, values, notes, own.saves, script)
+
+
+def testbench_decks(
+    circuit: Circuit, values: Floats, corner: int = 0, notes: Sequence[str] = ()
+) -> dict[str, str]:
+    """The same for each testbench, by its name."""
+    circuit, texts = circuit.at(corner), {}
+    for deck in circuit.corners[0].testbenches:
+        own = OwnMeasures(circuit, deck)
+        script = [*own.commands(values), *_printed(_own_results(circuit, own))]
+        texts[deck.name] = _text(circuit, deck, values, notes, own.saves, script)
+    return texts
+
+
+def _text(
+    circuit: Circuit,
+    deck: Deck,
+    values: Floats,
+    notes: Sequence[str],
+    saves: Sequence[str],
+    script: Sequence[str],
+) -> str:
+    if circuit.settings:
+        notes = [*notes, f"It was checked with these in .spiceinit: {'; '.join(circuit.settings)}"]
+    # The space after the star keeps a note from being read as a command, which `*#` would be.
+    comments = [f"* {line}" for note in notes for line in note.splitlines()]
+    lines = [f"Sized circuit, corner {circuit.corners[0].name}", *comments]
+    lines += [*scripts.deck_lines(circuit, deck, values), *saves, ""]
+    lines += [".control", "set num_threads=1", *script]
+    return "\n".join([*lines, "if $?batchmode", "  quit", "end", ".endc", ".end", ""])
+
+
+def _own_results(circuit: Circuit, own: OwnMeasures) -> dict[str, str]:
+    specs = (each for each in circuit.description.specs.values() if each.is_scripted)
+    return {spec.quantity: own.vectors[spec.of] for spec in specs if spec.of in own.vectors}
+
+
+def _printed(results: Mapping[str, str]) -> list[str]:
+    script = []
+    for name, result in results.items():
+        script += [f"if abs({result}) lt 1e60", f"  echo {name} = $&{result}"]
+        script += ["else", f"  echo {name} = failed", "end"]
+    return script
+
+
+def _built_in(circuit: Circuit, values: Floats, after_sweep: Sequence[str]) -> list[str]:
+    description = circuit.description
     specs = {spec.quantity: spec for spec in description.specs.values()}
     results = {name: f"sized_r{index}_" for index, name in enumerate(specs)}
-    constants = [*results.values(), _CURRENT, GAIN, BANDWIDTH, _CROSSING, _MARGIN]
-    script = ["set num_threads=1", *(f"let {name} = {FAILED}" for name in constants), "op"]
+    constants = [*results.values(), _CURRENT, GAIN, BANDWIDTH, _CROSSING, _MARGIN, _OFFSET]
+    theirs = " ".join(each.text for each in circuit.statements if each.keyword.startswith(".opt"))
+    ours = (each for each in OPTIONS.split() if "=" in each)
+    script = [f"option {x}" for x in ours if not re.search(rf"\b{x.partition('=')[0]}\b", theirs)]
+    script += [*(f"let {name} = {FAILED}" for name in constants), "op"]
     if description.supply:
         script.append(f"let {_CURRENT} = abs(i({description.supply}))")
+    if circuit.is_amplifier:
+        script.append(f"let {_OFFSET} = abs(v({amplifier.OUTPUT}) - v(plus))")
     for name, spec in specs.items():
         script += [f"let {results[name]} = v({spec.of})"] if spec.measure == "voltage" else []
-    script += ["destroy all", *_sweep(circuit), *own.commands(values)]
+    script += ["destroy all", *_sweep(circuit, after_sweep)]
     script += scripts.noise(circuit) if description.measures & NOISES else []
+    for name, spec in specs.items():
+        if spec.measure in REJECTIONS:
+            script += scripts.leak(circuit, spec.measure)
+            script.append(f"let {results[name]} = {GAIN} / {scripts.LEAK}")
+            script.append(unless(results[name], f"{scripts.LEAK} gt 1e60"))
     if "settling_time" in description.measures:
         script += [f"let {SETTLING} = {FAILED}", f"if {BANDWIDTH} lt {FAILED / 10}"]
         script += [*scripts.settling(circuit), "end"]
     for name, spec in specs.items():
-        result = results[name]
-        if spec.measure != "voltage":
-            script.append(f"let {result} = {_formula(spec, circuit, values, own)}")
-        script += [f"if abs({result}) lt 1e60", f"  echo {name} = $&{result}"]
-        script += ["else", f"  echo {name} = failed", "end"]
-
-    # The space after the star keeps a note from being read as a command, which `*#` would be.
-    comments = [f"* {line}" for note in notes for line in note.splitlines()]
-    lines = [f"Sized circuit, corner {circuit.corners[0].name}", *comments]
-    lines += [*scripts.circuit_lines(circuit, values), "", ".control", *script]
-    return "\n".join([*lines, "if $?batchmode", "  quit", "end", ".endc", ".end", ""])
+        if spec.measure != "voltage" and spec.measure not in REJECTIONS:
+            script.append(f"let {results[name]} = {_formula(spec, circuit, values)}")
+    return script + _printed(results)
 
 
-def _sweep(circuit: Circuit) -> list[str]:
+def _sweep(circuit: Circuit, after: Sequence[str]) -> list[str]:
     description, wanted = circuit.description, circuit.description.measures
     if not wanted & SMALL_SIGNAL:
         return []
     output = f"v({description.output})"
     script = [
-        scripts.sweep(sweep_hertz(description.gain_at, _POINTS_PER_DECADE)),
+        f"let {_RETURNED} = {1 / FAILED}",
+        scripts.sweep(sweep_hertz(description.gain_at, POINTS_PER_DECADE)),
         f"let sized_size = mag({output})",
         f"let {GAIN} = sized_size[0]",
     ]
@@ -63,15 +138,24 @@ def _sweep(circuit: Circuit) -> list[str]:
             f"meas ac {_MARGIN} find sized_turn when sized_size=1 fall=1",
             *(unless(name, f"{GAIN} lt 1") for name in (_CROSSING, _MARGIN)),
         ]
+    if "gain_margin" in wanted:
+        script += [
+            f"let sized_return = {1 / LARGEST_GAIN_MARGIN}",
+            f"let sized_from = ({_MARGIN} gt 0) * {_CROSSING}",
+            "meas ac sized_return find sized_size when sized_turn=0 fall=1 from=sized_from",
+            f"let {_RETURNED} = sized_return",
+        ]
     if wanted & STEPPED:
         script.append(f"let sized_part = sized_size / {GAIN}")
         script.append(f"meas ac {BANDWIDTH} when sized_part={0.5**0.5:.9f} fall=1")
-    return [*script, "destroy all"]
+    return [*script, *after, "destroy all"]
 
 
-def _formula(spec: Spec, circuit: Circuit, values: Floats, own: OwnMeasures) -> str:
+def _formula(spec: Spec, circuit: Circuit, values: Floats) -> str:
     if spec.measure == "area":
         return f"{gate_area(circuit, values[None])[0]:.12g}"
+    if spec.measure == "input_noise" and circuit.is_amplifier:
+        return scripts.INPUT_NOISE
     return {
         "gain": GAIN,
         "transimpedance": GAIN,
@@ -83,5 +167,6 @@ def _formula(spec: Spec, circuit: Circuit, values: Floats, own: OwnMeasures) -> 
         "input_noise": f"{NOISE} / {GAIN} + ({GAIN} gt 1e60) * {FAILED}",
         "supply_current": _CURRENT,
         "power": f"{_CURRENT} * abs(@{circuit.description.supply}[dc])",
-        "meas": own.vectors.get(spec.of or "", ""),
+        "gain_margin": f"1 / {_RETURNED}",
+        "offset": _OFFSET,
     }[spec.measure]

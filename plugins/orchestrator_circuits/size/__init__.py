@@ -1,1 +1,1 @@
-"""The `size` verb: from a run and a target to sizes that ngspice has checked."""
+"""The verbs `size`, from a target to sizes that ngspice has checked, and `simulate`."""

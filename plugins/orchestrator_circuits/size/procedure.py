@@ -1,51 +1,26 @@
-"""The steps of sizing: the policy, a search where it is needed, and the check on ngspice."""
+"""The steps of sizing: a start, a search on the tables, and its correction and check on ngspice."""
 
-from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from orchestrator import Case, Policy, UserError
-from orchestrator.evaluation import evaluate
 from orchestrator_circuits.area import gate_area
-from orchestrator_circuits.circuit import Circuit, Designs, Floats, Span
+from orchestrator_circuits.circuit import Circuit
 from orchestrator_circuits.env import case_targets
-from orchestrator_circuits.margins import shortfall
-from orchestrator_circuits.simulator import Bench, Results, TableSimulator
+from orchestrator_circuits.size import starts
+from orchestrator_circuits.size.benches import Counted
+from orchestrator_circuits.size.correcting import verify
 from orchestrator_circuits.size.figures import engineering
-from orchestrator_circuits.size.refine import Cost, refine
+from orchestrator_circuits.size.refine import FAR, NEAR, Cost
+from orchestrator_circuits.size.searcher import Searcher
+from orchestrator_circuits.size.sizing import Sizing, met_or_missed, simulations
 from orchestrator_circuits.size.verifier import open_verifier
 from orchestrator_circuits.task import CircuitTask
 
 Least = Literal["current", "area"]
-_TABLE_BUDGET, _SLOW_BUDGET, _CORRECTION_BUDGET = 200_000, 2000, 100
-
-
-@dataclass
-class Sizing:
-    """A design on its way to the user, with what the last simulator said of it."""
-
-    circuit: Circuit
-    targets: Floats
-    design: Designs
-    results: Results = field(init=False)
-    story: list[str] = field(default_factory=list)
-    """How it came about, a sentence a step."""
-    doubt: str | None = None
-    """Why ngspice has not checked it, if it has not."""
-
-    @property
-    def values(self) -> Floats:
-        return self.circuit.grid.values(self.design)
-
-    @property
-    def miss(self) -> float:
-        return float(shortfall(self.results.specs[0], self.targets, self.circuit.signs))
-
-    def measure(self, bench: Bench) -> None:
-        self.results = bench.simulate(self.values[None])
 
 
 def cost_of(circuit: Circuit, least: Least) -> Cost:
@@ -63,90 +38,79 @@ def cost_of(circuit: Circuit, least: Least) -> Cost:
 
 
 def size(
-    task: CircuitTask, policy: Policy, case: Case, least: Least | None, budget: int | None
+    task: CircuitTask,
+    policy: Policy | None,
+    case: Case,
+    least: Least | None,
+    budget: int | None,
+    seed: int = 0,
 ) -> Sizing:
-    circuit, simulator = task.circuit, task.checked_simulator()
+    circuit = replace(task.circuit, checks_stability=True)
+    sizing = Sizing(circuit, case_targets(circuit, [case])[0], circuit.grid.start)
     cost = cost_of(circuit, least) if least else None
-    is_fast = isinstance(simulator, TableSimulator)
-    if budget is None:
-        budget = (_TABLE_BUDGET if is_fast else _SLOW_BUDGET) // len(circuit.corners)
-
-    (outcome,) = evaluate(task, policy, [case], "size").outcomes
-    design = circuit.grid.nearest(np.log([outcome.details[name] for name in circuit.grid.names]))
-    sizing = Sizing(circuit, case_targets(circuit, [case])[0], design)
-    sizing.story += _beyond_training(task, sizing.targets)
-    verdict = "met the spec" if outcome.metrics["success"] else "missed the spec"
-    sizing.story.append(f"The policy {verdict} in {_count(outcome.metrics['simulations'])}.")
-
-    with closing(simulator.open_bench(circuit)) as bench:
-        sizing.measure(bench)
-        if sizing.miss and budget:
-            _search_on(sizing, bench, budget)
-        if cost and not sizing.miss and budget:
-            _spend(sizing, bench, budget, cost, least == "area")
-    try:
-        with closing(open_verifier(circuit)) as verifier:
-            _verify(sizing, verifier, min(budget, _CORRECTION_BUDGET))
-    except UserError as error:  # the design is still worth having
-        sizing.doubt = str(error)
+    with ExitStack() as stack:
+        searcher = Searcher(sizing, task.checked_simulator(), budget, seed, stack)
+        origin = policy and _ask_run(sizing, searcher, task, policy, case, cost)
+        _meet(sizing, searcher, origin)
+        spare = sizing.design
+        if cost and searcher.budget and searcher.is_met():
+            _spend(sizing, searcher, cost, least == "area")
+        try:
+            with closing(open_verifier(circuit)) as verifier:
+                verify(sizing, searcher, Counted(verifier, sizing.counts, "ngspice"), cost, spare)
+        except UserError as error:  # the design is still worth having
+            sizing.results, sizing.doubt = searcher.measure(), str(error)
+        if circuit.corners[0].outline.inputs and circuit.description.output:
+            sizing.response = searcher.bench.response(sizing.values)
+    if circuit.is_random:
+        sizing.doubt = "mismatch is on, so these values are those of one random draw."
     return sizing
 
 
-def _beyond_training(task: CircuitTask, targets: Floats) -> Iterator[str]:
-    """These may also be slips, such as a gain meant in decibels."""
-    description = task.circuit.description
-    for (name, spec), target in zip(description.specs.items(), targets, strict=True):
-        rules = [description.sets[each][name] for each in task.sets]
-        spans = [rule for rule in rules if isinstance(rule, Span)]
-        if len(spans) == len(rules):
-            low, high = min(span.low for span in spans), max(span.high for span in spans)
-            if not low <= target <= high:
-                given, *ends = (engineering(x, spec.unit) for x in (target, low, high))
-                known = " to ".join(dict.fromkeys(ends))
-                yield f"The target for {name} is {given}, and the policy was trained on {known}."
+def _ask_run(
+    sizing: Sizing,
+    searcher: Searcher,
+    task: CircuitTask,
+    policy: Policy,
+    case: Case,
+    cost: Cost | None,
+) -> str:
+    """Take the best design that the run knows, and say which that is."""
+    sizing.story += starts.beyond_training(task, sizing.targets)
+    sizing.design, is_met, count = starts.play(task, policy, case)
+    sizing.counts[searcher.name] += count
+    sizing.story.append(f"The policy {met_or_missed(is_met)} the spec in {simulations(count)}.")
+    if searcher.budget and (cost or not is_met):
+        designs = np.vstack([sizing.design, starts.stored_designs(task, sizing.targets)])
+        results = searcher.bench.simulate(values := sizing.circuit.grid.values(designs))
+        misses = searcher.misses(results)
+        if best := np.lexsort([cost(values, results) if cost else misses, misses])[0]:
+            sizing.design = designs[best]
+            how = "comes nearer" if misses[best] else "costs less" if is_met else "meets it"
+            sizing.story.append(f"A design that the run stored {how}.")
+            return "that design"
+    return "the policy's best design"
 
 
-def _search_on(sizing: Sizing, bench: Bench, budget: int) -> None:
-    found = refine(sizing.circuit, bench, sizing.targets, sizing.design, budget)
-    sizing.design = found.design
-    sizing.measure(bench)
-    if not found.met:
-        verdict = "found no design that meets it"
-    else:
-        verdict = "met it" if found.is_local else "stalled, began again elsewhere and met it"
-    sizing.story.append(
-        f"A local search from the policy's best design {verdict} in {_count(found.simulations)}."
-    )
+def _meet(sizing: Sizing, searcher: Searcher, origin: str | None) -> None:
+    if (is_met := searcher.is_met()) or not searcher.budget:
+        sizing.story += [] if origin else [f"The start design {met_or_missed(is_met)} the spec."]
+        return
+    found, goal = searcher.search(NEAR if origin else FAR), "it" if origin else "the spec"
+    verdict = f"met {goal}" if found.is_local else f"stalled, began again elsewhere and met {goal}"
+    verdict = verdict if found.met else f"found no design that meets {goal}"
+    search = f"A local search from {origin}" if origin else "A search"
+    sizing.story.append(f"{search} {verdict} in {simulations(found.simulations)}.")
 
 
-def _spend(sizing: Sizing, bench: Bench, budget: int, cost: Cost, is_area: bool) -> None:
+def _spend(sizing: Sizing, searcher: Searcher, cost: Cost, is_area: bool) -> None:
     def price() -> str:
-        amount = cost(sizing.values[None], sizing.results)[0]
+        amount = cost(sizing.values[None], searcher.measure())[0]
         return f"{amount * 1e12:.4g} um^2" if is_area else engineering(amount, "A")
 
-    before = price()
-    found = refine(sizing.circuit, bench, sizing.targets, sizing.design, budget, cost)
-    sizing.design = found.design
-    sizing.measure(bench)
-    name = "gate area" if is_area else "supply current"
-    change = f"took the {name} from {before} to {price()}"
-    if price() == before:
+    before, name = price(), "gate area" if is_area else "supply current"
+    found = searcher.search(NEAR, cost)
+    change = f"took the {name} from {before} to {(after := price())}"
+    if after == before:
         change = f"found no lower {name} than {before}"
-    sizing.story.append(f"A search of {_count(found.simulations)} {change}.")
-
-
-def _verify(sizing: Sizing, verifier: Bench, budget: int) -> None:
-    was_met = not sizing.miss
-    sizing.measure(verifier)
-    if sizing.miss and was_met and budget:
-        found = refine(sizing.circuit, verifier, sizing.targets, sizing.design, budget)
-        sizing.design = found.design
-        sizing.measure(verifier)
-        sizing.story.append(
-            f"That design missed on ngspice, and a local search there "
-            f"{'met' if found.met else 'did not meet'} the spec in {_count(found.simulations)}."
-        )
-
-
-def _count(simulations: float) -> str:
-    return f"{simulations:,.0f} simulation{'' if simulations == 1 else 's'}"
+    sizing.story.append(f"A search of {simulations(found.simulations)} {change}.")

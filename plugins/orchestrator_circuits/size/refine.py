@@ -1,5 +1,6 @@
-"""The search that takes over from a policy: to meet a target that it missed, or to spend margin."""
+"""The search for a design: to meet a target, and then to spend what margin is left."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -7,13 +8,20 @@ import numpy as np
 
 from orchestrator_circuits.circuit import Circuit, Designs, Floats
 from orchestrator_circuits.margins import shortfall
-from orchestrator_circuits.search import breed, scatter
+from orchestrator_circuits.search import breed
 from orchestrator_circuits.simulator import Bench, Results
 
 GUARD = 1e-3
 """The share of each target that the search keeps in hand, as simulators differ a little."""
-_SURVIVORS = 12
-_PATIENCE = 15
+DAMPING = 0.15
+"""What the search asks of every pole. A design that is only just stable would ring and ring."""
+_SURVIVORS, _PATIENCE = 12, 15
+CLOSE, NEAR, FAR = 0.01, 0.1, 0.25
+"""The spread of a first generation, as a share of each parameter's range in logarithms."""
+_PENALTY, _UNMEASURED = 4.0, 3.0
+_POLISH = 0.1
+"""The share of the budget that is kept for steps along the grid, which CMA-ES is poor at."""
+_PROGRESS = 0.01
 
 Cost = Callable[[Floats, Results], Floats]
 """What to lower, from a batch of designs in SI units and their results."""
@@ -35,40 +43,123 @@ def refine(
     start: Designs,
     budget: int,
     cost: Cost | None = None,
+    spread: float = NEAR,
+    rng: np.random.Generator | None = None,
 ) -> Found:
-    """Breed from `start`, and afresh from random designs whenever that stalls.
+    """Run CMA-ES from `start`, and afresh from a random design whenever that stalls.
 
     Without a `cost` it stops at the first design that meets the targets. With one it spends the
     whole budget. It never returns a worse design than `start`.
     """
-    grid, rng = circuit.grid, np.random.default_rng(0)
-    guarded = targets + GUARD * np.abs(targets) * circuit.signs
-    brood = int(np.clip(budget // 100, 16, 256))
+    search = _Search(circuit, bench, targets, budget, cost, rng or np.random.default_rng(0))
+    search.rank(start[None])
+    polish = int(_POLISH * budget)
+    while search.goes_on(polish):
+        search.adapt(start, spread, polish)
+        search.polish(_PATIENCE)
+        search.is_local = False
+        start, spread = search.anywhere(), FAR
+    search.polish(budget)
+    return Found(search.best, search.best_rank[0] == 0, search.spent, search.is_best_local)
 
-    def rank(designs: Designs) -> Floats:
-        """A row per design. Rows compare from the left, and less is better."""
-        values = grid.values(designs)
-        results = bench.simulate(values)
-        misses = [shortfall(results.specs, aim, circuit.signs) for aim in (targets, guarded)]
-        price = cost(values, results) if cost else np.zeros(len(designs))
-        return np.column_stack([*misses, np.nan_to_num(price, nan=np.inf)])
 
-    designs, ranks = start[None], rank(start[None])
-    best, best_rank, is_local = start, tuple(ranks[0]), True
-    spent, stalled, restarted = 1, 0, False
-    while spent < budget and (cost or best_rank[1] > 0):
-        if stalled < _PATIENCE:
-            children = breed(grid, rng, rng.choice(designs, min(brood, budget - spent)))
-        else:
-            children = scatter(grid, rng, min(4 * brood, budget - spent))
-            designs, ranks, restarted = designs[:0], ranks[:0], True
-        leader = tuple(ranks[0]) if len(ranks) else (np.inf,)
-        spent += len(children)
-        ranks = np.concatenate([ranks, rank(children)])
-        designs, distinct = np.unique(np.concatenate([designs, children]), True, axis=0)
-        order = np.lexsort(ranks[distinct].T[::-1])[:_SURVIVORS]
-        designs, ranks = designs[order], ranks[distinct][order]
-        stalled = 0 if tuple(ranks[0]) < leader else stalled + 1
-        if tuple(ranks[0]) < best_rank:
-            best, best_rank, is_local = designs[0], tuple(ranks[0]), not restarted
-    return Found(best, bool(best_rank[0] == 0), spent, is_local)
+class _Search:
+    def __init__(
+        self,
+        circuit: Circuit,
+        bench: Bench,
+        targets: Floats,
+        budget: int,
+        cost: Cost | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self._circuit, self._bench, self._cost, self._budget = circuit, bench, cost, budget
+        self._targets = targets
+        self._guarded = targets + GUARD * np.abs(targets) * circuit.signs
+        self._rng = rng
+        self._brood = int(np.clip(budget // 400, 16, 128))
+        self.spent, self.is_local, self.is_best_local = 0, True, True
+        self.best, self.best_rank = circuit.grid.start, (np.inf, np.inf, np.inf)
+
+    def goes_on(self, reserve: int = 0) -> bool:
+        is_done = self._cost is None and self.best_rank[1] == 0
+        return self.spent < self._budget - reserve and not is_done
+
+    def rank(self, designs: Designs) -> tuple[Floats, Floats]:
+        """For each design, a row that compares from the left, and a merit for CMA-ES to lower."""
+        circuit, values = self._circuit, self._circuit.grid.values(designs)
+        results = self._bench.simulate(values)
+        self.spent += len(designs)
+        misses = _misses(circuit, results, self._guarded)
+        price = np.ones(len(designs)) if self._cost is None else self._cost(values, results)
+        price = np.nan_to_num(price, nan=np.inf)
+        missed = shortfall(results.specs, self._targets, circuit.signs)
+        ranks = np.column_stack([missed, misses, price])
+        if tuple(ranks[leader := np.lexsort(ranks.T[::-1])[0]]) < self.best_rank:
+            self.best, self.best_rank = designs[leader], tuple(ranks[leader])
+            self.is_best_local = self.is_local
+        # A design that fails may cost next to nothing, which must not make up for it.
+        least = self.best_rank[2] / 4 if self.best_rank[0] == 0 else 1e-30
+        return ranks, _PENALTY * misses + np.log(price.clip(max(least, 1e-30), 1e3))
+
+    def anywhere(self) -> Designs:
+        grid = self._circuit.grid
+        shares = self._rng.uniform(0.25, 0.75, len(grid.names))
+        return grid.nearest(grid.log_low + shares * (grid.log_high - grid.log_low))
+
+    def adapt(self, start: Designs, spread: float, reserve: int) -> None:
+        """One run of Hansen's CMA-ES over the logarithms of the sizes, until it stalls."""
+        import cma
+
+        grid, rng = self._circuit.grid, self._rng
+        span, width = grid.log_high - grid.log_low, len(grid.names)
+        # The library does not search in one dimension, so a lone parameter gets an idle partner.
+        middle = np.resize((grid.logs(start) - grid.log_low) / span, max(width, 2))
+        options = {"popsize": self._brood, "randn": lambda *shape: rng.standard_normal(shape)}
+        options |= {"seed": np.nan, "signals_filename": "", "verbose": -9}
+        mark, stalled = np.inf, 0
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of flat fitness, which a grid always has
+            strategy = cma.CMAEvolutionStrategy(middle, spread, options)
+            while self.goes_on(reserve) and stalled < _PATIENCE + width:
+                points = np.array(asked := strategy.ask())[: self._budget - self.spent, :width]
+                inside = points.clip(0, 1)
+                merits = self.rank(grid.nearest(grid.log_low + inside * span))[1]
+                if len(points) == len(asked):
+                    outside = ((points - inside) ** 2).sum(axis=1)
+                    strategy.tell(asked, (merits + _PENALTY * outside).tolist())
+                # A generation's middling design still gains while its best is a matter of luck.
+                typical = float(np.quantile(merits, 0.25))
+                mark, stalled = (typical, 0) if typical < mark - _PROGRESS else (mark, stalled + 1)
+
+    def polish(self, patience: int) -> None:
+        """Breed from the best design, until that many generations have not bettered it."""
+        grid, rng, was_local = self._circuit.grid, self._rng, self.is_local
+        designs, ranks, stalled = self.best[None], np.array([self.best_rank]), 0
+        self.is_local = self.is_best_local
+        while self.goes_on() and stalled < patience:
+            count, before = min(self._brood, self._budget - self.spent), self.best_rank
+            children = breed(grid, rng, rng.choice(designs, count))
+            ranks = np.concatenate([ranks, self.rank(children)[0]])
+            designs, distinct = np.unique(np.concatenate([designs, children]), True, axis=0)
+            order = np.lexsort(ranks[distinct].T[::-1])[:_SURVIVORS]
+            designs, ranks = designs[order], ranks[distinct][order]
+            is_better = np.less(self.best_rank, np.multiply(before, 1 - _PROGRESS)).any()
+            stalled = 0 if is_better else stalled + 1
+        self.is_local = was_local
+
+
+def _misses(circuit: Circuit, results: Results, targets: Floats) -> Floats:
+    """Like the shortfall, but it still grows for a gain that is 60 dB short, and with ringing."""
+    sizes = np.abs(targets)
+    with np.errstate(all="ignore"):
+        straight = (targets - results.specs) / sizes
+        logarithmic = np.log(sizes / np.abs(results.specs).clip(1e-9 * sizes))
+    specs = circuit.description.specs.values()
+    is_signed = np.array([each.measure in ("phase_margin", "voltage", "meas") for each in specs])
+    gaps = np.where(is_signed, np.arcsinh(straight), logarithmic) * circuit.signs
+    misses = np.where(np.isnan(gaps), _UNMEASURED, gaps.clip(0)).sum(axis=1)
+    if results.damping is not None:
+        misses += np.nan_to_num(DAMPING - results.damping).clip(0)
+    # With no operating point nothing is measured, which is worse than any poor value.
+    return np.asarray(misses + 10 * _UNMEASURED * np.isnan(gaps).all(axis=1))

@@ -5,25 +5,38 @@ import math
 import numpy as np
 
 from orchestrator.terminal import print_table
-from orchestrator_circuits.circuit import Spec
+from orchestrator_circuits.circuit import Circuit, Floats, Spec
 from orchestrator_circuits.margins import margins
+from orchestrator_circuits.simulator import Results
 from orchestrator_circuits.size.figures import engineering
-from orchestrator_circuits.size.procedure import Sizing
+from orchestrator_circuits.size.sizing import Sizing
+
+UNSTABLE = (
+    "the design is unstable: it has a growing mode with its loop open or closed as a follower, or "
+    "its gain crosses 1 more than once."
+)
+
+
+def print_sizes(circuit: Circuit, values: Floats) -> None:
+    sizes = zip(circuit.grid.names, values, strict=True)
+    print_table(["parameter", "size"], ([name, engineering(value)] for name, value in sizes))
+    print()
 
 
 def print_sizing(sizing: Sizing) -> None:
     circuit = sizing.circuit
     print("\n".join(sizing.story), end="\n\n")
-    sizes = zip(circuit.grid.names, sizing.values, strict=True)
-    print_table(["parameter", "size"], ([name, engineering(value)] for name, value in sizes))
-    print()
+    print_sizes(circuit, sizing.values)
     has_corners = len(circuit.corners) > 1
     rows = []
     for column, spec in enumerate(circuit.description.specs.values()):
         value, target = sizing.results.specs[0, column], sizing.targets[column]
         spare = (value - target) * circuit.signs[column]
-        row = [spec.quantity, _goal(spec, target), _amount(spec, value)]
-        row += [_margin(spec, spare, target), *([_worst_corner(sizing, column)] * has_corners)]
+        row = [spec.quantity, goal(spec, target), amount(spec, value)]
+        row += [
+            _margin(spec, spare, target),
+            *([worst_corner(circuit, sizing.results, column)] * has_corners),
+        ]
         rows.append([*row, "met" if spare >= 0 else "MISSED"])
     print_table(["spec", "target", "value", "margin", *(["worst corner"] * has_corners), ""], rows)
 
@@ -33,7 +46,7 @@ def verdict(sizing: Sizing) -> str:
     circuit = sizing.circuit
     where = " at every corner" if len(circuit.corners) > 1 else ""
     if not sizing.miss:
-        judge = "By the run's simulator" if sizing.doubt else "Verified on ngspice"
+        judge = "By the search's simulator" if sizing.doubt else "Verified on ngspice"
         return f"{judge}: every spec is met{where}."
     specs = sizing.results.specs[0]
     margin = margins(specs, sizing.targets, circuit.signs)
@@ -41,26 +54,25 @@ def verdict(sizing: Sizing) -> str:
     for column in np.argsort(margin)[: np.count_nonzero(margin < 0)]:
         spec = circuit.description.specs[circuit.specs[column]]
         reached = (
-            "cannot be measured"
-            if np.isnan(specs[column])
-            else f"is {_amount(spec, specs[column])}"
+            "cannot be measured" if np.isnan(specs[column]) else f"is {amount(spec, specs[column])}"
         )
         blocks.append(
-            f"{spec.quantity} {reached}, and must be {_goal(spec, sizing.targets[column])}"
+            f"{spec.quantity} {reached}, and must be {goal(spec, sizing.targets[column])}"
         )
     also = f" Also {'; '.join(blocks[1:])}." if blocks[1:] else ""
+    also += f"\n{UNSTABLE.capitalize()}" if sizing.results.is_unstable else ""
     judge = "" if sizing.doubt else ", as ngspice measures it"
     return f"The spec is not met. This is the nearest design{judge}.\nBlocking: {blocks[0]}.{also}"
 
 
-def _goal(spec: Spec, target: float) -> str:
-    return f"{spec.goal.replace('_', ' ')} {_amount(spec, target)}"
+def goal(spec: Spec, target: float) -> str:
+    return f"{spec.goal.replace('_', ' ')} {amount(spec, target)}"
 
 
-def _amount(spec: Spec, value: float) -> str:
+def amount(spec: Spec, value: float) -> str:
     if math.isnan(value):
         return "-"
-    if spec.measure == "gain" and value > 0:
+    if spec.unit == "V/V" and value > 0:
         return f"{value:.4g} ({20 * math.log10(value):.1f} dB)"
     return engineering(value, spec.unit)
 
@@ -71,6 +83,6 @@ def _margin(spec: Spec, spare: float, target: float) -> str:
     return f"{spare:+.2f} deg" if spec.unit == "deg" else f"{100 * spare / abs(target):+.2f} %"
 
 
-def _worst_corner(sizing: Sizing, column: int) -> str:
-    given = sizing.results.by_corner[0, :, column] * sizing.circuit.signs[column]
-    return sizing.circuit.corners[int(np.nan_to_num(given, nan=-np.inf).argmin())].name
+def worst_corner(circuit: Circuit, results: Results, column: int) -> str:
+    given = results.by_corner[0, :, column] * circuit.signs[column]
+    return circuit.corners[int(np.nan_to_num(given, nan=-np.inf).argmin())].name

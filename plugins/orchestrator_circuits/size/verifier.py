@@ -1,20 +1,34 @@
 """Finds an ngspice to check a design on: its program, or else its shared library."""
 
+import os
 import re
 import shutil
 import subprocess
 import tempfile
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from orchestrator import UserError
 from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.measures import sweep_hertz
+from orchestrator_circuits.ngspice import bench, standalone
+from orchestrator_circuits.ngspice.loaded import FIRST_SECONDS, time_limit
+from orchestrator_circuits.ngspice.poles import judge_sweeps
 from orchestrator_circuits.ngspice.session import NgspiceMissingError
-from orchestrator_circuits.ngspice.standalone import design_deck
-from orchestrator_circuits.simulator import Bench, Complexes, CornerBench, NgspiceSimulator, Results
+from orchestrator_circuits.simulator import (
+    Bench,
+    Complexes,
+    CornerBench,
+    Measured,
+    NgspiceSimulator,
+    Results,
+)
+from orchestrator_circuits.spice import startup
 
-_SECONDS = 120
+_SWEEP = "sweep.txt"
 
 
 def open_verifier(circuit: Circuit) -> Bench:
@@ -32,14 +46,16 @@ def open_verifier(circuit: Circuit) -> Bench:
 
 
 class _ProgramBench:
-    """Runs each design's stand-alone netlist at one corner, and reads the specs that it prints."""
+    """Runs each design's stand-alone netlists at one corner, and reads the specs that they print."""
 
     def __init__(self, circuit: Circuit, program: str) -> None:
         self._circuit, self._program = circuit, str(Path(program).absolute())
+        self._limits: dict[str, float] = {}
 
     def simulate(self, values: Floats) -> Results:
-        specs = np.array([self._run(design) for design in values])
-        return Results(specs, np.empty((len(values), 0)), np.full(len(values), np.nan))
+        specs, damping = zip(*map(self._measure, values), strict=True)
+        results = Results(np.array(specs), np.empty((len(values), 0)), np.full(len(values), np.nan))
+        return replace(results, damping=np.array(damping)) if self._circuit.is_judged else results
 
     def response(self, values: Floats) -> tuple[Floats, Complexes]:
         raise NotImplementedError("The Bode plot comes from the run's own simulator.")
@@ -47,24 +63,59 @@ class _ProgramBench:
     def close(self) -> None:
         """Each process has ended already."""
 
-    def _run(self, values: Floats) -> list[float]:
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "design.cir").write_text(design_deck(self._circuit, values), "utf-8")
-            try:
-                ended = subprocess.run(
-                    [self._program, "-b", "--no-spiceinit", "design.cir"],
-                    cwd=folder,
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    encoding="utf-8",
-                    errors="replace",
-                    timeout=_SECONDS,
-                )
-            except (OSError, subprocess.TimeoutExpired) as error:
-                raise UserError(f"ngspice did not run to its end: {error}") from None
-        printed = dict(re.findall(r"^(\S+) = (-?[\d.]+(?:E[-+]?\d+)?|failed)$", ended.stdout, re.M))
-        names = [spec.quantity for spec in self._circuit.description.specs.values()]
-        if not printed.keys() >= set(names):
-            words = " ".join(ended.stderr.split())[:300] or "(nothing)"
+    def _measure(self, values: Floats) -> tuple[list[float], float]:
+        """The specs, and the damping."""
+        circuit, specs = self._circuit, self._circuit.description.specs.values()
+        saving = ["set numdgt=16", f"wrdata {_SWEEP} v({circuit.description.output})"]
+        decks = standalone.testbench_decks(circuit, values)
+        if any(spec.testbench is None for spec in specs):
+            decks[""] = standalone.design_deck(circuit, values, after_sweep=saving)
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            # This one hides the user's, whose safe settings it has.
+            (folder / startup.FILE).write_text("\n".join(["* settings", *circuit.settings, ""]))
+            ended = [self._run(folder, *deck) for deck in decks.items()]
+            sweep = np.loadtxt(folder / _SWEEP) if (folder / _SWEEP).exists() else None
+        said = "\n".join(each.stdout for each in ended)
+        printed = dict(re.findall(r"^(\S+) = (-?[\d.]+(?:E[-+]?\d+)?|failed)$", said, re.M))
+        if not printed.keys() >= {spec.quantity for spec in specs}:
+            words = " ".join(" ".join(each.stderr for each in ended).split())[:300] or "(nothing)"
             raise UserError(f"ngspice could not run the netlist. It says: {words}")
-        return [float(printed[name].replace("failed", "nan")) for name in names]
+        numbers = [float(printed[spec.quantity].replace("failed", "nan")) for spec in specs]
+        if not circuit.is_judged or sweep is None:
+            return numbers, np.nan
+        judged = self._judged(sweep[:, 1] + 1j * sweep[:, 2])
+        # A margin that ngspice printed stands, unless the poles say that the design is unstable.
+        for column, spec in enumerate(specs):
+            if spec.measure in ("phase_margin", "gain_margin") and np.isnan(judged[spec.measure]):
+                numbers[column] = np.nan
+        return numbers, judged["damping"][0]
+
+    def _judged(self, fine: Complexes) -> Measured:
+        hertz = sweep_hertz(self._circuit.description.gain_at, bench.POINTS_PER_DECADE)
+        sweeps = fine[None, :: standalone.POINTS_PER_DECADE // bench.POINTS_PER_DECADE]
+        crossing, margin = bench.crossing(sweeps, hertz[0])
+        measured: Measured = {"unity_gain_frequency": crossing, "phase_margin": margin}
+        judge_sweeps(self._circuit, hertz, sweeps, measured)
+        return measured
+
+    def _run(self, folder: Path, name: str, deck: str) -> "subprocess.CompletedProcess[str]":
+        (folder / "design.cir").write_text(deck, "utf-8")
+        began, limit = time.monotonic(), self._limits.get(name, FIRST_SECONDS)
+        try:
+            ended = subprocess.run(
+                [self._program, "-b", "design.cir"],
+                cwd=folder,
+                env=os.environ | {"SPICE_USERINIT_DIR": str(folder)},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=limit,
+            )
+        except subprocess.TimeoutExpired:
+            raise UserError(f"ngspice reached the time-out of {limit:.3g} s.") from None
+        except OSError as error:
+            raise UserError(f"ngspice did not run to its end: {error}") from None
+        self._limits.setdefault(name, time_limit(time.monotonic() - began))
+        return ended

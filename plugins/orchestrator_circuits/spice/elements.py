@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from orchestrator import UserError
-from orchestrator_circuits.spice.deck import Statement
 from orchestrator_circuits.spice.expressions import Expression, apply, constant, parse_expression
 from orchestrator_circuits.spice.outline import WAVEFORM, words
+from orchestrator_circuits.spice.statements import Statement
 
 GROUND = "0"
 GEOMETRY = ("w", "l", "nf", "ad", "as", "pd", "ps", "nrd", "nrs", "sa", "sb", "sd")
@@ -32,9 +32,15 @@ class Element:
     reference: str
     """A MOSFET's model, or the voltage source whose current controls an F or H source."""
     statement: Statement
+    models: tuple[Statement, ...] = ()
+    """A MOSFET's `.model` lines, one for each bin."""
+    letter: str = ""
+    """For a kit's device, which is a black box: the first letter of its line. Its `reference` is
+    then its subcircuit or model, and its `values` are its arguments."""
 
     @property
     def kind(self) -> str:
+        """A kit's transistor is an `m`, and its resistors and capacitors are each an `x`."""
         return self.name[0]
 
 
@@ -57,7 +63,7 @@ def parse_element(statement: Statement, lenient: bool = False) -> Element:
         if kind in "vi":
             values = _source_values(rest)
         elif kind == "m":
-            rest = [word for word in rest if not lenient or word[:2] in ("w=", "l=", "m=")]
+            rest = [word for word in rest if not lenient or re.match("(w|l|m|nf)=", word)]
             values = {"m": _ONE} | _keyed(rest, ("m", *GEOMETRY))
         else:
             values = _linear_values(kind, rest)

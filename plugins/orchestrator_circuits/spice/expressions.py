@@ -29,6 +29,7 @@ _OPERATORS: dict[type, np.ufunc] = {
 _FUNCTIONS: dict[str, np.ufunc] = {
     "abs": np.abs, "ceil": np.ceil, "exp": np.exp, "floor": np.floor, "ln": np.log, "log": np.log,
     "log10": np.log10, "max": np.maximum, "min": np.minimum, "pow": np.power, "sqrt": np.sqrt,
+    "int": np.trunc, "nint": np.rint,
 }  # fmt: skip
 
 
@@ -99,6 +100,15 @@ def parse_expression(text: str) -> Expression:
             f"'{text}' is not an expression of numbers, parameters, + - * / ^ and the functions "
             + ", ".join(_FUNCTIONS)
         ) from None
+
+
+def evaluate(text: str, scope: Scope) -> float:
+    """NaN if it cannot be told."""
+    try:
+        with np.errstate(all="ignore"):
+            return float(parse_expression(text)(scope))
+    except (ValueError, KeyError):
+        return np.nan
 
 
 def _walk(node: ast.expr, depth: int) -> Expression:

@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator_circuits.spice.deck import Statement
+from orchestrator_circuits.spice.devices import (
+    channel_of,
+    is_passive,
+    is_plain,
+    modelled,
+    models_of,
+    own_parameters,
+)
 from orchestrator_circuits.spice.elements import (
     GROUND,
     NODES,
@@ -24,6 +31,7 @@ from orchestrator_circuits.spice.expressions import (
     renamed,
 )
 from orchestrator_circuits.spice.outline import is_request, split_assignments
+from orchestrator_circuits.spice.statements import Statement
 from orchestrator_circuits.spice.subcircuits import Subcircuit, gather, instance_of
 
 # Hints on where to start, which do not change the solution.
@@ -59,8 +67,8 @@ class Netlist:
 def parse_netlist(statements: Sequence[Statement], kinds: str | None = None) -> Netlist:
     """MOSFETs, R, C, L, independent and linear controlled sources, `.param` and `.subckt`.
 
-    With `kinds`, only the elements that begin with those letters are read, and no line is refused
-    for being another.
+    A kit's devices stay whole. With `kinds` they too are flattened, only the elements that begin
+    with those letters are read, and no line is refused for being another.
     """
     flat = _Flattener(statements, kinds)
     flat.expand(gather(statements), _Place())
@@ -102,8 +110,11 @@ class _Flattener:
                 raise statement.error(f"'{keyword}' is defined twice. Rename one.")
             elif keyword[0] == "x":
                 self._instantiate(statement, body, place)
+            elif keyword[0] in "rc" and not self.kinds and modelled(statement, body):
+                self._add_modelled(statement, place)
             elif keyword[0] in (self.kinds or NODES):
-                self._add(parse_element(statement, lenient=self.kinds is not None), place)
+                element = parse_element(statement, lenient=self.kinds is not None)
+                self._add(replace(element, models=models_of(element.reference, body)), place)
             elif keyword.startswith(".opt") or (keyword == ".model" and not place.path):
                 self.settings.append(statement)
             elif not (self.kinds or is_request(statement) or keyword in (*_IGNORED, ".global")):
@@ -130,28 +141,58 @@ class _Flattener:
 
     def _instantiate(self, statement: Statement, body: Subcircuit, place: _Place) -> None:
         inner, nodes, given = instance_of(statement, body)
-        own = dict(inner.defaults)
-        for line in inner.statements:
-            own |= _assignments(line) if line.keyword == ".param" else {}
-        copies = place.copies
-        if self.kinds and "m" in given.keys() - own.keys():
-            own["m"], copies = "1", (*copies, f"{place.path}{statement.keyword}.m")
-        if not self.kinds and (strangers := given.keys() - own.keys()):
-            raise unsupported(statement, f"'{min(strangers)}=', which its subcircuit does not have")
+        own, copies = own_parameters(inner), place.copies
+        strangers = given.keys() - own.keys()
         path = f"{place.path}{statement.keyword}."
         self.instances.add(path[:-1])
+        if self.kinds and "m" in strangers:
+            copies = (*copies, f"{path}m")
         inside = _Place(
             path,
             {port: self._node(node, place) for port, node in zip(inner.ports, nodes, strict=True)},
-            {**place.names, **{name: path + name for name in own}},
+            {**place.names, **{name: path + name for name in own | given}},
             copies,
         )
-        for name, text in inner.defaults.items():
-            # A default may be the outer parameter of the same name.
-            outer = replace(inside, names={**inside.names, name: place.names.get(name, name)})
-            self.definitions[path + name] = text, outer, statement
-        self.expand(inner, inside)
-        self.definitions |= {path + name: (text, place, statement) for name, text in given.items()}
+
+        def define(texts: Mapping[str, str]) -> None:
+            # As in ngspice, these read each other. Only its own name means the outer parameter.
+            for name, text in texts.items():
+                outer = replace(inside, names={**inside.names, name: place.names.get(name, name)})
+                self.definitions[path + name] = text, outer, statement
+
+        is_whole = not self.kinds and bool(strangers or not is_plain(inner))
+        if is_whole and (channel_of(inner) or is_passive(inner)):
+            define(own)
+            self._add_device(statement, inner, inside, given)
+        elif strangers and not self.kinds:
+            raise unsupported(statement, f"'{min(strangers)}=', which its subcircuit does not have")
+        else:
+            define(inner.defaults)
+            self.expand(inner, inside)
+        define(given)
+
+    def _add_device(
+        self, statement: Statement, inner: Subcircuit, inside: _Place, given: Mapping[str, str]
+    ) -> None:
+        keys, name, models = list(given), inside.path[:-1], tuple[Statement, ...]()
+        if channel := channel_of(inner):
+            keys += [key for key in ("w", "l", "nf") if key in own_parameters(inner)]
+            name, models = f"m.{name}", models_of(channel.text.split()[5], inner)
+        values = {key: renamed(parse_expression(key), inside.names) for key in keys}
+        reference = split_assignments(statement.text)[0][-1]
+        nodes = tuple(inside.ports.values())
+        self.elements[name] = Element(name, nodes, values, reference, statement, models, "x")
+
+    def _add_modelled(self, statement: Statement, place: _Place) -> None:
+        (name, *before), given = split_assignments(statement.text)
+        try:
+            if len(before) > 3:
+                given[name[0]] = before.pop(2)
+            values = {key: parse_expression(text) for key, text in given.items()}
+        except ValueError as error:
+            raise unsupported(statement, f"this line: {error}") from None
+        nodes, reference = tuple(before[:2]), before[2]
+        self._add(Element(f"x{name}", nodes, values, reference, statement, (), name[0]), place)
 
     def needed_parameters(self) -> dict[str, Expression]:
         """A process's library defines many that we cannot read, and the circuit does not need."""

@@ -8,12 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from orchestrator_circuits.spice.deck import Statement
 from orchestrator_circuits.spice.expressions import parse_expression
+from orchestrator_circuits.spice.statements import Statement
 
 ANALYSES = (".ac", ".dc", ".noise", ".op", ".tran")
 NOISE_TOTALS = ("inoise_total", "onoise_total")
 WAVEFORM = r"(pulse|sine?|pwl|exp|sffm|am|trnoise|trrandom)\b"
+SUPPLIES = ("vdd", "vcc", "vsupply", "vsup", "vdda", "vavdd")
 _WORD = re.compile(r"(?:\{[^{}]*\}|'[^']*'|\S)+")
 _ASSIGNED = re.compile(r"(?:^|[\s,])([a-z_][a-z0-9_]*) ?=(?!=)")
 _MAX_LINE = 20_000
@@ -90,6 +91,9 @@ class Outline:
         """Each MOSFET with its model's name."""
         self.models = {name: None for each in statements if (name := each.model)}
         self.requests = [each for each in statements if is_request(each)]
+        lines = (each.text.split()[1:] for each in statements if each.keyword == ".global")
+        self.shared = {"0", "gnd", *(node for nodes in lines for node in nodes)}
+        """The nodes that are the same in every subcircuit."""
         for statement, is_top in _levels(statements):
             kind = statement.keyword[0]
             if is_top and statement.keyword == ".param":
@@ -103,6 +107,18 @@ class Outline:
                 elif kind == "m" and len(plain) == 5:
                     self.drains.append(plain[0])
                     self.transistors.append((statement, plain[4]))
+                elif kind == "x" and len(plain) == 5 and re.search("mos|fet", plain[4]):
+                    self.drains.append(plain[0])
+
+    @property
+    def supply(self) -> str | None:
+        """The first voltage source that is called as supplies are, or whose node is."""
+        rails = (name for name in self.sources if self.called(name) & set(SUPPLIES))
+        return next((name for name in rails if name.startswith("v")), None)
+
+    def called(self, source: str) -> set[str]:
+        """A source's name, and those of its nodes."""
+        return {source, *(node.rstrip("!") for node in self.sources[source][:2])}
 
     @cached_property
     def inputs(self) -> list[str]:

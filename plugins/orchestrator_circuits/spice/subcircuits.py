@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.errors import unknown
-from orchestrator_circuits.spice.deck import Statement
+from orchestrator_circuits import kits
 from orchestrator_circuits.spice.outline import split_assignments
+from orchestrator_circuits.spice.statements import Statement, needs_osdi
 
 MAX_NESTING = 16
 MAX_FLAT_LINES = 100_000
@@ -62,7 +63,12 @@ def instance_of(
         known += within.children
         within = within.parent
     if within is None or len(before) < 2:
-        raise statement.error(str(unknown("subcircuit", "".join(before[-1:]), known)))
+        name = "".join(before[-1:])
+        if not known and (advice := kits.advice(name, "")):
+            raise statement.error(f"no .lib line loads the device '{name}'. {advice}")
+        if name.startswith(("sg13_", "npn13g2")):
+            raise needs_osdi(statement)
+        raise statement.error(str(unknown("subcircuit", name, known)))
     inner, nodes = within.children[before[-1]], before[1:-1]
     if len(nodes) != len(inner.ports):
         raise statement.error(f"'{before[-1]}' has {len(inner.ports)} ports, not {len(nodes)}.")

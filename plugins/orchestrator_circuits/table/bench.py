@@ -1,43 +1,59 @@
 """Measures designs with the compiled solver."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from orchestrator import UserError
+from orchestrator.machine import threads
+from orchestrator_circuits import amplifier
 from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.measures import CROSSING, NOISES, STEPPED, sweep_hertz
+from orchestrator_circuits.measures import CROSSING, NOISES, REJECTIONS, STEPPED, sweep_hertz
 from orchestrator_circuits.simulator import Complexes, Measured, Results
-from orchestrator_circuits.spice.elements import NeedsNgspiceError
+from orchestrator_circuits.stability import judge
 from orchestrator_circuits.table import signals
 from orchestrator_circuits.table.crossings import MEASURED, Request
 from orchestrator_circuits.table.elimination import Workspace
 from orchestrator_circuits.table.equations import Equations
+from orchestrator_circuits.table.packing import Volumes
 from orchestrator_circuits.table.solver import Linear, solve
 
 _SAMPLE, _SAMPLE_SEED = 500, 12345
 _BATCH = 1024
 """Designs at once, which bounds the memory for their matrices."""
+_LEAST_SHARE = 200
+"""The transistors times designs that are worth a thread of their own."""
 _log = logging.getLogger(__name__)
+
+
+class _Memory(NamedTuple):
+    """What one thread works in."""
+
+    work: Workspace
+    volumes: Volumes | None
 
 
 class TableBench:
     """At one corner."""
 
-    def __init__(self, circuit: Circuit) -> None:
+    def __init__(self, circuit: Circuit, only: Floats | None = None) -> None:
+        """With `only`, one design's values, it makes just the tables for that design."""
         self.circuit = circuit
         description, wanted = circuit.description, circuit.description.measures
-        if own := [spec.quantity for spec in description.specs.values() if spec.measure == "meas"]:
-            raise NeedsNgspiceError(
-                f"The spec '{own[0]}' is a .meas of {description.netlist}, which the table "
-                "simulator does not run. Use simulator=ngspice, or give it another 'measure:'."
+        equations = self._equations = Equations(circuit, only)
+        system, volumes = equations.system, equations.transistors.volumes
+        self._memories = [
+            _Memory(
+                Workspace.sized(system.unknowns, len(equations.rows), unroll=volumes is None),
+                volumes and volumes.for_another_thread(),
             )
-        equations = self._equations = Equations(circuit)
-        system = equations.system
-        unroll = equations.transistors.planes is not None
-        self._work = Workspace.sized(system.unknowns, len(equations.rows), unroll)
+            for _ in range(threads() if volumes else 1)
+        ]
         self._request = Request(
-            equations.node_row(description.output),
+            equations.node_row(description.output) if description.output else 0,
             equations.source_row(description.supply) if description.supply else -1,
             description.gain_at,
             float(sweep_hertz(description.gain_at, 1)[-1]),
@@ -49,12 +65,16 @@ class TableBench:
         self._watched = [equations.node_row(node) for node in description.watch]
         nodes = [spec.of for spec in description.specs.values() if spec.of]
         self._nodes = {node: equations.node_row(node) for node in nodes}
-        self._fit_guesses()
+        self._fit_guesses(only)
 
     def simulate(self, values: Floats) -> Results:
-        parts = [
-            self._measure(values[at : at + _BATCH]) for at in range(0, len(values) or 1, _BATCH)
-        ]
+        volumes = self._memories[0].volumes
+        load = len(values) * len(volumes.transistors) if volumes else 0
+        if (count := min(len(self._memories), load // _LEAST_SHARE, len(values))) > 1:
+            shares = _pool().map(self._measure_all, np.array_split(values, count), self._memories)
+            parts = [part for share in shares for part in share]
+        else:
+            parts = self._measure_all(values, self._memories[0])
         points, measured = parts[0]
         if len(parts) > 1:
             points = np.concatenate([each for each, _ in parts])
@@ -64,7 +84,7 @@ class TableBench:
 
     def response(self, values: Floats) -> tuple[Floats, Complexes]:
         hertz = sweep_hertz(self.circuit.description.gain_at)
-        _, points, _, linear = self._solve(values[None], keep=True)
+        _, points, _, linear = self._solve(values[None], self._memories[0], keep=True)
         if np.isnan(points).any():
             return hertz, np.full((1, len(hertz)), np.nan, np.complex128)
         return hertz, signals.sweep(linear, self._request.output, hertz)[None]
@@ -72,24 +92,55 @@ class TableBench:
     def close(self) -> None:
         """Nothing is held but memory."""
 
-    def _measure(self, values: Floats) -> tuple[Floats, Measured]:
-        description, equations = self.circuit.description, self._equations
-        wanted, output = description.measures, self._request.output
-        keep = bool(wanted & {"settling_time", *NOISES})
-        elements, points, columns, linear = self._solve(values, keep)
-        measured: Measured = dict(zip(MEASURED, columns.T, strict=True))
+    def _measure_all(self, values: Floats, memory: _Memory) -> list[tuple[Floats, Measured]]:
+        starts = range(0, len(values) or 1, _BATCH)
+        return [self._measure(values[at : at + _BATCH], memory) for at in starts]
+
+    def _measure(self, values: Floats, memory: _Memory) -> tuple[Floats, Measured]:
+        circuit, equations = self.circuit, self._equations
+        description, output = circuit.description, self._request.output
+        wanted = description.measures
+        keep = circuit.is_judged or bool(wanted & {"settling_time", *NOISES, *REJECTIONS})
+        elements, points, columns, linear = self._solve(values, memory, keep)
+        measured: Measured = dict(zip(MEASURED, columns.T, strict=False))
         if "power" in wanted and description.supply:
             volts = elements[:, equations.levels[description.supply]]
             measured["power"] = np.abs(volts) * measured["supply_current"]
         if wanted & NOISES:
-            noise = signals.output_noise(equations, linear, elements, points, output)
-            measured["output_noise"] = np.where(np.isnan(points[:, 0]), np.nan, noise)
+            noise = signals.output_noise(
+                equations, memory.volumes, linear, elements, points, output
+            )
+            measured["output_noise"] = noise[0]
+            if circuit.is_amplifier:
+                measured["input_noise"] = noise[1]
         if "settling_time" in wanted:
             band, within = measured["bandwidth"], description.settle_within
             measured["settling_time"] = signals.settling_time(linear, output, band, within)
+        if circuit.is_judged:
+            self._judge(measured, linear, signs=columns[:, -1])
+        if circuit.is_amplifier:
+            common_mode = elements[:, equations.levels[amplifier.PLUS]]
+            measured["offset"] = np.abs(points[:, output] - common_mode)
+        for measure in wanted & REJECTIONS:
+            rows = map(equations.source_row, amplifier.DISTURBED[measure])
+            pinned = [row - equations.system.unknowns for row in rows]
+            leak = signals.gain_from(linear, pinned, output, description.gain_at)
+            with np.errstate(all="ignore"):
+                measured[measure] = measured["gain"] / leak
         return points, measured
 
-    def _fit_guesses(self) -> None:
+    def _judge(self, measured: Measured, linear: Linear, signs: Floats) -> None:
+        """Take the margin from unstable designs, and add the gain margin and the damping."""
+        crosses = np.isfinite(margins := measured["phase_margin"])
+        rates = 2 * np.pi * measured["unity_gain_frequency"][crosses]
+        signs = np.ones(len(rates)) if self.circuit.is_amplifier else signs[crosses]
+        crossing = Linear(*(part[crosses] for part in linear))
+        loops = signals.loops(crossing, self._request.output, rates, signs)
+        verdicts = np.full((3, len(margins)), np.nan)
+        verdicts[:, crosses] = judge(loops, margins[crosses], self._request.first_hertz)
+        measured["phase_margin"], measured["gain_margin"], measured["damping"] = verdicts
+
+    def _fit_guesses(self, only: Floats | None) -> None:
         """Fit the operating points of a fixed sample as a plane over the parameters' logarithms.
 
         Newton's method then starts near, yet from a point that depends on the design alone.
@@ -99,8 +150,10 @@ class TableBench:
         self._offsets = np.zeros(system.unknowns)
         self._offsets[: system.nodes] = self._equations.middle_volts
         self._range = self._offsets, self._offsets
+        if only is not None:
+            return
         sample = grid.values(grid.random(np.random.default_rng(_SAMPLE_SEED), _SAMPLE))
-        points = self._solve(sample, keep=False)[1][:, : system.unknowns]
+        points = self._solve(sample, self._memories[0], keep=False)[1][:, : system.unknowns]
         if (solved := np.isfinite(points).all(axis=1)).any():
             logs = np.column_stack([np.log(sample), np.ones(_SAMPLE)])
             plane = np.linalg.lstsq(logs[solved], points[solved])[0]
@@ -118,14 +171,21 @@ class TableBench:
         guesses: Floats = np.einsum("dp,pu->du", np.log(values), self._slopes) + self._offsets
         return np.ascontiguousarray(guesses.clip(*self._range))
 
-    def _solve(self, values: Floats, keep: bool) -> tuple[Floats, Floats, Floats, Linear]:
-        """Element values, operating points, the `MEASURED` and, to `keep`, matrices."""
+    def _solve(
+        self, values: Floats, memory: _Memory, keep: bool
+    ) -> tuple[Floats, Floats, Floats, Linear]:
+        """Element values, operating points, the `MEASURED` and the gain's sign, and matrices."""
         equations = self._equations
         elements = equations.element_values(values)
         points = np.empty((len(values), len(equations.rows)))
-        measured = np.full((len(values), len(MEASURED)), np.nan)
-        linear = Linear.sized(len(values) if keep else 0, equations.system.unknowns)
-        tables = equations.transistors.planes, equations.transistors.volumes
-        inputs = self._work, self._request, elements, self._guesses(values)
+        measured = np.full((len(values), len(MEASURED) + 1), np.nan)
+        linear = Linear.sized(len(values) if keep else 0, equations.system)
+        tables = equations.transistors.planes, memory.volumes
+        inputs = memory.work, self._request, elements, self._guesses(values)
         solve(equations.system, *tables, *inputs, points, measured, linear)
         return elements, points, measured, linear
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads())

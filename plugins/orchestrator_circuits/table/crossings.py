@@ -59,9 +59,10 @@ def _turn(before: complex, after: complex) -> float:
 
 @compiled
 def measure(work: Workspace, request: Request, measured: Floats) -> None:
-    """Fill the small-signal columns of `MEASURED`."""
+    """Fill the small-signal columns of `MEASURED`, and after them the sign of the gain."""
     first = _response(work, request.output, request.first_hertz)
     gain = measured[0] = math.sqrt(_power(first))
+    measured[5] = math.copysign(1.0, first.real)
     if request.unity_gain and 1 <= gain < math.inf:
         measured[1], measured[2] = _crossing(work, request, first, 1.0)
     if request.bandwidth and 0 < gain < math.inf:

@@ -7,6 +7,7 @@ for AC, so that every other source is just an entry in one of their columns.
 
 import re
 from collections.abc import Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,11 @@ from orchestrator_circuits.circuit import Circuit, Floats
 from orchestrator_circuits.spice.elements import GROUND, Element, NeedsNgspiceError, unsupported
 from orchestrator_circuits.spice.expressions import Expression, Scope, apply, constant
 from orchestrator_circuits.spice.netlist import parse_netlist
+from orchestrator_circuits.table.curves import CURVE, POINTS
+from orchestrator_circuits.table.passives import Passive
 from orchestrator_circuits.table.transistors import Transistors
 
 MAX_UNKNOWNS = 300
-_SAMPLES = 500
 _ZERO, _ONE = constant(0.0), constant(1.0)
 # The spaces keep these names apart from any node's.
 _DC, _AC_REAL, _AC_IMAGINARY = " dc", " ac real", " ac imaginary"
@@ -40,12 +42,14 @@ class System(NamedTuple):
     pinned: NDArray[np.int64]
     """The value columns (DC, AC real, AC imaginary) of each row after the unknowns."""
     step_limits: Floats
+    curves: NDArray[np.void]
 
 
 class Equations:
     """A circuit's `system`, and how to compute the element values of its designs."""
 
-    def __init__(self, circuit: Circuit) -> None:
+    def __init__(self, circuit: Circuit, only: Floats | None = None) -> None:
+        """With `only`, one design's values, it may lack the tables for any other."""
         self.circuit = circuit
         self.netlist = parse_netlist(circuit.statements)
         grid = circuit.grid
@@ -57,13 +61,17 @@ class Equations:
 
         self._check(self.netlist.elements)
         sources = [each for each in self.netlist.elements if each.kind == "v"]
-        samples = self._samples()
+        samples = self._scope(grid.extremes())
         low, high = _rails(sources, samples)
         self.middle_volts = (low + high) / 2
         self.transistors = Transistors(circuit, self.netlist, samples, high - low)
         mosfets = iter(self.transistors.elements)
         elements = [next(mosfets) if each.kind == "m" else each for each in self.netlist.elements]
-        elements += self.transistors.resistors
+        top = self.transistors.shared_top
+        passives = [Passive(circuit, each, samples, top) for each in elements if each.kind == "x"]
+        self._curved = [each for each in passives if not each.is_linear]
+        elements = [each for each in elements if each.kind != "x"] + self.transistors.resistors
+        elements += [element for each in passives for element in each.elements]
         self.pinning = self._pinning_sources(elements)
         pinned = {node: _drive(source) for node, source in self.pinning.items()} | {
             GROUND: (_ZERO, _ZERO, _ZERO),
@@ -88,19 +96,26 @@ class Equations:
                 self._stamp(element)
         self.levels = {each.name: self._column(each.values["dc"]) for each in sources}
         """The column of each voltage source's DC value."""
+        drives = np.array([[self._column(value) for value in drive] for drive in pinned.values()])
+        if self.transistors.devices:
+            self.transistors.pack_planes(self.rows, self._column)
+        else:
+            design = None if only is None else self._scope(only)
+            self.transistors.pack_volumes(self.rows, self._column, design)
+        curves = [
+            (*(self.rows[node] for node in each.element.nodes[:2]), first, top)
+            for each, first in zip(self._curved, count(len(self._columns), 2 * POINTS))
+        ]
         nonlinear = {self.rows[node] for each in self.transistors.elements for node in each.nodes}
         self.system = System(
             unknowns,
             len(nodes),
             np.array(self._conductances, np.int64).reshape(-1, 4),
             np.array(self._capacitances, np.int64).reshape(-1, 4),
-            np.array([[self._column(value) for value in drive] for drive in pinned.values()]),
+            drives,
             np.array([0.2 if row in nonlinear else np.inf for row in range(unknowns)]),
+            np.array(curves, CURVE),
         )
-        if self.transistors.devices:
-            self.transistors.pack_planes(self.rows, self._column)
-        else:
-            self.transistors.pack_volumes(self.rows, len(self._columns))
         self._fixed = np.array([value(self._start) for value in self._columns], np.float64)
         self._varying = [
             (column, value) for value, column in self._columns.items() if self._varies(value)
@@ -112,7 +127,7 @@ class Equations:
         with np.errstate(all="ignore"):
             for column, value in self._varying:
                 values[:, column] = value(scope)
-            blocks = self.transistors.columns(scope, len(designs))
+            blocks = [each.curves(scope, len(designs)) for each in self._curved]
         return np.ascontiguousarray(np.concatenate([values, *blocks], axis=1)) if blocks else values
 
     def node_row(self, node: str) -> int:
@@ -132,12 +147,6 @@ class Equations:
 
     def _scope(self, designs: Floats) -> Scope:
         return self.netlist.scope(dict(zip(self.circuit.grid.names, designs.T, strict=True)))
-
-    def _samples(self) -> Scope:
-        """The parameters over designs at the ends of the grid and within it."""
-        grid, rng = self.circuit.grid, np.random.default_rng(0)
-        ends = rng.integers(0, 2, (_SAMPLES, len(grid.names))) * grid.last
-        return self._scope(grid.values(np.concatenate([ends, grid.random(rng, _SAMPLES)])))
 
     def _check(self, elements: Sequence[Element]) -> None:
         sources = {each.name for each in elements if each.kind == "v"}

@@ -7,17 +7,17 @@ stretched where the curves bend.
 
 import itertools
 import math
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from orchestrator_circuits.cache import Arrays, cached
+from orchestrator_circuits.cache import Arrays, cached, stored
 from orchestrator_circuits.circuit import Floats
 from orchestrator_circuits.spice.elements import NeedsNgspiceError
-from orchestrator_circuits.table.probing import Geometry, Model, Probe
+from orchestrator_circuits.table.probing import Biases, Geometry, Model, Probe
 
 # The axes are even in sqrt(Vds + DRAIN_KNEE), asinh(overdrive / GATE_KNEE) and sqrt(PHI - Vbs).
 DRAIN_KNEE, GATE_KNEE, PHI = 0.01, 0.25, 0.8
@@ -26,14 +26,24 @@ SATURATION = 0.1
 Steps = tuple[float, float, int]
 """Steps along the drain and gate axes, and points along the bulk's."""
 _FINE, _COARSE = (0.016, 0.05, 5), (0.04, 0.12, 4)
-_FINE_IF_LEAKY = (*_FINE[:2], 9)
-"""On a card that leaks, five bulk points leave a cascode's gain wrong by some percent."""
 _THRESHOLD_AMPERES = 1e-7
 _LEAST_AMPERES = 1e-14
-_LEAKY_AMPERES = 2e-11
 _TOLERANCE = 1.5e-3
-_MAX_KNOTS, _SAMPLES = 9, 25
 _VERSION = 1
+
+
+class Fit(NamedTuple):
+    """How the sizes to tabulate are chosen along W and along L."""
+
+    samples: int
+    most_knots: int
+    tolerance: float
+    last_resort: float
+    """The error that is still accepted with the most knots."""
+    edges: int = 1
+    """With 2, W is tried at the greatest L as well as at the least, and so is L."""
+    overdrives: tuple[float, ...] = (-0.05, 0.05, 0.15, 0.3)
+    weighs_capacitances: bool = True
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,38 @@ class Family:
     others: tuple[tuple[str, float, float], ...]
     """Each other instance parameter, as a constant and a multiple of the width."""
     noisy: bool
+
+    fine: ClassVar[Steps] = _FINE
+    fine_if_leaky: ClassVar[Steps] = (*_FINE[:2], 9)
+    """On a card that leaks, five bulk points leave a cascode's gain wrong by some percent."""
+    coarse: ClassVar[Steps] = _COARSE
+    least_leak: ClassVar[float] = 2e-11
+    """In amperes. Less than this into the gate or the bulk is left out."""
+    fit: ClassVar[Fit] = Fit(25, 9, _TOLERANCE, _TOLERANCE)
+    per_square: ClassVar[float] = 0.0
+    """If set, the channel's current is stored as a multiple of this times W / L."""
+
+    @property
+    def terminals(self) -> str:
+        return "dgb"
+
+    @property
+    def fingers(self) -> int:
+        """What a size of the table is multiplied by to give W."""
+        return 1
+
+    @property
+    def below(self) -> float:
+        """How far the gate's axis reaches under the threshold."""
+        return self.model.top
+
+    def capacitance_mixes(self, widths: Floats, lengths: Floats) -> Floats:
+        """`[size, size]`: how much of each size's measured capacitances a size takes."""
+        return np.eye(len(widths) * len(lengths))
+
+    def sizes_served(self) -> tuple[float, float, float, float]:
+        """The least and the greatest width, and then length, that may be read from the table."""
+        return 0, math.inf, 0, math.inf
 
     def geometry(self, width: float, length: float) -> Geometry:
         others = {key: constant + slope * width for key, constant, slope in self.others}
@@ -64,34 +106,54 @@ class Family:
             return np.linspace(low, high, math.ceil((high - low) / step) + 1)
 
         drain = axis(math.sqrt(DRAIN_KNEE), math.sqrt(top + DRAIN_KNEE), steps[0]) ** 2 - DRAIN_KNEE
-        reach = math.asinh(top / GATE_KNEE)
-        bulk = np.linspace(math.sqrt(PHI), math.sqrt(PHI + top), steps[2])
-        return drain.clip(1e-5), axis(-reach, reach, steps[1]), bulk
+        ends = -math.asinh(self.below / GATE_KNEE), math.asinh(top / GATE_KNEE)
+        layers = steps[2] if "b" in self.terminals else 1
+        bulk = np.linspace(math.sqrt(PHI), math.sqrt(PHI + top), layers)
+        return drain.clip(1e-5), axis(*ends, steps[1]), bulk
+
+    def unit(self, geometry: Geometry) -> float:
+        """What the channel's current is divided by in the table."""
+        return geometry["w"] * (self.per_square / geometry["l"] if self.per_square else 1)
+
+
+def _recipe(family: Family) -> object:
+    tolerance = family.fit.tolerance
+    steps = family.fine, family.coarse, DRAIN_KNEE, GATE_KNEE, PHI, SATURATION, tolerance
+    return _VERSION, steps, family
+
+
+def stored_table(family: Family) -> Arrays | None:
+    return stored("family", _recipe(family))
 
 
 def family_table(family: Family) -> Arrays:
-    """Tables per metre of width, as `[channel, size, vbs, overdrive, vds]`.
+    """Tables per unit of width, as `[channel, size, vbs, overdrive, vds]`.
 
     `currents`: the channel's logarithm; then, if they leak, the gate's and the bulk's.
-    `capacitances`: nine; and nine more with drain and source exchanged, if those differ.
+    `capacitances`: one for each two terminals; and as many more with
+    drain and source exchanged, if those differ.
     `noise`: the logarithms of the white and of the flicker noise, whose `exponent` is given too.
     A size is a pair of `widths` and `lengths`; `powers` says on which scale each is interpolated.
     `thresholds` has each size's as a constant and a multiple of the stretched Vbs.
     """
 
     def characterise() -> Arrays:
-        (narrow, _), (short, _) = family.widths, family.lengths
         with closing(Probe(family.model)) as probe:
-            widths, across = _knots(probe, family.widths, lambda w: family.geometry(w, short), "W")
-            lengths, along = _knots(
-                probe, family.lengths, lambda x: family.geometry(narrow, x), "L"
-            )
+            widths, across = _knots(probe, family, "W")
+            lengths, along = _knots(probe, family, "L")
             sizes = [family.geometry(*size) for size in itertools.product(widths, lengths)]
-            first = _one_size(probe, family, sizes[0], _FINE)
-            is_leaky = np.abs(first["currents"][1:]).max() * narrow >= _LEAKY_AMPERES
-            tables, fine = ([], _FINE_IF_LEAKY) if is_leaky else ([first], _FINE)
-            tables += [_one_size(probe, family, size, fine) for size in sizes[len(tables) :]]
+            tables, fine = [_currents(probe, family, sizes[0], family.fine)], family.fine
+            leak = np.abs(tables[0]["currents"][1:]).max() * widths[0]
+            if (is_leaky := leak >= family.least_leak) and family.fine_if_leaky != fine:
+                tables, fine = [], family.fine_if_leaky
+            tables += [_currents(probe, family, size, fine) for size in sizes[len(tables) :]]
+            mixes = family.capacitance_mixes(widths, lengths)
+            measured = np.flatnonzero(mixes.any(axis=0))
+            farads = [_capacitances(probe, family, sizes[n], tables[n]) for n in measured]
+            for size, table in zip(sizes, tables, strict=True):
+                table |= _noise(probe, family, size, table) if family.noisy else {}
         arrays = {key: np.stack([each[key] for each in tables], axis=1) for key in tables[0]}
+        arrays["capacitances"] = np.einsum("sm,mc...->cs...", mixes[:, measured], farads, order="C")
         if not is_leaky:
             arrays["currents"] = arrays["currents"][:1]
         for key in arrays.keys() & {"currents", "capacitances", "noise"}:
@@ -100,8 +162,7 @@ def family_table(family: Family) -> Arrays:
         arrays["capacitances"] = (arrays["capacitances"].view(np.uint32) & 0xFFFFFF00).view("f4")
         return arrays | {"widths": widths, "lengths": lengths, "powers": np.array([across, along])}
 
-    steps = _FINE, _COARSE, DRAIN_KNEE, GATE_KNEE, PHI, SATURATION, _TOLERANCE
-    return cached("family", (_VERSION, steps, family), characterise)
+    return cached("family", _recipe(family), characterise)
 
 
 def size_weights(knots: Floats, power: float, sizes: Floats) -> Floats:
@@ -117,41 +178,53 @@ def size_weights(knots: Floats, power: float, sizes: Floats) -> Floats:
     return weights
 
 
-def _one_size(probe: Probe, family: Family, geometry: Geometry, fine: Steps) -> Arrays:
-    width, top = geometry["w"], family.model.top
+def _currents(probe: Probe, family: Family, geometry: Geometry, fine: Steps) -> Arrays:
+    width, top, terminals = geometry["w"], family.model.top, family.terminals
     drain, gate, bulk = family.axes(fine)
     volts = np.arange(-0.5, 1.5 * top, 0.02)
     ends = [(0, 0), (-top, 0)]
     ramps = probe.currents([(geometry, top / 3)], (volts[0], 0.02, len(volts)), ends, "dgb")
     levels = [_threshold(volts, ramp, geometry) for ramp in _channel(ramps)[:, :, 0]]
-    slope, constant = np.polyfit(bulk[[0, -1]], levels, 1)
+    slope, constant = np.polyfit(np.sqrt([PHI, PHI + top]), levels, 1)
 
     layers = [(PHI - root**2, constant + slope * root) for root in bulk]
     sweep = gate[0], gate[1] - gate[0], len(gate)
-    currents = probe.currents([(geometry, vds) for vds in drain], sweep, layers, "dgb", GATE_KNEE)
-    channel = _channel(currents) / _shape(drain)
-    table = {
+    copies = [(geometry, vds) for vds in drain]
+    currents = probe.currents(copies, sweep, layers, terminals, GATE_KNEE)
+    channel = (_channel(currents) / _shape(drain)).clip(_LEAST_AMPERES) / family.unit(geometry)
+    return {
         "thresholds": np.array([constant, slope]),
-        "currents": np.array([np.log(channel.clip(_LEAST_AMPERES) / width), *currents[1:] / width]),
+        "currents": np.array([np.log(channel), *currents[1:] / width]),
     }
 
-    drain, gate, bulk = family.axes(_COARSE)
-    shape = len(bulk), len(gate), len(drain)
+
+def _coarse_biases(family: Family, table: Arrays) -> tuple[Floats, Biases, tuple[int, ...]]:
+    """Vds, the pairs of Vgs and Vbs about the table's threshold, and the shape that they make."""
+    (drain, gate, bulk), (constant, slope) = family.axes(family.coarse), table["thresholds"]
     overdrives = GATE_KNEE * np.sinh(gate)
     biases = [(constant + slope * root + u, PHI - root**2) for root in bulk for u in overdrives]
+    return drain, biases, (len(bulk), len(gate), len(drain))
+
+
+def _capacitances(probe: Probe, family: Family, geometry: Geometry, table: Arrays) -> Floats:
+    drain, biases, shape = _coarse_biases(family, table)
     sides = {"ad": "as", "pd": "ps", "nrd": "nrs"}
     sides |= {source: drain for drain, source in sides.items()}
     mirrored = {sides.get(key, key): value for key, value in geometry.items()}
+    # With the bulk on the source, drain and source hardly change places: a junction would conduct.
+    is_alike = mirrored == geometry or "b" not in family.terminals
     matrices = [
-        probe.capacitances(each, drain, biases, "dgb").reshape(*shape, 9) / width
-        for each in ([geometry] if mirrored == geometry else [geometry, mirrored])
+        probe.capacitances(each, drain, biases, family.terminals).reshape(*shape, -1)
+        for each in ([geometry] if is_alike else [geometry, mirrored])
     ]
-    table["capacitances"] = np.moveaxis(np.concatenate(matrices, axis=3), 3, 0)
-    if family.noisy:
-        white, flicker, exponent = probe.noise(geometry, drain, biases)
-        densities = np.array([white, flicker / _shape(drain) ** 2]).clip(1e-40) / width
-        table |= {"noise": np.log(densities).reshape(2, *shape), "exponent": np.array([exponent])}
-    return table
+    return np.asarray(np.moveaxis(np.concatenate(matrices, axis=3), 3, 0) / geometry["w"])
+
+
+def _noise(probe: Probe, family: Family, geometry: Geometry, table: Arrays) -> Arrays:
+    drain, biases, shape = _coarse_biases(family, table)
+    white, flicker, exponent = probe.noise(geometry, drain, biases)
+    densities = np.array([white, flicker / _shape(drain) ** 2]).clip(1e-40) / geometry["w"]
+    return {"noise": np.log(densities).reshape(2, *shape), "exponent": np.array([exponent])}
 
 
 def _channel(currents: Floats) -> Floats:
@@ -172,21 +245,25 @@ def _threshold(volts: Floats, currents: Floats, geometry: Geometry) -> float:
     return float(crossings[-1]) if len(crossings) else 0.0
 
 
-def _knots(
-    probe: Probe, ends: tuple[float, float], geometry: Callable[[float], Geometry], name: str
-) -> tuple[Floats, float]:
+def _knots(probe: Probe, family: Family, name: str) -> tuple[Floats, float]:
     """The fewest sizes from which all others follow, and the power to interpolate them in."""
+    order, fit = 1 if name == "W" else -1, family.fit
+    ends, others = (family.widths, family.lengths)[::order]
     if ends[0] == ends[1]:
         return np.array(ends[:1]), 0.0
-    sizes = np.geomspace(*ends, _SAMPLES)
-    traits, scales = _traits(probe, [geometry(size) for size in sizes])
+    sizes = np.geomspace(*ends, fit.samples)
+    edges = [
+        _traits(probe, family, [family.geometry(*(size, other)[::order]) for size in sizes])
+        for other in dict.fromkeys(others[: fit.edges])
+    ]
+    traits, scales = np.concatenate(edges, axis=2)
     between = CubicSpline(np.log(sizes), traits)
 
     def error(power: float, knots: Floats) -> float:
         guesses = size_weights(knots, power, sizes) @ between(np.log(knots))
         return float(np.abs((guesses - traits) / scales).max())
 
-    for count in range(2, _MAX_KNOTS + 1):
+    for count in range(2, fit.most_knots + 1):
         fractions = (1 - np.cos(np.linspace(0, np.pi, count))) / 2
         fits = []
         for power in (0.0, -0.5, -1.0):
@@ -195,17 +272,17 @@ def _knots(
             knots = np.exp(spread) if power == 0 else spread ** (1 / power)
             fits.append((power, knots))
         fits.append((1.0, np.geomspace(*ends, count)))
-        power, knots = min(fits, key=lambda fit: error(*fit))
-        if error(power, knots) < _TOLERANCE:
+        power, knots = min(fits, key=lambda each: error(*each))
+        if error(power, knots) < (fit.tolerance if count < fit.most_knots else fit.last_resort):
             return knots, power
     raise NeedsNgspiceError(
         f"The model '{probe.model.name}' of {probe.model.card_name} does not vary smoothly enough "
-        f"from {name}={ends[0]:g} to {ends[1]:g} for the table simulator, as with a binned model. "
+        f"from {name}={ends[0]:g} to {ends[1]:g} for the table simulator. "
         "Narrow the range, size it by m=, or use simulator=ngspice."
     )
 
 
-def _traits(probe: Probe, geometries: list[Geometry]) -> tuple[Floats, Floats]:
+def _traits(probe: Probe, family: Family, geometries: list[Geometry]) -> tuple[Floats, Floats]:
     """What an amplifier depends on at each size, and what an error in it counts against."""
     top = probe.model.top
     volts, drains = np.arange(-0.5, top + 0.5, 0.01), (top / 3, top / 3 + 0.05)
@@ -214,15 +291,15 @@ def _traits(probe: Probe, geometries: list[Geometry]) -> tuple[Floats, Floats]:
     rows, scales = [], []
     for geometry, pair in zip(geometries, ramps.reshape(-1, 2, len(volts)), strict=True):
         threshold = _threshold(volts, pair[0], geometry)
-        levels = np.log(pair.clip(_LEAST_AMPERES) / geometry["w"])
-        low, high = CubicSpline(volts, levels, axis=1)(
-            threshold + np.array([-0.05, 0.05, 0.15, 0.3])
-        )
+        levels = np.log(pair.clip(_LEAST_AMPERES) / family.unit(geometry))
+        low, high = CubicSpline(volts, levels, axis=1)(threshold + np.array(family.fit.overdrives))
         slopes = (high - low) / 0.05
-        matrix = probe.capacitances(geometry, np.array(drains[:1]), [(threshold + 0.15, 0)], "dg")
-        capacitances = matrix.ravel() / geometry["w"]
-        rows.append([threshold, *low, *slopes, *capacitances])
+        rows.append([threshold, *low, *slopes])
         # In weak inversion 40 mV of threshold is a factor of e in the current.
-        sizes = 2 * np.abs(capacitances).clip(np.abs(capacitances[-1]) + 1e-15)
-        scales.append([0.04, *np.ones(len(low)), *np.abs(slopes).clip(1e-2), *sizes])
+        scales.append([0.04, *np.ones(len(low)), *np.abs(slopes).clip(1e-2)])
+        if family.fit.weighs_capacitances:
+            bias = np.array(drains[:1]), [(threshold + 0.15, 0)]
+            farads = probe.capacitances(geometry, *bias, "dg").ravel() / geometry["w"]
+            rows[-1] += [*farads]
+            scales[-1] += [*2 * np.abs(farads).clip(np.abs(farads[-1]) + 1e-15)]
     return np.array(rows), np.array(scales)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from orchestrator_circuits.spice.deck import Statement
 from orchestrator_circuits.spice.elements import Element
 from orchestrator_circuits.spice.expressions import apply, constant, parse_number
 from orchestrator_circuits.spice.outline import split_assignments
+from orchestrator_circuits.spice.statements import Statement
 
 _DEFAULTS = {
     "rgatemod": 0,

@@ -26,7 +26,7 @@ class _Decorator(Protocol):
     def __call__(self, function: _Function, /) -> _Function: ...
 
 
-entry_point: _Decorator = numba.njit(cache=True, **_OPTIONS)
+entry_point: _Decorator = numba.njit(cache=True, nogil=True, **_OPTIONS)
 compiled: _Decorator = numba.njit(**_INNER)
 inlined: _Decorator = numba.njit(forceinline=True, **_INNER)
 

@@ -3,6 +3,7 @@
 Currents and capacitances are tabulated finely over Vds and Vgs, and read as they are.
 """
 
+import logging
 import math
 from collections.abc import Sequence
 from contextlib import closing
@@ -30,6 +31,7 @@ KNEE = 0.04
 _VERSION = 2
 _COARSER = round(CAPACITANCE_STEP / CURRENT_STEP)
 _PADDING = 12
+_log = logging.getLogger(__name__)
 _RECORD = np.dtype(
     [(name, np.uint32) for name in ("drain", "gate", "source", "multiplier")]
     + [(name, np.int64) for name in ("currents", "capacitances", "conducting")]
@@ -72,7 +74,11 @@ def device_table(device: Device) -> Arrays:
     """`currents[terminal, vgs, vds]` and `capacitances[vgs, vds, terminal, voltage]`."""
 
     def characterise() -> Arrays:
-        geometry = dict(device.geometry)
+        geometry, model = dict(device.geometry), device.model
+        _log.info(
+            "Characterising '%s' of %s at %g °C with ngspice, once",
+            *(model.name, model.card_name, model.temperature),
+        )
         with closing(Probe(device.model)) as probe:
             drain, gate = device.biases(CURRENT_STEP)
             sweep = gate[0], CURRENT_STEP, len(gate)

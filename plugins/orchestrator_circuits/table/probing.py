@@ -4,23 +4,24 @@ Voltages are measured from the source and, like currents, are negated for a PMOS
 read alike. Terminals and voltages are in the order drain, gate, bulk.
 """
 
-import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+import itertools
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator_circuits.circuit import Floats
 from orchestrator_circuits.ngspice.session import OPTIONS, Session, Step, refusal
+from orchestrator_circuits.spice.bins import BOUND
 
 _PROBE_HZ = 1e6
 _NOISE_HZ = 100.0
 # Setting up an analysis takes ngspice time that grows as the square of the circuit.
 _DRAINS_AT_ONCE = 10
 _TIMEOUT_SECONDS = 120.0
-_log = logging.getLogger(__name__)
 
 Geometry = Mapping[str, float]
 Biases = Sequence[tuple[float, float]]
@@ -39,17 +40,45 @@ class Model:
     lines: tuple[str, ...]
     card_name: str = field(repr=False, compare=False)
 
+    @property
+    def commands(self) -> tuple[str, ...]:
+        """What ngspice runs before it loads the lines."""
+        return ()
+
+    def instance(self, copy: str) -> tuple[str, str]:
+        """The name of a copy's line, and that of the MOSFET which this gives."""
+        return f"m{copy}", f"m{copy}"
+
+    def in_bin(self, own: str, bins: Collection[str]) -> Self:
+        """With only one of its bins, which then serves every size."""
+        alone = re.sub(r"^(\.model \S+)\.\d+ ", r"\1 ", BOUND.sub("", own))
+        others = set(bins) - {own}
+        lines = (alone if line == own else line for line in self.lines if line not in others)
+        return replace(self, lines=tuple(lines))
+
+
+@dataclass(frozen=True)
+class KitModel(Model):
+    """A kit's device. Its `name` may be that of a subcircuit among its lines."""
+
+    settings: tuple[str, ...] = ()
+    channel: str = ""
+    """The name of the MOSFET inside the subcircuit."""
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        return self.settings
+
+    def instance(self, copy: str) -> tuple[str, str]:
+        return (f"x{copy}", f"m.x{copy}.{self.channel}") if self.channel else super().instance(copy)
+
 
 class Probe:
     """A worker that holds a row of copies of the transistor, one for each drain voltage."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._session = Session()
-        _log.info(
-            "Characterising '%s' of %s at %g °C with ngspice, once",
-            *(model.name, model.card_name, model.temperature),
-        )
+        self._session = Session(model.commands)
 
     def close(self) -> None:
         self._session.close()
@@ -100,11 +129,12 @@ class Probe:
         for some in np.array_split(drains, -(-len(drains) // _DRAINS_AT_ONCE)):
             elements, _ = self._row([(geometry, vds) for vds in some], ["none"], "", "sum")
             elements += ["vgate gate 0 0 ac 1", "vsum sum 0 0", "hsum out 0 vsum 1"]
+            names = [self.model.instance(f"{n}none")[1] for n in range(len(some))]
             steps: list[Step] = [
                 ("run", f"noise v(out) vgate dec 1 {_NOISE_HZ} {100 * _NOISE_HZ} 1"),
                 ("run", "setplot previous"),
                 # Which of these a device's share is called depends on its model.
-                *(("read", f"onoise.m{n}none onoise_m{n}none") for n in range(len(some))),
+                *(("read", f"onoise.{name} onoise_{name}") for name in names),
             ]
             parts.append(self._at_each(biases, elements, steps))
         low, middle, high = np.moveaxis(np.concatenate(parts, axis=1) ** 2, 2, 0)
@@ -113,6 +143,30 @@ class Probe:
         exponent = round(float(np.log10(np.median(ratios))), 4) if clear.any() else 1.0
         flicker = (low - middle) / (1 - 10**-exponent)
         return high - flicker * 100**-exponent, flicker * _NOISE_HZ**exponent, exponent
+
+    def branches(self, letter: str, ports: int, sizes: Sequence[Geometry], volts: Floats) -> Floats:
+        """A passive device, as `[size, voltage, pair of terminals, conductance or capacitance]`.
+
+        The voltage is across the first two terminals, of which the lower is at 0 V with the rest.
+        """
+        pairs, parts = list(itertools.combinations(range(ports), 2)), []
+        for first in range(0, len(sizes), _DRAINS_AT_ONCE):
+            elements = ["vgate bias0 0 0", "vbulk bias1 0 0"]
+            reads: list[Step] = []
+            for index, geometry in enumerate(sizes[first : first + _DRAINS_AT_ONCE]):
+                for driven in range(ports - 1):
+                    nodes = [f"n{index}_{driven}_{port}" for port in range(ports)]
+                    for port, node in enumerate(nodes):
+                        base = f"bias{port}" if port < 2 else "0"
+                        elements.append(f"v{node} {node} {base} 0 ac {int(port == driven)}")
+                    line = [f"{letter}{index}_{driven}", *nodes, self.model.name]
+                    elements.append(" ".join([*line, _arguments(geometry)]))
+                    reads += [("read", f"v{node}#branch") for node in nodes[driven + 1 :]]
+            biases = [(max(each, 0), max(-each, 0)) for each in volts]
+            currents = self._at_each(biases, elements, [("run", "ac lin 1 1 1"), *reads])
+            parts.append(currents.reshape(len(volts), -1, len(pairs)).swapaxes(0, 1))
+        admittances = np.concatenate(parts)
+        return np.stack([admittances.real, admittances.imag / (2 * np.pi)], axis=3)
 
     def _row(
         self,
@@ -125,14 +179,15 @@ class Probe:
         elements = ["vbulk bulk 0 0"]
         reads: list[Step] = []
         for index, (geometry, vds) in enumerate(copies):
-            sizes = " ".join(f"{key}={value:.12g}" for key, value in geometry.items())
+            sizes = _arguments(geometry)
             drain = f"{drain_return} {self.model.polarity * vds:.12f}"
             for driven in drives:
                 copy = f"{index}{driven}"
                 for terminal, bias in (("d", drain), ("g", "gate 0"), ("b", "bulk 0")):
                     ac = int(terminal == driven)
                     elements.append(f"v{terminal}{copy} {terminal}{copy} {bias} ac {ac}")
-                elements.append(f"m{copy} d{copy} g{copy} 0 b{copy} {self.model.name} {sizes}")
+                name = self.model.instance(copy)[0]
+                elements.append(f"{name} d{copy} g{copy} 0 b{copy} {self.model.name} {sizes}")
                 reads += [("read", f"v{terminal}{copy}#branch") for terminal in terminals]
         return elements, reads
 
@@ -161,3 +216,7 @@ class Probe:
             answers.append(np.array(reply.vectors))
         session.request([("run", "remcirc")], _TIMEOUT_SECONDS)
         return np.array(answers)
+
+
+def _arguments(geometry: Geometry) -> str:
+    return " ".join(f"{key}={value:.12g}" for key, value in geometry.items())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from orchestrator_circuits.circuit import Floats
 from orchestrator_circuits.measures import NOISE_POINTS_PER_DECADE, SETTLING_WINDOW
 from orchestrator_circuits.simulator import Complexes
+from orchestrator_circuits.stability import Loops
 from orchestrator_circuits.table.elimination import eliminate
 from orchestrator_circuits.table.equations import Equations
 from orchestrator_circuits.table.jit import entry_point, source_checksum
+from orchestrator_circuits.table.packing import Volumes
 from orchestrator_circuits.table.solver import Linear
-from orchestrator_circuits.table.volumes import Volumes, read_noise
+from orchestrator_circuits.table.volumes import place, read_noise
 
 _BOLTZMANN, _KELVIN = 1.380649e-23, 273.15
 _STEPS = 1000
@@ -40,10 +42,48 @@ def sweep(linear: Linear, output: int, hertz: Floats) -> Complexes:
     return np.asarray(np.linalg.solve(conductance + s * capacitance, drives)[:, output, 0])
 
 
+def gain_from(linear: Linear, pinned: list[int], output: int, hertz: float) -> Floats:
+    """Each design's gain to the output from these pinned nodes, driven together."""
+    s = 2j * np.pi * hertz
+    drives = linear.pinned[..., pinned].sum(axis=3, keepdims=True)
+    matrices = linear.matrices[:, 0] + s * linear.matrices[:, 1]
+    return np.abs(_solved(matrices, drives[:, 0] + s * drives[:, 1])[:, output, 0])
+
+
+def loops(linear: Linear, output: int, rates: Floats, signs: Floats) -> Loops:
+    """Each is closed by feeding the output, times its sign, back to the AC sources."""
+    rate = rates[:, None, None]
+    conductance, capacitance = linear.matrices.swapaxes(0, 1)
+    resistive, reactive = (linear.drives.real * signs[:, None, None]).swapaxes(0, 1)[..., None]
+    right = np.concatenate([capacitance, resistive + rate * reactive, reactive], axis=2)
+    solved = _solved(conductance + rate * capacitance, right)
+    opened, response = solved[:, :, :-2], solved[:, :, -2:-1]
+    gains = response[:, output, 0]
+    # Feedback adds one column to the matrices, whose inverse follows by Sherman and Morrison.
+    closed = opened.copy()
+    closed[:, :, output] += solved[:, :, -1]
+    closed -= response * closed[:, [output]] / (1 + gains[:, None, None])
+    modes = np.linalg.eigvals(np.nan_to_num(np.stack([opened, closed]))).astype(np.complex128)
+    return Loops(modes[0], modes[1], gains, rates, np.concatenate(modes, axis=1))
+
+
+def _solved(matrices: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
+    """NaN for a design with no solution, where NumPy would give up on the whole batch."""
+    with np.errstate(all="ignore"):
+        is_regular = np.isfinite(np.linalg.slogdet(matrices)[1])[:, None, None]
+    solved = np.linalg.solve(np.where(is_regular, matrices, np.eye(matrices.shape[1])), right)
+    return np.where(is_regular, solved, np.nan)
+
+
 def output_noise(
-    equations: Equations, linear: Linear, values: Floats, points: Floats, output: int
+    equations: Equations,
+    volumes: Volumes | None,
+    linear: Linear,
+    values: Floats,
+    points: Floats,
+    output: int,
 ) -> Floats:
-    """In volts rms over the noise band."""
+    """In volts rms over the noise band: at the output, and referred to the input at each point."""
     circuit, transistors = equations.circuit, equations.transistors
     unknowns, (low, high) = equations.system.unknowns, circuit.description.noise_band
     # Simpson's rule over the logarithm of the frequency.
@@ -53,20 +93,20 @@ def output_noise(
     weights[[0, -1]] = 1
     weights *= hertz * math.log(high / low) / (count - 1) / 3
 
-    pairs = [each.nodes[::2] for each in transistors.elements]
+    pairs = [nodes for nodes, _ in transistors.noise]
     pairs += [tuple(nodes) for nodes, _ in equations.resistors]
     ends = np.array([[equations.rows[node] for node in pair] for pair in pairs], np.int64)
     densities = np.zeros((len(values), len(pairs), 2))
     thermal = 4 * _BOLTZMANN * (circuit.corners[0].temperature + _KELVIN)
     conductances = values[:, [column for _, column in equations.resistors]]
-    densities[:, len(transistors.elements) :, 0] = thermal * np.abs(conductances)
-    shapes = hertz[:, None] ** -np.array(transistors.exponents + [1.0] * len(equations.resistors))
+    densities[:, len(transistors.noise) :, 0] = thermal * np.abs(conductances)
+    exponents = [exponent for _, exponent in transistors.noise] + [1.0] * len(equations.resistors)
+    shapes = hertz[:, None] ** -np.array(exponents)
     sources = _Sources(ends.reshape(-1, 2).clip(max=unknowns), shapes, densities)
-    powers = np.zeros(len(values))
+    powers = np.zeros((len(values), 2))
     scratch = np.zeros((unknowns, unknowns + 1), np.complex128)
-    tables = transistors.volumes
-    _integrate(tables, values, points, linear, sources, hertz, weights, output, scratch, powers)
-    return np.sqrt(powers)
+    _integrate(volumes, values, points, linear, sources, hertz, weights, output, scratch, powers)
+    return np.sqrt(powers.T)
 
 
 def settling_time(linear: Linear, output: int, bandwidth: Floats, within: float) -> Floats:
@@ -137,7 +177,10 @@ def _integrator(checksum: int) -> Callable[..., None]:
         size = len(matrix)
         for design in range(len(values)):
             densities, matrices = sources.densities[design], linear.matrices[design]
-            read_noise(volumes, values[design], points[design], densities)
+            if math.isnan(points[design, 0]) or not place(volumes, values[design]):
+                powers[design, 0] = powers[design, 1] = math.nan
+                continue
+            read_noise(volumes, points[design], densities)
             for point in range(len(hertz)):
                 omega = 2 * math.pi * hertz[point]
                 for row in range(size):
@@ -146,13 +189,19 @@ def _integrator(checksum: int) -> Callable[..., None]:
                         matrix[row, column] = complex(matrices[0, column, row], susceptance)
                     matrix[row, size] = 1.0 if row == output else 0.0
                 eliminate(matrix, 0, ())
+                signal, total = 0j, 0.0
+                for row in range(size):
+                    drives = linear.drives[design]
+                    signal += matrix[row, size] * (drives[0, row] + 1j * omega * drives[1, row])
                 for source in range(len(densities)):
                     one, other = sources.ends[source, 0], sources.ends[source, 1]
                     gain = matrix[one, size] if one < size else 0j
                     gain -= matrix[other, size] if other < size else 0j
                     flicker = densities[source, 1] * sources.shapes[point, source]
                     power = gain.real * gain.real + gain.imag * gain.imag
-                    powers[design] += weights[point] * power * (densities[source, 0] + flicker)
+                    total += weights[point] * power * (densities[source, 0] + flicker)
+                powers[design, 0] += total
+                powers[design, 1] += total / (signal.real**2 + signal.imag**2)
 
     return integrate
 

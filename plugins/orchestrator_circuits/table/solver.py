@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.table import curves
 from orchestrator_circuits.table import planes as flat
 from orchestrator_circuits.table import volumes as deep
 from orchestrator_circuits.table.crossings import Request, measure
 from orchestrator_circuits.table.elimination import Workspace, eliminate
 from orchestrator_circuits.table.equations import System
 from orchestrator_circuits.table.jit import compiled, entry_point, inlined, source_checksum
+from orchestrator_circuits.table.packing import Volumes
 from orchestrator_circuits.table.planes import Planes
-from orchestrator_circuits.table.volumes import Volumes
 
 _TOLERANCE = 1e-6
 _MAX_ITERATIONS = 60
@@ -29,11 +30,14 @@ class Linear(NamedTuple):
 
     matrices: Floats
     drives: NDArray[np.complex128]
+    pinned: Floats
+    """The columns of G and C for the pinned nodes, through which another source would drive."""
 
     @classmethod
-    def sized(cls, designs: int, unknowns: int) -> "Linear":
-        shape = designs, 2, unknowns
-        return cls(np.zeros((*shape, unknowns)), np.zeros(shape, np.complex128))
+    def sized(cls, designs: int, system: System) -> "Linear":
+        shape = designs, 2, system.unknowns
+        matrices, pinned = (np.zeros((*shape, n)) for n in (system.unknowns, len(system.pinned)))
+        return cls(matrices, np.zeros(shape, np.complex128), pinned)
 
 
 def _solver(sources: int) -> Callable[..., None]:
@@ -60,7 +64,12 @@ def _solver(sources: int) -> Callable[..., None]:
         assert sources >= 0  # puts it in the closure
         for design in range(len(values)):
             x, own, supply = points[design], values[design], request.supply
-            if not _operating_point(system, planes, volumes, work, own, guesses[design], x):
+            is_solved = True
+            if volumes is not None:
+                is_solved = deep.place(volumes, own)
+            if is_solved:
+                is_solved = _operating_point(system, planes, volumes, work, own, guesses[design], x)
+            if not is_solved:
                 for row in range(len(x)):
                     x[row] = math.nan
                 continue
@@ -71,7 +80,8 @@ def _solver(sources: int) -> Callable[..., None]:
             if planes is not None:
                 flat.stamp_capacitances(planes, own, x, work.capacitance)
             if volumes is not None:
-                deep.stamp_capacitances(volumes, own, x, work.capacitance)
+                deep.stamp_capacitances(volumes, x, work.capacitance)
+            curves.stamp_capacitances(system.curves, own, x, work.capacitance)
             _drive(system, work, own)
             measure(work, request, measured[design])
             for row in range(system.unknowns if len(linear.drives) else 0):
@@ -80,6 +90,10 @@ def _solver(sources: int) -> Callable[..., None]:
                 for column in range(system.unknowns):
                     linear.matrices[design, 0, row, column] = work.jacobian[row, column]
                     linear.matrices[design, 1, row, column] = work.capacitance[row, column]
+                for column in range(len(system.pinned)):
+                    pinned = system.unknowns + column
+                    linear.pinned[design, 0, row, column] = work.jacobian[row, pinned]
+                    linear.pinned[design, 1, row, column] = work.capacitance[row, pinned]
 
     return solve
 
@@ -141,7 +155,8 @@ def _newton(
         if planes is not None:
             within_tables = flat.stamp_currents(planes, values, x, jacobian, residual)
         if volumes is not None:
-            within_tables = deep.stamp_currents(volumes, values, x, jacobian, residual)
+            within_tables = deep.stamp_currents(volumes, x, jacobian, residual)
+        curves.stamp_currents(system.curves, values, x, jacobian, residual)
         for row in range(unknowns):
             for column in range(unknowns):
                 matrix[row, column] = jacobian[row, column]

@@ -7,15 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.circuit import Circuit
 from orchestrator_circuits.measures import NOISES
 from orchestrator_circuits.spice.elements import Element, unsupported
 from orchestrator_circuits.spice.expressions import Expression, Scope
 from orchestrator_circuits.spice.netlist import Netlist
-from orchestrator_circuits.table import planes, volumes
-from orchestrator_circuits.table.families import Family, family_table, size_weights
+from orchestrator_circuits.table import planes
+from orchestrator_circuits.table.cells import Cell, rounded
+from orchestrator_circuits.table.families import Family
 from orchestrator_circuits.table.gate_resistance import sheet, split_gate
+from orchestrator_circuits.table.kit_transistors import KitTransistors, Part
+from orchestrator_circuits.table.packing import Placed, Volumes, pack
 from orchestrator_circuits.table.probing import Model
+from orchestrator_circuits.table.tabulating import tabulate
 
 MAX_SUPPLY_VOLTS = 6.0
 # A plane takes longer to make than a family's size does, and is quicker to read.
@@ -24,7 +28,7 @@ _JUNCTIONS = ("ad", "as", "pd", "ps")
 
 
 class Transistors:
-    """Either `planes` or `volumes` is set. The latter reads columns from `first_column` on."""
+    """Either `planes` or `volumes` is set."""
 
     def __init__(
         self, circuit: Circuit, netlist: Netlist, samples: Scope, supply_volts: float
@@ -36,17 +40,19 @@ class Transistors:
             what = f"transistors on a supply above {MAX_SUPPLY_VOLTS:g} V"
             raise unsupported(self.elements[0].statement, what)
         self._top = (math.ceil(supply_volts * 10 - 1e-6) + 1) / 10
-        users = {each.reference: each for each in self.elements}
+        self.shared_top = math.ceil(self._top * 2) / 2
+        """The highest voltage in a family's table. Corners of the supply then share theirs."""
+        users = {each.reference: each for each in self.elements if not each.letter}
         self._models = {name: self._model(user) for name, user in users.items()}
         self.planes: planes.Planes | None = None
-        self.volumes: volumes.Volumes | None = None
-        self.exponents: list[float] = []
-        """Of each transistor's flicker noise."""
-        self._blocks: dict[tuple[Family, Expression, Expression, Expression], int] = {}
+        self.volumes: Volumes | None = None
+        self.noise: list[tuple[tuple[str, ...], float]] = []
+        """For each transistor of `volumes`, its channel's nodes and its flicker noise's exponent."""
         self.resistors: list[Element] = []
         """Those that stand for gate resistances."""
         self.devices = self._plane_devices()
         """Each transistor's plane, or none if planes cannot serve."""
+        self._in_cells = {each.name for each in self.elements if self._needs_cells(each)}
         if not self.devices:
             self._split_gates()
 
@@ -58,38 +64,39 @@ class Transistors:
             ]
         )
 
-    def pack_volumes(self, rows: Mapping[str, int], first_column: int) -> None:
-        families = self._families()
-        self._tables = {family: family_table(family) for family in dict.fromkeys(families)}
+    def pack_volumes(
+        self, rows: Mapping[str, int], column: Callable[[Expression], int], only: Scope | None
+    ) -> None:
+        """With `only`, the parameters of one design, just the cells for that design are made."""
+        plain = [each for each in self.elements if each.name not in self._in_cells]
+        parts = [
+            Part(each, each.values["w"], each.values["l"], each.values["m"], (family,))
+            for each, family in zip(plain, self._families(plain), strict=True)
+        ]
+        kit = KitTransistors(self._circuit, self._samples, self.shared_top)
+        for element in self.elements:
+            parts += kit.parts(element) if element.name in self._in_cells else []
+        if only is not None:
+            parts = [_narrowed(part, only) for part in parts if part.copies(only) != 0]
+        tables = tabulate(family for part in parts for family in part.families)
         instances = []
-        for family, element in zip(families, self.elements, strict=True):
-            table, sizes = self._tables[family], element.values
-            key = family, sizes["w"], sizes["l"], sizes["m"]
-            if key not in self._blocks:
-                self._blocks[key] = first_column
-                first_column += 3 + table["thresholds"].shape[1]
+        for element, *sizes, families in parts:
             nodes = [rows[node] for node in element.nodes]
-            instances.append((family.model, table, nodes, self._blocks[key]))
-            self.exponents.append(float(table["exponent"][0, 0]) if family.noisy else 1.0)
-        self.volumes = volumes.pack(instances)
+            instances.append(Placed(nodes, [column(size) for size in sizes], families))
+            exponent = tables[families[0]]["exponent"][0, 0] if families[0].noisy else 1
+            self.noise.append((element.nodes[::2], float(exponent)))
+        self.volumes = pack(instances, tables)
 
-    def columns(self, scope: Scope, count: int) -> list[Floats]:
-        """What `volumes` reads for each of `count` designs, in blocks of columns."""
-        blocks = []
-        for family, *sizes in self._blocks:
-            table = self._tables[family]
-            width, length, copies = (np.broadcast_to(size(scope), count) for size in sizes)
-            across = size_weights(table["widths"], table["powers"][0], width)
-            along = size_weights(table["lengths"], table["powers"][1], length)
-            weights = (across[:, :, None] * along[:, None, :]).reshape(count, -1)
-            # Not a matrix product, whose rounding may change with the size of the batch.
-            thresholds = np.einsum("dk,tk->dt", weights, table["thresholds"])
-            blocks += [(width * copies)[:, None], thresholds, weights]
-        return blocks
+    def _needs_cells(self, element: Element) -> bool:
+        if element.letter or len({line.text.split()[1] for line in element.models}) > 1:
+            return True
+        return None in self._others(element).values()
 
     def _plane_devices(self) -> list[planes.Device]:
         devices = []
         for element in self.elements:
+            if element.letter:
+                return []
             ranges = {key: self._range(element, key) for key in element.values if key != "m"}
             if element.nodes[2] != element.nodes[3] or any(a != b for a, b in ranges.values()):
                 return []
@@ -101,7 +108,8 @@ class Transistors:
     def _split_gates(self) -> None:
         for name, model in self._models.items():
             lines = [line for line in self._netlist.settings if line.model in (None, name)]
-            if card := sheet(lines):
+            users = {each.name for each in self.elements if each.reference == name}
+            if not users & self._in_cells and (card := sheet(lines)):
                 *before, last = model.lines
                 last = re.sub(r"\brgatemod ?= ?[^\s)]+", "rgatemod=0", last)
                 self._models[name] = replace(model, lines=(*before, last))
@@ -110,20 +118,16 @@ class Transistors:
                         self.elements[index], resistor = split_gate(element, card)
                         self.resistors.append(resistor)
 
-    def _families(self) -> list[Family]:
+    def _families(self, elements: Sequence[Element]) -> list[Family]:
         """Transistors that differ only in a sized W or L share one, which covers them all."""
         noisy = bool(self._circuit.description.measures & NOISES)
         own, shared = [], dict[object, Family]()
-        for element in self.elements:
+        for element in elements:
             if not {"w", "l"} <= element.values.keys():
                 raise unsupported(element.statement, "a transistor without w= and l=")
-            # Corners of the supply then share their tables.
-            model = replace(self._models[element.reference], top=math.ceil(self._top * 2) / 2)
+            model = replace(self._models[element.reference], top=self.shared_top)
             widths, lengths = self._range(element, "w"), self._range(element, "l")
-            others = tuple(
-                (key, *self._along_width(element, key))
-                for key in sorted(element.values.keys() - {"m", "w", "l"})
-            )
+            others = tuple((key, *line) for key, line in self._others(element).items() if line)
             key = model, others, *(low if low == high else None for low, high in (widths, lengths))
             known = shared.get(key, Family(model, widths, lengths, others, noisy))
             shared[key] = replace(
@@ -138,10 +142,14 @@ class Transistors:
             values = np.atleast_1d(element.values[key](self._samples))
         if not np.isfinite(values).all() or (key in "wl" and values.min() <= 0):
             raise element.statement.error(f"{key}= must be positive for all sizes. Narrow them.")
-        return _rounded(values.min()), _rounded(values.max())
+        return rounded(values.min()), rounded(values.max())
 
-    def _along_width(self, element: Element, key: str) -> tuple[float, float]:
-        """An instance parameter as a constant and a multiple of the width."""
+    def _others(self, element: Element) -> dict[str, tuple[float, float] | None]:
+        keys = sorted(element.values.keys() - {"m", "w", "l"}) if "w" in element.values else []
+        return {key: self._along_width(element, key) for key in keys}
+
+    def _along_width(self, element: Element, key: str) -> tuple[float, float] | None:
+        """An instance parameter as a constant and a multiple of the width, if it is that."""
         low, high = self._range(element, key)
         if low == high:
             return low, 0.0
@@ -149,11 +157,8 @@ class Transistors:
         if key in _JUNCTIONS and np.ptp(widths) > 0:
             slope, constant = np.polyfit(widths, values, 1)
             if np.allclose(constant + slope * widths, values, rtol=1e-9, atol=0):
-                return _rounded(constant if abs(constant) > 1e-9 * high else 0, 8), _rounded(
-                    slope, 8
-                )
-        advice = "is not linear in w" if key in _JUNCTIONS else "is sized (size m= instead)"
-        raise unsupported(element.statement, f"a transistor whose {key}= {advice}")
+                return rounded(constant if abs(constant) > 1e-9 * high else 0, 8), rounded(slope, 8)
+        return None
 
     def _model(self, user: Element) -> Model:
         corner, name = self._circuit.corners[0], user.reference
@@ -172,8 +177,10 @@ class Transistors:
         return Model(name, polarity, corner.temperature, self._top, tuple(texts), card)
 
 
-def _rounded(value: float, digits: int = 12) -> float:
-    return float(f"{value:.{digits}g}")
+def _narrowed(part: Part, design: Scope) -> Part:
+    size = float(part.width(design)), float(part.length(design))
+    fitting = [each for each in part.families if not isinstance(each, Cell) or each.holds(*size)]
+    return part._replace(families=tuple(fitting or part.families)[:1])
 
 
 def _union(one: Sequence[float], other: Sequence[float]) -> tuple[float, float]:

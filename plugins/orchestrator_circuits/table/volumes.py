@@ -1,33 +1,18 @@
-"""Packs the tables of families into flat arrays, and stamps transistors from them."""
+"""Stamps transistors from the tables of their families."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from orchestrator_circuits.cache import Arrays
 from orchestrator_circuits.circuit import Floats
 from orchestrator_circuits.table.families import DRAIN_KNEE, GATE_KNEE, PHI, SATURATION
 from orchestrator_circuits.table.jit import compiled, inlined
-from orchestrator_circuits.table.probing import Model
+from orchestrator_circuits.table.packing import PATCH, Volumes
 from orchestrator_circuits.table.splines import basis, patch, stamp
 
 FORWARD = 0.3
 """A junction that is forward-biased by more is a fault."""
-_POINTS = [f"{grid}_{axis}" for grid in ("fine", "coarse") for axis in ("bulk", "gate", "drain")]
-_RECORD = np.dtype(
-    [(name, np.uint32) for name in ("drain", "gate", "source", "bulk")]
-    + [(name, np.int64) for name in ("column", "sizes", "conducting", "mirrored")]
-    + [(name, np.int64) for name in ("currents", "capacitances", "noise", *_POINTS)]
-    + [(name, np.float64) for name in ("polarity", "top", "per_drain", "per_gate", "per_bulk")]
-)
-"""A transistor's nodes, where its tables begin, and their axes.
-
-From its `column` on, a design's values are: the total width, the threshold's constant and slope,
-and the weight of each size.
-"""
 _ROOT_KNEE, _ROOT_PHI = math.sqrt(DRAIN_KNEE), math.sqrt(PHI)
 
 Triple = tuple[float, float, float]
@@ -35,69 +20,92 @@ Reading = tuple[float, float, float, float]
 """A value, and its slopes along the three axes."""
 
 
-class Volumes(NamedTuple):
-    records: NDArray[np.void]
-    coefficients: Floats
-    """Of cubic B-splines, with one more at each end of every axis."""
-
-
-def pack(instances: Sequence[tuple[Model, Arrays, Sequence[int], int]]) -> Volumes:
-    """From each transistor's model, its family's table, its four nodes and its first column."""
-    blocks, tails, rows = [np.empty(0)], {}, []
-    for model, table, nodes, column in instances:
-        if id(table) not in tails:
-            starts, top = [], model.top
-            for key in ("currents", "capacitances", "noise"):
-                starts.append(sum(map(len, blocks)))
-                blocks.append(_spline(table[key]).ravel() if key in table else np.empty(0))
-            currents, capacitances = table["currents"].shape, table["capacitances"].shape
-            tails[id(table)] = (
-                *(currents[1], currents[0], capacitances[0] - 9, *starts),
-                *(*currents[2:], *capacitances[2:], model.polarity, top),
-                1 / (math.sqrt(top + DRAIN_KNEE) - _ROOT_KNEE),
-                0.5 / math.asinh(top / GATE_KNEE),
-                1 / (math.sqrt(PHI + top) - _ROOT_PHI),
-            )
-        rows.append((*nodes, column, *tails[id(table)]))
-    return Volumes(np.array(rows, _RECORD), np.concatenate(blocks))
-
-
-def _spline(samples: Floats) -> Floats:
-    """Not-a-knot splines along the last three axes, which stay accurate up to their ends."""
-    for _ in range(3):
-        points = samples.shape[-1]
-        system = np.zeros((points + 2, points + 2))
-        for offset, weight in enumerate((1 / 6, 4 / 6, 1 / 6)):
-            system[:points] += weight * np.eye(points, points + 2, offset)
-        system[-2, :5] = system[-1, -5:] = 1, -4, 6, -4, 1
-        samples = np.moveaxis(samples @ np.linalg.inv(system)[:, :points].T, -1, -3)
-    return samples
+@compiled
+def _size_weight(
+    knots: Floats, first: int, count: int, power: float, size: float, one: int
+) -> float:
+    """One column of `families.size_weights`."""
+    own = knots[first + one]
+    weight = own / size if power == 1 else 1.0
+    for other in range(count):
+        if other != one:
+            theirs = _stretched(knots[first + other], power)
+            weight *= (_stretched(size, power) - theirs) / (_stretched(own, power) - theirs)
+    return weight
 
 
 @inlined
-def _bias(record: Any, values: Floats, x: Floats) -> tuple[int, int, float, Triple, Triple, Triple]:
+def _stretched(size: float, power: float) -> float:
+    if power == 0:
+        return math.log(size)
+    return size if power == 1 else 1 / size if power == -1 else 1 / math.sqrt(size)
+
+
+@compiled
+def place(volumes: Volumes, values: Floats) -> bool:
+    """Find each transistor's table, and weigh its sizes. False if a size has no table."""
+    for index in range(len(volumes.transistors)):
+        record: Any = volumes.transistors[index]
+        spot: Any = volumes.places[index]
+        width, length = values[record.width], values[record.length]
+        spot.table, spot.patch, spot.width = -1, -1, 0.0
+        if values[record.copies] == 0:
+            continue
+        for number in range(record.first_table, record.first_table + record.tables):
+            table: Any = volumes.tables[number]
+            if (
+                table.narrowest <= width <= table.widest
+                and table.shortest <= length <= table.longest
+            ):
+                spot.table = number
+                break
+        if spot.table < 0:
+            return False
+        table = volumes.tables[spot.table]
+        knots, lengths = volumes.knots, table.knots + table.widths
+        thresholds, sizes = lengths + table.lengths, table.widths * table.lengths
+        for along in range(table.lengths):
+            volumes.scratch[along] = _size_weight(
+                knots, lengths, table.lengths, table.length_power, length, along
+            )
+        spot.threshold = spot.body = 0.0
+        for across in range(table.widths):
+            share = _size_weight(knots, table.knots, table.widths, table.width_power, width, across)
+            for along in range(table.lengths):
+                size = across * table.lengths + along
+                weight = volumes.weights[index, size] = share * volumes.scratch[along]
+                spot.threshold += weight * knots[thresholds + size]
+                spot.body += weight * knots[thresholds + sizes + size]
+        spot.width = width * table.fingers * values[record.copies]
+        spot.level = spot.width * (table.per_square / length if table.per_square else 1.0)
+    return True
+
+
+@inlined
+def _bias(
+    record: Any, table: Any, spot: Any, x: Floats
+) -> tuple[int, int, float, Triple, Triple, Triple]:
     """The nodes that act as drain and source, and Vds within its table. Then, for Vds, the
     overdrive and Vbs: the fraction of its axis, how fast that moves, and how far it lies beyond."""
-    drain, source, sign, top = record.drain, record.source, record.polarity, record.top
+    drain, source, sign, top = record.drain, record.source, record.polarity, table.top
     if sign * (x[drain] - x[source]) < 0:
         drain, source = source, drain
     base = x[source]
     vds, vbs = sign * (x[drain] - base), sign * (x[record.bulk] - base)
     held_vds, held_vbs = min(vds, top), min(max(vbs, -top), FORWARD)
     root_d, root_b = math.sqrt(held_vds + DRAIN_KNEE), math.sqrt(PHI - held_vbs)
-    threshold = values[record.column + 1] + values[record.column + 2] * root_b
-    overdrive = sign * (x[record.gate] - base) - threshold
-    held = min(max(overdrive, -top), top)
+    overdrive = sign * (x[record.gate] - base) - spot.threshold - spot.body * root_b
+    held = min(max(overdrive, -table.below), top)
     radius = math.sqrt(held * held + GATE_KNEE * GATE_KNEE)
     fractions = (
-        (root_d - _ROOT_KNEE) * record.per_drain,
-        0.5 + math.log((held + radius) * (1 / GATE_KNEE)) * record.per_gate,
-        (root_b - _ROOT_PHI) * record.per_bulk,
+        (root_d - _ROOT_KNEE) * table.per_drain,
+        (math.log((held + radius) * (1 / GATE_KNEE)) - table.gate_start) * table.per_gate,
+        (root_b - _ROOT_PHI) * table.per_bulk,
     )
     rates = (
-        0.5 * record.per_drain / root_d,
-        record.per_gate / radius,
-        -0.5 * record.per_bulk / root_b,
+        0.5 * table.per_drain / root_d,
+        table.per_gate / radius,
+        -0.5 * table.per_bulk / root_b,
     )
     # A transistor that is further off than its table reaches is just as off.
     beyond = vds - held_vds, max(overdrive - held, 0.0), vbs - held_vbs
@@ -108,89 +116,111 @@ def _bias(record: Any, values: Floats, x: Floats) -> tuple[int, int, float, Trip
 def _cell(fraction: float, points: int) -> tuple[int, float]:
     """Before the first point the first cell's cubic goes on, which serves a forward Vbs."""
     position = fraction * (points - 1)
-    cell = int(min(position, points - 2.0)) if position > 0 else 0
+    cell = int(min(position, points - 2.0)) if position > 0 and points > 1 else 0
     return cell, position - cell
 
 
 @inlined
 def _locate(fractions: Triple, drains: int, gates: int, bulks: int) -> tuple[Any, ...]:
-    """A cell's first coefficient, the strides of rows, layers and sizes, and its three bases."""
+    """A patch's first point; the strides of its rows and layers, and their count; its bases."""
     d, along_d = _cell(fractions[0], drains)
     g, along_g = _cell(fractions[1], gates)
     b, along_b = _cell(fractions[2], bulks)
     row = drains + 2
     layer = row * (gates + 2)
+    flat = (1.0, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0)
     return (
         b * layer + g * row + d,
-        (row, layer, layer * (bulks + 2)),
+        (row, layer, 4 if bulks > 1 else 1),
         basis(along_d, 1 / (drains - 1)),
         basis(along_g, 1 / (gates - 1)),
-        basis(along_b, 1 / (bulks - 1)),
+        basis(along_b, 1 / (bulks - 1)) if bulks > 1 else flat,
     )
 
 
+@compiled
+def _mix(
+    coefficients: Floats,
+    start: int,
+    step: int,
+    shape: tuple[int, int, int],
+    channels: int,
+    sizes: int,
+    weights: Floats,
+    mixed: Floats,
+) -> None:
+    """Weigh the sizes of one patch. It begins at `start`, and its points lie `step` apart."""
+    row, layer, layers = shape
+    u = np.uint64
+    for depth in range(layers):
+        for down in range(4):
+            for channel in range(channels):
+                at = start + (depth * layer + down * row) * step + channel * sizes
+                first = second = third = fourth = 0.0
+                for size in range(sizes):
+                    weight = weights[u(size)]
+                    first += weight * coefficients[u(at + size)]
+                    second += weight * coefficients[u(at + step + size)]
+                    third += weight * coefficients[u(at + 2 * step + size)]
+                    fourth += weight * coefficients[u(at + 3 * step + size)]
+                to = channel * PATCH + 16 * depth + 4 * down
+                mixed[u(to)], mixed[u(to + 1)] = first, second
+                mixed[u(to + 2)], mixed[u(to + 3)] = third, fourth
+
+
 @inlined
-def _tricubic(table: Floats, start: int, index: int, cell: tuple[Any, ...]) -> Reading:
-    """From the table that is `index` after the one at `start`."""
-    corner, (row, layer, size), across, down, deep = cell
+def _read(mixed: Floats, channel: int, cell: tuple[Any, ...]) -> Reading:
+    _, (_, _, layers), across, down, deep = cell
     value = slope_d = slope_g = slope_b = 0.0
     for depth in range(4):
-        flat = patch(table, start + index * size + corner + depth * layer, row, across, down)
-        value += deep[0][depth] * flat[0]
-        slope_d += deep[0][depth] * flat[1]
-        slope_g += deep[0][depth] * flat[2]
-        slope_b += deep[1][depth] * flat[0]
-    return value, slope_d, slope_g, slope_b
-
-
-@inlined
-def _read(
-    table: Floats, start: int, channel: int, record: Any, values: Floats, cell: tuple[Any, ...]
-) -> Reading:
-    """A channel at the transistor's size."""
-    value = slope_d = slope_g = slope_b = 0.0
-    for knot in range(record.sizes):
-        share = values[np.uint64(record.column + 3 + knot)]
-        read = _tricubic(table, start, channel * record.sizes + knot, cell)
-        value += share * read[0]
-        slope_d += share * read[1]
-        slope_g += share * read[2]
-        slope_b += share * read[3]
+        if depth < layers:
+            flat = patch(mixed, channel * PATCH + 16 * depth, 4, across, down)
+            value += deep[0][depth] * flat[0]
+            slope_d += deep[0][depth] * flat[1]
+            slope_g += deep[0][depth] * flat[2]
+            slope_b += deep[1][depth] * flat[0]
     return value, slope_d, slope_g, slope_b
 
 
 @compiled
-def stamp_currents(
-    volumes: Volumes, values: Floats, x: Floats, jacobian: Floats, residual: Floats
-) -> bool:
+def stamp_currents(volumes: Volumes, x: Floats, jacobian: Floats, residual: Floats) -> bool:
     """Add the currents at the voltages `x`, and their slopes. False if `x` leaves a table.
 
     Beyond a table the current goes on in a straight line, which leads Newton's method back.
     """
     outside = 0.0
-    for index in range(len(volumes.records)):
-        record: Any = volumes.records[index]
-        drain, source, vds, fractions, rates, beyond = _bias(record, values, x)
-        cell = _locate(fractions, record.fine_drain, record.fine_gate, record.fine_bulk)
+    for index in range(len(volumes.transistors)):
+        record: Any = volumes.transistors[index]
+        spot: Any = volumes.places[index]
+        if spot.table < 0:
+            continue
+        table: Any = volumes.tables[spot.table]
+        drain, source, vds, fractions, rates, beyond = _bias(record, table, spot, x)
+        cell = _locate(fractions, table.fine_drain, table.fine_gate, table.fine_bulk)
+        mixed, count = volumes.patches[index], table.conducting
+        if cell[0] != spot.patch:  # The last steps of Newton's method stay in one patch.
+            spot.patch, sizes = cell[0], table.widths * table.lengths
+            start, weights = table.currents + cell[0] * count * sizes, volumes.weights[index]
+            _mix(volumes.coefficients, start, count * sizes, cell[1], count, sizes, weights, mixed)
         outside += beyond[0] + beyond[1] + abs(beyond[2])
-        width = values[record.column]
-        body = -values[record.column + 2] * rates[2] / record.per_bulk
-        for channel in range(record.conducting):
-            read = _read(volumes.coefficients, record.currents, channel, record, values, cell)
+        width, body = spot.width, -spot.body * rates[2] / table.per_bulk
+        for channel in range(count):
+            read = _read(mixed, channel, cell)
             current, gds, gm = read[0] * width, read[1] * rates[0], read[2] * rates[1]
             gmb = read[3] * rates[2] + gm * body
             if channel == 0:
                 inverse = 1 / math.sqrt(vds * vds + SATURATION * SATURATION)
-                level = math.exp(read[0]) * width * inverse
+                level = math.exp(read[0]) * spot.level * inverse
                 current = level * vds
                 gds = gds * current + level * (SATURATION * inverse) ** 2
                 gm, gmb = gm * current, gmb * current
             else:
                 gds, gm, gmb = gds * width, gm * width, gmb * width
             current += gds * beyond[0] + gm * beyond[1] + gmb * beyond[2]
+            leaking = record.gate if channel * table.first_leak == 1 else record.bulk
             # Half of what leaks into the gate or the bulk leaves by the drain.
             for leg in range(2 if channel else 1):
-                node = drain if leg or not channel else record.gate if channel == 1 else record.bulk
+                node = drain if leg or not channel else leaking
                 share = -0.5 if leg else 1.0
                 residual[node] += share * current * record.polarity
                 residual[source] -= share * current * record.polarity
@@ -201,34 +231,45 @@ def stamp_currents(
 
 
 @compiled
-def stamp_capacitances(volumes: Volumes, values: Floats, x: Floats, matrix: Floats) -> None:
+def stamp_capacitances(volumes: Volumes, x: Floats, matrix: Floats) -> None:
     """Add each transistor's capacitance matrix at the voltages `x`."""
-    for index in range(len(volumes.records)):
-        record: Any = volumes.records[index]
-        drain, source, _, fractions, _, _ = _bias(record, values, x)
-        cell = _locate(fractions, record.coarse_drain, record.coarse_gate, record.coarse_bulk)
-        nodes = (drain, record.gate, record.bulk)
-        first = 0 if drain == record.drain else record.mirrored
-        for entry in range(9):
-            channel = first + entry
-            read = _read(volumes.coefficients, record.capacitances, channel, record, values, cell)
-            value = read[0] * values[record.column]
-            stamp(matrix, nodes[entry // 3], source, nodes[entry % 3], value)
+    for index in range(len(volumes.transistors)):
+        record: Any = volumes.transistors[index]
+        spot: Any = volumes.places[index]
+        if spot.table < 0:
+            continue
+        table: Any = volumes.tables[spot.table]
+        drain, source, _, fractions, _, _ = _bias(record, table, spot, x)
+        cell = _locate(fractions, table.coarse_drain, table.coarse_gate, table.coarse_bulk)
+        nodes, side = (drain, record.gate, record.bulk), table.terminals
+        sizes, count = table.widths * table.lengths, side * side
+        first = 0 if drain == record.drain else table.channels - count
+        step, weights = table.channels * sizes, volumes.weights[index]
+        start = table.capacitances + cell[0] * step + first * sizes
+        _mix(volumes.coefficients, start, step, cell[1], count, sizes, weights, volumes.scratch)
+        for entry in range(count):
+            value = _read(volumes.scratch, entry, cell)[0] * spot.width
+            stamp(matrix, nodes[entry // side], source, nodes[entry % side], value)
 
 
 @compiled
-def read_noise(volumes: Volumes, values: Floats, x: Floats, densities: Floats) -> None:
+def read_noise(volumes: Volumes, x: Floats, densities: Floats) -> None:
     """Fill a row per transistor with its white noise, and its flicker noise at 1 Hz, in A²/Hz."""
-    for index in range(len(volumes.records)):
-        record: Any = volumes.records[index]
-        _, _, vds, fractions, _, _ = _bias(record, values, x)
-        cell = _locate(fractions, record.coarse_drain, record.coarse_gate, record.coarse_bulk)
+    for index in range(len(volumes.transistors)):
+        spot: Any = volumes.places[index]
+        if spot.table < 0:
+            continue
+        table: Any = volumes.tables[spot.table]
+        _, _, vds, fractions, _, _ = _bias(volumes.transistors[index], table, spot, x)
+        cell = _locate(fractions, table.coarse_drain, table.coarse_gate, table.coarse_bulk)
+        sizes, alone = table.widths * table.lengths, volumes.patches[index]
+        alone[0], spot.patch = 1.0, -1
         for channel in range(2):
             total = 0.0
             # Powers add, such as the gate resistance's to the channel's, so sizes mix as powers.
-            for knot in range(record.sizes):
-                at = channel * record.sizes + knot
-                level = _tricubic(volumes.coefficients, record.noise, at, cell)[0]
-                total += values[record.column + 3 + knot] * math.exp(level)
-            densities[index, channel] = max(total, 0.0) * values[record.column]
+            for size in range(sizes):
+                start = table.noise + (2 * cell[0] + channel) * sizes + size
+                _mix(volumes.coefficients, start, 2 * sizes, cell[1], 1, 1, alone, volumes.scratch)
+                total += volumes.weights[index, size] * math.exp(_read(volumes.scratch, 0, cell)[0])
+            densities[index, channel] = max(total, 0.0) * spot.width
         densities[index, 1] *= vds * vds / (vds * vds + SATURATION * SATURATION)

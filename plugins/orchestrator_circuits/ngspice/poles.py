@@ -1,0 +1,84 @@
+"""Finds a loop's poles from its AC sweep, since ngspice's own `pz` often fails to.
+
+The sweep is fitted with a ratio of polynomials by the AAA algorithm (Nakatsukasa, Sète and
+Trefethen, SIAM J. Sci. Comput. 40, 2018). SciPy's version weighs every point alike, and so would
+not see what happens 200 dB under the gain at DC. A pole that does not show at the output is missed.
+"""
+
+import numpy as np
+
+from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.simulator import Complexes, Measured
+from orchestrator_circuits.stability import Loops, judge
+
+_TOLERANCE = 1e-7
+_MOST_PAIRS, _POLISHES = 24, 8
+_CANCELLED = 1e-4
+"""A pole this near a zero, as a share of its frequency, is the fit's own and not the circuit's."""
+
+
+def judge_sweeps(circuit: Circuit, hertz: Floats, sweeps: Complexes, measured: Measured) -> None:
+    """Take the margin from unstable designs, and add the gain margin and the damping."""
+    margins, crossings = measured["phase_margin"], measured["unity_gain_frequency"]
+    verdicts = np.full((3, len(sweeps)), np.nan)
+    for row in np.flatnonzero(np.isfinite(margins + crossings) & (sweeps != 0).all(axis=1)):
+        sign = 1 if circuit.is_amplifier else np.sign(sweeps[row, 0].real)
+        loops = _loops(hertz, sign * sweeps[row], crossings[row])
+        verdicts[:, [row]] = judge(loops, margins[[row]], hertz[0])
+    measured["phase_margin"], measured["gain_margin"], measured["damping"] = verdicts
+
+
+def _loops(hertz: Floats, gains: Complexes, crossing: float) -> Loops:
+    support, values, weights = _fit(1j * hertz / crossing, gains)
+    rate, places = 2 * np.pi * crossing, 1 / (1 - support)
+
+    def roots(terms: Complexes) -> Complexes:
+        """The modes at which the sum of `terms / (s - support)` is 0."""
+        shares = terms * places / (terms * places).sum()
+        modes = np.linalg.eigvals(np.nan_to_num(np.diag(places) - np.outer(shares, places)))
+        # One eigenvalue is always 0. The others are rough, so Aberth's method polishes them.
+        found = 1 - 1 / modes[np.argsort(np.abs(modes))[1:]]
+        for _ in range(_POLISHES):
+            cauchy, apart = 1 / (found[:, None] - support), 1 / (found[:, None] - found)
+            np.fill_diagonal(apart, 0)
+            slope = cauchy.sum(axis=1) - cauchy**2 @ terms / (cauchy @ terms)
+            found -= np.nan_to_num(1 / (slope - apart.sum(axis=1)), posinf=0, neginf=0)
+        return np.asarray(1 / (1 - found) / rate)
+
+    def is_near(modes: Complexes, others: Complexes) -> Complexes:
+        own, theirs = rate - 1 / modes[:, None], rate - 1 / others
+        return np.asarray((np.abs(own - theirs) < _CANCELLED * np.abs(own)).any(axis=1))
+
+    with np.errstate(all="ignore"):
+        opened, closed, zeros = (roots(weights * each) for each in (1, 1 + values, values))
+        is_spurious = is_near(opened, zeros)
+        real = np.concatenate([opened[~is_spurious], closed[~is_near(closed, opened[is_spurious])]])
+    gain = ((weights * places * values).sum() / (weights * places).sum()).real
+    return Loops(opened[None], closed[None], np.array([gain]), np.array([rate]), real[None])
+
+
+def _fit(points: Complexes, gains: Complexes) -> tuple[Complexes, Complexes, Complexes]:
+    """The support points, the gains there and their weights, in barycentric form."""
+    count = len(points)
+    points, gains = (np.concatenate([each, each.conj()]) for each in (points, gains))
+    is_free, errors = np.ones(2 * count, np.bool_), np.abs(gains)
+    for _ in range(min(_MOST_PAIRS, count // 2)):
+        worst = int(errors.argmax()) % count
+        is_free[[worst, worst + count]] = False
+        support, values, wanted = points[~is_free], gains[~is_free], gains[is_free, None]
+        cauchy = 1 / (points[is_free, None] - support)
+        loewner = (wanted - values) * cauchy
+        # The sizes span twenty decades. Evening them out makes the error a relative one.
+        scales = np.sqrt(np.abs(support) / np.abs(values))
+        for _ in range(2):
+            rows = np.abs(wanted) * (np.abs(cauchy) @ scales)[:, None]
+            scales = 1 / np.linalg.norm(loewner / rows, axis=0).clip(1e-300)
+        triangle = np.linalg.qr(loewner / rows * scales, mode="r")
+        weights = np.linalg.svd(triangle)[2][-1].conj() * scales
+        errors = np.zeros(2 * count)
+        errors[is_free] = np.abs(
+            cauchy @ (weights * values) / (cauchy @ weights) / wanted[:, 0] - 1
+        )
+        if errors.max() < _TOLERANCE:
+            break
+    return support, values, weights

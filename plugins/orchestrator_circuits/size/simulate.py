@@ -1,0 +1,148 @@
+"""The `simulate` verb: one design on both simulators, side by side."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator import UserError
+from orchestrator.config.typed import hints
+from orchestrator.errors import unknown
+from orchestrator.terminal import print_table
+from orchestrator.verbs.options import PolicyOptions, check_out, read_options
+from orchestrator_circuits.circuit import Circuit, Floats, Span
+from orchestrator_circuits.description import spice_number
+from orchestrator_circuits.simulator import (
+    CircuitSimulator,
+    NgspiceSimulator,
+    Results,
+    TableSimulator,
+)
+from orchestrator_circuits.size.files import design_content, write_json
+from orchestrator_circuits.size.report import UNSTABLE, amount, goal, print_sizes, worst_corner
+from orchestrator_circuits.size.words import read_subject
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class SimulateOptions(PolicyOptions):
+    out: Path | None = None
+
+
+def main(words: Sequence[str]) -> int:
+    options, rest = read_options(SimulateOptions, words, passes=lambda key: True)
+    subject = read_subject(options, words, rest)
+    values = _read_design(subject.task.circuit, subject.values)
+    circuit = _widened(replace(subject.task.circuit, checks_stability=True), values)
+    circuit.check_sizes(values[None])
+    if options.out:
+        check_out(options.out, [".json"])
+    chosen = subject.task.checked_simulator()
+    name = {TableSimulator: "table", NgspiceSimulator: "ngspice"}.get(type(chosen), "simulator")
+    if any(word.startswith("simulator=") for word in words):
+        results = {name: _simulate(chosen, circuit, values)}
+    else:
+        results = _on_both(chosen if name == "ngspice" else NgspiceSimulator(), circuit, values)
+    targets = _fixed_targets(circuit)
+    _print(circuit, values, results, targets)
+    if options.out:
+        name, last = list(results.items())[-1]
+        content = design_content(circuit, values, last.specs[0], targets)
+        write_json(options.out, {"simulator": name} | content)
+        print(f"\nWrote {options.out}")
+    return 0
+
+
+def _read_design(circuit: Circuit, given: Mapping[str, str]) -> Floats:
+    """The netlist's own values, as they stand, with the given ones in their place."""
+    grid, corner = circuit.grid, circuit.corners[0]
+    design = dict(zip(grid.names, grid.values(grid.start), strict=True))
+    for deck in reversed((corner, *corner.testbenches)):
+        own = deck.outline.values({})
+        design |= {name: own[name] for name in grid.names if own.get(name, 0) > 0}
+    for key, text in given.items():
+        if key.lower() not in design:
+            raise unknown("parameter or key", key, [*design, *hints(SimulateOptions)])
+        try:
+            design[key.lower()] = value = spice_number(text)
+        except ValueError as error:
+            raise UserError(f"{key}={text}: {error}.") from None
+        if value <= 0:
+            raise UserError(f"{key}={text}: a size must be positive.")
+    return np.array(list(design.values()))
+
+
+def _widened(circuit: Circuit, values: Floats) -> Circuit:
+    """With ranges that hold the design, since the tables are made for the ranges."""
+    parameters = dict(circuit.description.parameters)
+    for (name, each), value in zip(parameters.items(), values, strict=True):
+        top = each.low + each.step * math.floor((each.high - each.low) / each.step + 1e-9)
+        if not each.low <= value <= top * (1 + 1e-12):
+            low, high = min(each.low, value), max(top, value)
+            changes = {"low": low, "high": high, "step": (high - low) / 1000}
+            parameters[name] = each.model_copy(update=changes)
+    description = circuit.description.model_copy(update={"parameters": parameters})
+    return replace(circuit, description=description)
+
+
+def _simulate(simulator: CircuitSimulator, circuit: Circuit, values: Floats) -> Results:
+    is_table = isinstance(simulator, TableSimulator)
+    bench = (
+        TableSimulator().open_for(circuit, values) if is_table else simulator.open_bench(circuit)
+    )
+    with closing(bench):
+        return bench.simulate(values[None])
+
+
+def _on_both(ngspice: CircuitSimulator, circuit: Circuit, values: Floats) -> dict[str, Results]:
+    """The tables' column is empty where only ngspice measures, and absent if they refuse."""
+    results = {"ngspice": _simulate(ngspice, circuit, values)}
+    if not (rest := circuit.without(circuit.ngspice_only)).specs:
+        return results
+    try:
+        tabled = _simulate(TableSimulator(), rest, values)
+    except UserError as error:
+        _log.warning("Only ngspice is shown, because: %s", error)
+        return results
+    specs = np.full((1, len(circuit.specs)), np.nan)
+    specs[:, np.isin(circuit.specs, rest.specs)] = tabled.specs
+    return {"table": replace(tabled, specs=specs)} | results
+
+
+def _fixed_targets(circuit: Circuit) -> Floats:
+    """NaN for a spec that has no one target."""
+    sets, targets = circuit.description.sets.values(), []
+    for rule, *others in ({rules[name] for rules in sets} for name in circuit.specs):
+        is_fixed = not others and isinstance(rule, Span) and rule.low == rule.high
+        targets.append(rule.low if is_fixed and isinstance(rule, Span) else np.nan)
+    return np.array(targets)
+
+
+def _print(circuit: Circuit, values: Floats, results: dict[str, Results], targets: Floats) -> None:
+    print_sizes(circuit, values)
+    last, is_pair, has_corners = list(results.values())[-1], len(results) == 2, circuit.corners[1:]
+    rows = []
+    for column, spec in enumerate(circuit.description.specs.values()):
+        numbers, target = [each.specs[0, column] for each in results.values()], targets[column]
+        row = [spec.quantity, *(amount(spec, number) for number in numbers)]
+        row += [_difference(numbers[0], numbers[-1], spec.unit)] if is_pair else []
+        row += [worst_corner(circuit, last, column)] if has_corners else []
+        is_met = (numbers[-1] - target) * circuit.signs[column] >= 0
+        judged = [goal(spec, target), "met" if is_met else "MISSED"]
+        rows.append(row + (["-", ""] if math.isnan(target) else judged))
+    header = ["spec", *results, *["difference"] * is_pair, *["worst corner"] * bool(has_corners)]
+    print_table([*header, "target", ""], rows)
+    for name, each in results.items():
+        if each.is_unstable:
+            print(f"\nOn {'the tables' if name == 'table' else name}, {UNSTABLE}")
+
+
+def _difference(ours: float, theirs: float, unit: str) -> str:
+    if math.isnan(ours + theirs) or theirs == 0:
+        return "-"
+    return f"{ours - theirs:+.2f} deg" if unit == "deg" else f"{100 * (ours / theirs - 1):+.2f} %"

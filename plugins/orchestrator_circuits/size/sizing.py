@@ -1,0 +1,41 @@
+"""A design on its way to the user."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from orchestrator_circuits.circuit import Circuit, Designs, Floats
+from orchestrator_circuits.margins import shortfall
+from orchestrator_circuits.simulator import Complexes, Results
+
+
+@dataclass
+class Sizing:
+    circuit: Circuit
+    targets: Floats
+    design: Designs
+    results: Results = field(init=False)
+    """What the last simulator said of the design."""
+    story: list[str] = field(default_factory=list)
+    """How it came about, a sentence a step."""
+    doubt: str | None = None
+    """Why ngspice has not checked it, if it has not."""
+    counts: Counter[str] = field(default_factory=Counter)
+    """The designs that the tables and ngspice have each simulated."""
+    response: tuple[Floats, Complexes] | None = None
+    """For the Bode plot."""
+
+    @property
+    def values(self) -> Floats:
+        return self.circuit.grid.values(self.design)
+
+    @property
+    def miss(self) -> float:
+        return float(shortfall(self.results.specs[0], self.targets, self.circuit.signs))
+
+
+def met_or_missed(is_met: bool) -> str:
+    return "met" if is_met else "missed"
+
+
+def simulations(count: float) -> str:
+    return f"{count:,.0f} simulation{'' if count == 1 else 's'}"

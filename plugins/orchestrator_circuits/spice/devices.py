@@ -1,0 +1,82 @@
+"""Tells a kit's devices from the user's own subcircuits.
+
+A kit's device has expressions, bins and models of its own. It is not taken apart: ngspice
+tabulates it from the outside, with the arguments of its instance.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from orchestrator_circuits.spice.elements import NODES, NeedsNgspiceError, parse_element
+from orchestrator_circuits.spice.expressions import parse_expression
+from orchestrator_circuits.spice.outline import split_assignments
+from orchestrator_circuits.spice.statements import Statement
+from orchestrator_circuits.spice.subcircuits import Subcircuit, instance_of
+
+
+def own_parameters(body: Subcircuit) -> dict[str, str]:
+    """An instance may set those of the `.param` lines too."""
+    own = dict(body.defaults)
+    for line in body.statements:
+        if line.keyword == ".param" and not re.match(r"\.param \w+ ?\(", line.text):
+            own |= split_assignments(line.text)[1]
+    return own
+
+
+@lru_cache(maxsize=256)
+def is_plain(body: Subcircuit) -> bool:
+    """Whether the table simulator can read every line of it."""
+    try:
+        for text in own_parameters(body).values():
+            parse_expression(text)
+        for line in body.statements:
+            if line.keyword[0] in NODES:
+                parse_element(line)
+                if line.keyword[0] in "rc" and modelled(line, body):
+                    return False
+            elif line.keyword[0] == "x":
+                inner, _, given = instance_of(line, body)
+                if given.keys() - own_parameters(inner).keys():
+                    return False
+            elif line.keyword != ".param":
+                return False
+    except (ValueError, NeedsNgspiceError):
+        return False
+    return True
+
+
+def channel_of(body: Subcircuit) -> Statement | None:
+    """The MOSFET of a subcircuit that is one transistor: drain, gate, source and bulk."""
+    channels = [line for line in body.statements if line.keyword[0] == "m"]
+    if len(body.ports) != 4 or len(channels) != 1 or not set(_kinds(body)) <= set("mrcd"):
+        return None
+    terminals = zip(channels[0].text.split()[1:5], body.ports, strict=False)
+    is_in_order = all(node == port or node not in body.ports for node, port in terminals)
+    return channels[0] if is_in_order and "".join(_kinds(body)).count("m") == 1 else None
+
+
+def is_passive(body: Subcircuit) -> bool:
+    return len(body.ports) in (2, 3, 4) and set(_kinds(body)) <= set("rcd")
+
+
+def models_of(name: str, body: Subcircuit | None) -> tuple[Statement, ...]:
+    """The lines of the model that an element in `body` means by this name."""
+    while body is not None:
+        if lines := tuple(each for each in body.statements if each.model == name):
+            return lines
+        body = body.parent
+    return ()
+
+
+def modelled(line: Statement, body: Subcircuit) -> bool:
+    """Whether a resistor or a capacitor names a model, as in `r1 a b poly w=1 l=10`."""
+    return any(models_of(word, body) for word in line.text.split()[3:5] if "=" not in word)
+
+
+def _kinds(body: Subcircuit) -> Iterator[str]:
+    for line in body.statements:
+        if line.keyword[0] == "x":
+            yield from _kinds(instance_of(line, body)[0])
+        elif line.keyword[0] != ".":
+            yield line.keyword[0]

@@ -1,0 +1,150 @@
+"""SPICE files as text: their statements, and the paths by which they name each other."""
+
+import codecs
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orchestrator import UserError
+from orchestrator_circuits import kits
+
+MAX_BYTES = 20_000_000
+
+# A dollar sign after a space starts a comment, unless it starts a path or is in a command.
+_COMMENT = re.compile(r";|(?:^|\s)(?:\$|//)")
+_COMMENT_BESIDE_VARIABLES = re.compile(r";|(?:^|\s)(?:\$(?!\S)|//)")
+REFERENCE = re.compile(r"""\S+\s+(?:"([^"]+)"|'([^']+)'|(\S+))(?:\s+(\S+))?""")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One logical line, in lower case and without comments."""
+
+    text: str
+    file: str
+    line: int
+
+    @property
+    def keyword(self) -> str:
+        return self.text[: self.text.find(" ")] if " " in self.text else self.text
+
+    @property
+    def model(self) -> str | None:
+        """The name that a `.model` line defines, without the number of its bin."""
+        match = re.match(r"\.model (\S+?)(\.\d+)?( |$)", self.text)
+        return match[1] if match else None
+
+    def reading(self, text: str) -> "Statement":
+        """Another text, which errors trace to the same line."""
+        return replace(self, text=text)
+
+    def error(self, problem: str) -> UserError:
+        return UserError(f"{self.file}, line {self.line} ('{self.text[:80]}'): {problem}")
+
+
+def needs_osdi(statement: Statement) -> UserError:
+    return statement.error(
+        "this model is compiled code that ngspice loads through OSDI, as in IHP's kit, and a "
+        "netlist may not load code or run programs. Use a kit of built-in models, such as "
+        "sky130 or gf180."
+    )
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """A text file in any encoding that an editor or a spreadsheet commonly saves."""
+    try:
+        if not path.is_file():
+            raise UserError(f"{path} is not a file. {kits.advice(str(path), 'Check the path.')}")
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except (OSError, ValueError) as error:
+        raise UserError(f"{path} cannot be read: {error}.") from None
+    if len(data) > max_bytes:
+        raise UserError(f"{path} is over the limit of {max_bytes / 1e6:g} MB. Split or trim it.")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    elif b"\0" in data[:2]:
+        encodings = ["utf-16-le" if data[0] else "utf-16-be"]
+    else:
+        encodings = ["utf-8-sig", "cp1252", "latin-1"]
+    for encoding in encodings:
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text
+    raise UserError(f"{path} is not a text file. Save it as plain text in UTF-8.")
+
+
+def included(parent: Path, name: str) -> Path:
+    """The file that `parent` means by `name`, on any system."""
+    name = kits.expand_path(name.replace("\\", "/"))
+    return parent.parent / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for ~nobody)
+
+
+def referred(parent: Path, reference: re.Match[str]) -> Path:
+    return included(parent, reference[1] or reference[2] or reference[3])
+
+
+def run_inputs(path: Path) -> list[Path]:
+    """The `inputs` folders of the runs that hold this file."""
+    folder = resolved(path.parent)
+    kept = [each for each in (folder, *folder.parents) if each.name == "inputs"]
+    return [each for each in kept if (each.parent / "config.yaml").exists()]
+
+
+def confined(parent: Path, child: Path) -> Path:
+    """`child`, which `parent` names. A run may be anyone's, so its files name only each other."""
+    for inputs in run_inputs(parent):
+        if not resolved(child).is_relative_to(inputs):
+            raise UserError(
+                f"{parent} names {child}, and a run's files may name only others in {inputs}. "
+                "Give your own file with env.file=, env.models= or env.parasitics=."
+            )
+    return child
+
+
+def resolved(path: Path) -> Path:
+    """Unlike `Path.resolve`, this leaves a loop of links for the reading to report."""
+    return Path(os.path.realpath(path))
+
+
+@dataclass(frozen=True)
+class Line:
+    """A logical line as it was written."""
+
+    first: int
+    last: int
+    text: str
+    is_command: bool
+    """Whether it stands in a `.control` block."""
+
+
+def logical_lines(text: str, titled: bool) -> list[Line]:
+    """Without comments, and with continuations joined. Raises ValueError."""
+    lines: list[tuple[list[int], list[str], bool]] = []
+    in_control = 0  # the line that opened it
+    for number, raw in enumerate(text.rstrip("\x1a").splitlines(), start=1):
+        if ";" in raw or "$" in raw or "//" in raw:
+            has_variables = in_control or raw.lstrip().lower().startswith((".inc", ".lib"))
+            raw = (_COMMENT_BESIDE_VARIABLES if has_variables else _COMMENT).split(raw, 1)[0]
+        line = " ".join(raw.split())
+        if not line or line[0] in "*#" or (titled and number == 1 and line[0] != "."):
+            continue
+        if line[0] == "+" and lines:
+            lines[-1][0].append(number)
+            lines[-1][1].append(line[1:].strip())
+        elif line.lower().startswith((".control", ".exec")):
+            in_control = in_control or number
+        elif in_control and line.lower().startswith(".endc"):
+            in_control = 0
+        else:
+            lines.append(([number], [line], bool(in_control)))
+    if in_control:
+        raise ValueError(f"line {in_control}: this .control has no .endc. Add one.")
+    return [
+        Line(numbers[0], numbers[-1], " ".join(parts).strip(), is_command)
+        for numbers, parts, is_command in lines
+    ]
