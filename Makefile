@@ -20,7 +20,8 @@ lint: .venv/.all
 
 bench: .venv/.all
 	$(INSTALL) --editable '.[bench]'
-	$(BIN)/python -m benchmarks $(if $(QUICK),--quick) $(if $(PTM),--ptm '$(PTM)')
+	$(BIN)/python -m benchmarks $(if $(QUICK),--quick) $(if $(PTM),--ptm '$(PTM)') \
+		$(if $(ANALOGGYM),--analoggym '$(ANALOGGYM)')
 
 lock: .venv/.all
 	{ head -n 1 constraints.txt; $(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu//'; } > constraints.new

@@ -1,4 +1,4 @@
-"""Every benchmark: python -m benchmarks [--quick] [--ptm PATH]"""
+"""Every benchmark: python -m benchmarks [--quick] [--ptm PATH] [--analoggym FOLDER]"""
 
 import subprocess
 import sys

@@ -27,9 +27,13 @@ _PARSER.add_argument("parts", nargs="*", help="by default all")
 _PARSER.add_argument("--quick", action="store_true", help="small sizes; the page is left as it is")
 _PARSER.add_argument("--text", action="store_true", help="rewrite the methods, and measure nothing")
 _PARSER.add_argument("--ptm", type=lambda path: Path(path).resolve(), help="the 45 nm PTM card")
+_PARSER.add_argument(
+    "--analoggym", type=lambda path: Path(path).resolve(), help="a folder of AnalogGym's circuits"
+)
 _ARGUMENTS, _ = _PARSER.parse_known_args()
 QUICK: bool = _ARGUMENTS.quick
 PTM: Path | None = _ARGUMENTS.ptm
+ANALOGGYM: Path | None = _ARGUMENTS.analoggym
 SEEDS = (0,) if QUICK else (0, 1, 2)
 
 

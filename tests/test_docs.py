@@ -56,7 +56,11 @@ def small(words):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda p: p.name)
-def test_the_commands_of_a_page_run_in_their_order(page, cli, tmp_path, untracked, monkeypatch):
+def test_the_commands_of_a_page_run_in_their_order(
+    page, cli, tmp_path, untracked, monkeypatch, request
+):
+    if any(words[0] == "kit" for words in commands(page)):
+        request.getfixturevalue("kits")
     monkeypatch.setattr("orchestrator.sweeps.sweep.tracked", lambda run: nullcontext())
     monkeypatch.setattr(compose, "user_dirs", [])
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

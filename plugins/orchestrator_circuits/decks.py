@@ -15,6 +15,7 @@ from orchestrator_circuits.spice.mismatch import (
     sources_of_mismatch,
     without_mismatch,
 )
+from orchestrator_circuits.spice.multipliers import multiplied_subcircuits, with_products
 from orchestrator_circuits.spice.outline import Outline, with_parameters
 from orchestrator_circuits.spice.pruning import blocks, definitions, names_used, only_used
 from orchestrator_circuits.spice.startup import SKY130_OPTION
@@ -140,6 +141,8 @@ class Decks:
         if any(name.startswith("sky130_fd_pr__") for name in used):
             self.is_sky130 = True
             options.insert(0, Statement(SKY130_OPTION, str(self.netlist), 0))
+            names = multiplied_subcircuits(card + netlist)
+            card, netlist = (tuple(with_products(part, names)) for part in (card, netlist))
         return replace(deck, netlist=netlist, card=(*options, *card))
 
     def _renamed(self, card: Sequence[Statement]) -> tuple[Statement, ...]:

@@ -31,7 +31,7 @@ def find_measure(
             fix = f"'{measure}' is a measure of 'amplifier:'" if measure else ""
             fix = fix or f"Add 'measure:' with one of {', '.join(UNITS)}"
         else:
-            fix = f"{unknown_value('result', of, results)}"
+            fix = f"{unknown_value('result', of, {x.rpartition('.')[2] for x in results})}"
         raise ValueError(f"no measure and no .meas of the netlist has this name. {fix}")
     if measure != "meas":
         return measure, f"{SLEW}.{SLEW}" if measure == "slew" else None

@@ -103,14 +103,13 @@ def test_the_library_runs_alone_as_the_tables_say(name, tmp_path):
     np.testing.assert_allclose(printed(circuit, values, tmp_path), specs, rtol=3e-3)
 
 
-def test_specs_may_be_the_users_own_measures(own_circuit, tmp_path, caplog):
+@BOTH
+def test_specs_may_be_the_users_own_measures(own_circuit, simulator, tmp_path, caplog):
     names = "slew", "rise", "drop", "roll", "onoise_total", "never", "after", "settling"
     rest = "parameters: {r: [1k, 10k]}\nspecs:\n"
     circuit = load_circuit(
         own_circuit(RC + OWN, rest + "".join(f" {n}: {{at_most: 1}}\n" for n in names))
     )
-    with pytest.raises(UserError, match=r"'slew' is a \.meas.*simulator=ngspice"):
-        TableSimulator().open_bench(circuit)
 
     def theory(ohms):
         rise, (_, corner, settling, noise, *_) = ohms * 1e-9 * np.log(9), rc_theory(ohms)
@@ -125,7 +124,7 @@ def test_specs_may_be_the_users_own_measures(own_circuit, tmp_path, caplog):
             settling,
         ]
 
-    specs = simulate(NgspiceSimulator(), circuit, 2e3, 4e3).specs
+    specs = simulate(simulator, circuit, 2e3, 4e3).specs
     np.testing.assert_allclose(specs, [theory(2e3), theory(4e3)], rtol=3e-3)
     np.testing.assert_allclose(printed(circuit, [3e3], tmp_path), theory(3e3), rtol=3e-3)
     assert "never, after fails for the start design" in caplog.text

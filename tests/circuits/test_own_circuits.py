@@ -99,7 +99,8 @@ def test_a_process_replaces_one_section_and_a_run_keeps_the_others(own_circuit, 
     )
     (tmp_path / "tt.inc").write_text(".param speed=2")
     (tmp_path / "ss.inc").write_text(".param speed=3")
-    task = CircuitTask(file=own_circuit(f"{STAGE}.lib pdk.lib res\n.lib pdk.lib tt", GRID + GAIN))
+    lines = f"{STAGE}.lib pdk.lib res\n.lib pdk.lib tt\nr2 out 0 {{sheet*speed}}"
+    task = CircuitTask(file=own_circuit(lines, GRID + GAIN))
     task.keep_files(tmp_path / "kept")
     values = load_circuit(task.file, process="ss").corners[0].outline.values({})
     assert (values["sheet"], values["speed"]) == (1, 3)

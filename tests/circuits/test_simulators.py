@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -89,17 +90,18 @@ def test_a_sized_length_agrees_with_ngspice_on_a_hot_leaky_and_resistive_gate(
         r1 vdd out 100k
         c1 out 0 0.1p"""
     assert_agree(circuit := make_circuit(stage, models="leaky.lib"), SIZES, tolerance=5e-3)
-    assert Equations(circuit).transistors.volumes.records["fine_bulk"].tolist() == [9]
+    assert Equations(circuit).transistors.volumes.tables["fine_bulk"].tolist() == [9]
 
 
-def test_a_binned_model_is_not_interpolated(make_circuit, tmp_path):
+def test_a_binned_model_is_interpolated_within_each_bin(make_circuit, tmp_path):
     model = GENERIC.split("\n\n")[0].split("\n", 1)[1].replace("nmos nmos", "nmos.{} nmos {}")
     bins = [model.format(1, "lmin=50n lmax=0.25u wmin=0.1u wmax=1m")]
     bins.append(model.format(2, "lmin=0.25u lmax=9u wmin=0.1u wmax=1m").replace("0.40", "0.35"))
     (tmp_path / "bins.lib").write_text("\n".join(bins))
-    stage = "vdd vdd 0 0.4\nvin in 0 0.3 ac 1\nm1 out in 0 0 nmos w=1u l={k*0.1u}\nr1 vdd out 99k"
-    with pytest.raises(UserError, match=r"does not vary smoothly.*simulator=ngspice"):
-        TableSimulator().open_bench(make_circuit(stage, models="bins.lib"))
+    stage = "vdd vdd 0 0.4\nvin in 0 0.3 ac 1\nm1 out in 0 0 nmos w=1u l={k*0.1u}\nr1 vdd out 300k"
+    circuit = make_circuit(stage + "\nc1 out 0 1p", models="bins.lib")
+    # On the edge between them, the first bin in the file counts.
+    assert_agree(circuit, np.array([[1.3], [2.4], [2.5], [2.6], [4]]), tolerance=1e-2)
 
 
 @pytest.mark.parametrize("name", ["tia", "ota"])
@@ -139,7 +141,8 @@ def test_every_linear_element_agrees_with_ngspice(make_circuit):
         r4 i out {k*1k}
         c4 out 0 1n
         fload vdd 0 vdd 0.5"""
-    assert_agree(make_circuit(chain), SIZES)
+    # Closed as a follower this chain would oscillate, and so have no margin to compare.
+    assert_agree(replace(make_circuit(chain), checks_stability=False), SIZES)
 
 
 @BOTH
@@ -229,11 +232,12 @@ def test_no_commands_are_run_but_ours(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["crash", "hang"])
-def test_a_lost_worker_costs_one_simulation(opamp, ngspice, fault):
+def test_a_lost_worker_costs_one_simulation(opamp, ngspice, fault, caplog):
     ngspice.timeout_seconds = 1
     os.kill(ngspice.session.process.pid, fault)
     start = opamp.grid.values(np.tile(opamp.grid.start, (2, 1)))
     assert ngspice.simulate(start).failed.tolist() == [True, False]
+    assert ("reached the time-out of 1 s" in caplog.text) == (fault == signal.SIGSTOP)
 
 
 def test_workers_are_recycled_without_changing_results(opamp, ngspice):

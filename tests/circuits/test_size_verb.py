@@ -1,5 +1,6 @@
 """`size`, on runs so short that the search has to finish most cases."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 
 from orchestrator.cli import main
 from orchestrator_circuits.area import gate_area
+from orchestrator_circuits.designs_seen import DesignLog
 from orchestrator_circuits.margins import shortfall
 from orchestrator_circuits.ngspice.session import LIBRARY_VARIABLE
 from orchestrator_circuits.size.figures import engineering
@@ -141,8 +143,68 @@ def test_ngspice_has_the_last_word(cli, runs, monkeypatch, tmp_path):
     monkeypatch.setattr(TableBench, "simulate", flattering)
     words = "bandwidth=150kHz", "least=current", "budget=2000", "out=d.cir"
     said = cli("size", "run=divider", runs, *words).stdout
-    assert "That design missed on ngspice, and a local search there met the spec" in said
+    assert re.search("On ngspice that design missed bandwidth. .* met the spec there", said)
     assert run_alone(tmp_path / "d.cir")["bandwidth"] >= 150e3
+
+
+def test_no_run_is_needed_and_the_files_hold_the_design(cli, tmp_path):
+    said = cli("size", "env=opamp", *SPEC, "out=amp.cir").stdout
+    assert said.startswith("A search met the spec") and "Verified on ngspice" in said
+    summary = json.loads((tmp_path / "amp.json").read_text())
+    assert list(summary) == ["format", "verified", "parameters", "specs", "simulations"]
+    assert (summary["format"], summary["verified"]) == (1, True)
+    assert summary["specs"] == run_alone(tmp_path / "amp.cir")
+    assert summary["parameters"] == pytest.approx(sizes(said), rel=1e-12, abs=0)
+    assert summary["simulations"]["table"] > summary["simulations"]["ngspice"] > 0
+    lines = (tmp_path / "amp.params").read_text().splitlines()
+    pairs = (re.fullmatch(r"\.param (\w+)=(\S+)", line).groups() for line in lines)
+    assert {name: parse_number(text) for name, text in pairs} == sizes(said)
+
+    cli("size", "env=opamp", *SPEC, "gain=100dB", "budget=300", "out=amp.cir", code=1)
+    assert json.loads((tmp_path / "amp.json").read_text())["verified"] is False
+    (tmp_path / "mine.params").write_text(".param cc=1p")
+    assert "did not write it" in cli("size", "env=opamp", *SPEC, "out=mine.cir", code=2).stderr
+    assert "env=circuit env.file=" in cli("size", *SPEC, code=2).stderr
+
+
+def test_a_design_that_the_run_stored_is_a_start(cli, runs, tmp_path):
+    shutil.copytree(f"{runs.partition('=')[2]}/runs/divider", tmp_path / "divider")
+    words = "size", "run=./divider", "bandwidth=3MHz", "ibias=20mA", "budget=1"
+    assert "meets it.\n" not in cli(*words, code=1).stdout
+    log = DesignLog(next(tmp_path.glob("divider/inputs/*")) / "seen")
+    log.add(np.array([[0, 0]]), np.array([[3.18e6, -0.5, -0.5, 0.011]]))
+    log.flush()
+    said = cli(*words).stdout
+    assert "A design that the run stored meets it." in said
+    assert sizes(said) == {"top": 100, "low": 100}
+
+
+def test_a_circuit_that_the_tables_refuse_is_sized_on_ngspice(cli, own_circuit):
+    lines = ".param k=1\nvin in 0 ac 1\nb1 out 0 v={k*10}*v(in)\nr1 out 0 1k"
+    path = own_circuit(lines, "parameters: {k: [1, 9]}\nspecs: {gain: {within: [65, 75]}}")
+    said = cli("size", "env=circuit", f"env.file={path}").stdout
+    assert "The search runs on ngspice" in said and sizes(said) == {"k": 7}
+
+
+def test_simulate_shows_one_design_on_both_simulators(cli, runs, tmp_path):
+    said = cli("simulate", "run=divider", runs, "TOP=7.5k", "out=d.json").stdout
+    assert sizes(said) == {"top": 7500, "low": 1000}
+    assert re.search(r"^bandwidth +180.4 kHz +180.4 kHz +[+-]0.00 %", said, re.M)
+    assert re.search(r"^ibias +1.1 mA +1.1 mA .* 110pct +at most 5 mA +met", said, re.M)
+    assert re.search(r"^out .* at most -400 mV +MISSED", said, re.M)
+    wanted = {"bandwidth": 8.5e3 / 7.5e6 / 2e-9 / np.pi, "out": -1 / 8.5, "ibias": 1.1e-3}
+    for words, name in ((), "ngspice"), (["simulator=table"], "table"):
+        cli("simulate", "run=divider", runs, "top=7.5k", "out=d.json", *words)
+        content = json.loads((tmp_path / "d.json").read_text())
+        assert content["specs"] == pytest.approx(wanted, rel=1e-4)
+        assert (content["simulator"], content["parameters"]) == (name, {"top": 7500, "low": 1000})
+    for word, message in {
+        "tpo=1k": "Did you mean 'top'",
+        "top=1M": "ambiguous",
+        "top=-1": "must be positive",
+        "out=d.txt": "must end in .json",
+    }.items():
+        assert message in cli("simulate", "run=divider", runs, word, code=2).stderr
 
 
 def test_the_program_or_the_library_verifies_or_it_is_said(cli, runs, monkeypatch, tmp_path):

@@ -18,6 +18,7 @@ from orchestrator_circuits.ngspice import scripts
 from orchestrator_circuits.ngspice.loaded import LoadedDeck, alterations, numbers_of
 from orchestrator_circuits.ngspice.poles import judge_sweeps
 from orchestrator_circuits.ngspice.session import OPTIONS, Step
+from orchestrator_circuits.ngspice.sweeps import crossing
 from orchestrator_circuits.simulator import Complexes, Measured, Results
 
 POINTS_PER_DECADE = 10
@@ -65,8 +66,8 @@ class NgspiceBench(LoadedDeck):
             if wanted & NOISES:
                 results = scripts.NOISE, scripts.INPUT_NOISE
                 noise[row], input_noise[row] = self._run(scripts.noise(self.circuit), results)
-            for measure, column in leaks.items():
-                (column[row],) = self._run(scripts.leak(self.circuit, measure), [scripts.LEAK])
+            for measure, gains in leaks.items():
+                (gains[row],) = self._run(scripts.leak(self.circuit, measure), [scripts.LEAK])
             if self._settling:
                 settling[row] = self._settle(responses[row : row + 1])
 
@@ -75,7 +76,7 @@ class NgspiceBench(LoadedDeck):
         measured |= {"gain": np.abs(responses[:, 0]), "output_noise": noise}
         measured["settling_time"] = settling
         if wanted & CROSSING:
-            found = crossing(responses, self._hertz[0])
+            found = crossing(responses, self._hertz)
             measured["unity_gain_frequency"], measured["phase_margin"] = found
         if wanted & STEPPED:
             measured["bandwidth"] = self._bandwidth(responses)
@@ -105,7 +106,7 @@ class NgspiceBench(LoadedDeck):
 
     def _bandwidth(self, responses: Complexes) -> Floats:
         with np.errstate(all="ignore"):
-            return crossing(responses * np.sqrt(2) / np.abs(responses[:, :1]), self._hertz[0])[0]
+            return crossing(responses * np.sqrt(2) / np.abs(responses[:, :1]), self._hertz)[0]
 
     def _settle(self, response: Complexes) -> float:
         if not np.isfinite(bandwidth := self._bandwidth(response)[0]):
@@ -117,29 +118,3 @@ class NgspiceBench(LoadedDeck):
     def _run(self, commands: Sequence[str], results: Sequence[str]) -> list[float]:
         steps: list[Step] = [("run", command) for command in commands]
         return numbers_of(self._request(steps + [("read", name) for name in results]))
-
-
-def crossing(responses: Complexes, first_hertz: float) -> tuple[Floats, Floats]:
-    """Where each sweep first falls below 1, and the phase margin there."""
-    magnitude = np.abs(responses)
-    below = magnitude < 1
-    crosses = below.any(axis=1) & ~below[:, 0]
-    frequency, margin = np.full((2, len(responses)), np.nan)
-
-    sweeps = responses[crosses]
-    phase = np.unwrap(np.angle(sweeps * np.sign(sweeps[:, :1].real)))
-    after = below[crosses].argmax(axis=1)
-    # A quintic through the six points around the crossing is as good as a far finer sweep.
-    first = np.clip(after - 3, 0, responses.shape[1] - 6)
-    window = first[:, None] + np.arange(6)
-    fit = np.linalg.inv(np.vander(np.arange(6.0), increasing=True))
-    level = fit @ np.log(np.take_along_axis(magnitude[crosses], window, 1) + 1e-300).T
-    angle = fit @ np.take_along_axis(phase, window, 1).T
-    position = after - first - 0.5
-    for halving in range(2, 26):
-        above = np.polynomial.polynomial.polyval(position, level, tensor=False) > 0
-        position += np.where(above, 1, -1) * 0.5**halving
-    frequency[crosses] = first_hertz * 10 ** ((first + position) / POINTS_PER_DECADE)
-    lag = np.polynomial.polynomial.polyval(position, angle, tensor=False)
-    margin[crosses] = 180 + np.degrees(lag)
-    return frequency, margin

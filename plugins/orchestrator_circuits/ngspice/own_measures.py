@@ -1,7 +1,7 @@
 """Turns a deck's analyses, `.meas` lines and `.control` block into commands.
 
 A command could do more than a netlist may, so each is rebuilt from a small alphabet: no quotes,
-substitutions or redirections. In a `.meas` line, names are replaced by ours and parameters by values.
+substitutions or redirections. In a `.meas` line, names become ours and parameters their values.
 """
 
 import re
@@ -67,12 +67,16 @@ class OwnMeasures:
                     commands += self._measure(line, words(line), values)
                 else:
                     commands += self._command(line)
-        return [*commands, "unset units", "destroy all"]
+        # What was set before any analysis is a constant, which the next design must not find.
+        lines = (line for stage in self._stages for line in stage.lines if line.keyword == "let")
+        names = filter(None, map(control.result_of, lines))
+        return [*commands, "unset units", "destroy all", *(f"unlet {name}" for name in names)]
 
     def _command(self, line: Statement) -> list[str]:
-        commands = [_checked(line, re.sub("^measure ", "meas ", line.text).replace("**", "^"))]
+        text = re.sub("^measure ", "meas ", line.text).replace("**", "^")
+        commands = [_checked(line, re.sub(" ?= ?", "=", text))]
         if name := control.result_of(line):
-            # A result that fails must not be read as that of an earlier design.
+            # A measure that fails must not be read as an earlier one of its name.
             if line.keyword != "let":
                 commands.insert(0, f"unlet {name}")
             commands.append(f"let {self._names[name]} = {name}")
@@ -122,6 +126,13 @@ class OwnMeasures:
                 sides = (word.split("=", 1) for word in parts[3:])
                 rest = ["=".join(plain(s, n > 0) for n, s in enumerate(each)) for each in sides]
                 commands.append(" ".join(["meas", parts[1], result, *rest]))
+                if parts[1] != "ac" and rest[0] in ("find", "min", "max", "avg") and rest[1:]:
+                    # The command keeps seven digits, where the line keeps all. This finds the rest.
+                    remainder = computed("0")
+                    commands.append(f"let {remainder}v = {rest[1]} - {result}")
+                    again = [remainder, rest[0], f"{remainder}v", *rest[2:]]
+                    commands.append(" ".join(["meas", parts[1], *again]))
+                    commands.append(f"let {result} = {result} + {remainder}")
         except ValueError as error:
             raise line.error(f"{error}.") from None
         commands = [_checked(line, command) for command in commands]

@@ -6,11 +6,14 @@ not see what happens 200 dB under the gain at DC. A pole that does not show at t
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.ngspice.sweeps import crossing
 from orchestrator_circuits.simulator import Complexes, Measured
 from orchestrator_circuits.stability import Loops, judge
 
+_FINER = 10
 _TOLERANCE = 1e-7
 _MOST_PAIRS, _POLISHES = 24, 8
 _CANCELLED = 1e-4
@@ -18,19 +21,28 @@ _CANCELLED = 1e-4
 
 
 def judge_sweeps(circuit: Circuit, hertz: Floats, sweeps: Complexes, measured: Measured) -> None:
-    """Take the margin from unstable designs, and add the gain margin and the damping."""
-    margins, crossings = measured["phase_margin"], measured["unity_gain_frequency"]
-    verdicts = np.full((3, len(sweeps)), np.nan)
-    for row in np.flatnonzero(np.isfinite(margins + crossings) & (sweeps != 0).all(axis=1)):
+    """Take the margin from unstable designs, and add the gain margin and the damping.
+
+    The crossing is read again from the fit, which has any resonance between the sweep's points.
+    """
+    fine = np.geomspace(hertz[0], hertz[-1], _FINER * (len(hertz) - 1) + 1)
+    verdicts, rough = np.full((4, len(sweeps)), np.nan), crossing(sweeps, hertz)[0]
+    for row in np.flatnonzero(np.isfinite(rough + sweeps.sum(axis=1)) & sweeps.all(axis=1)):
         sign = 1 if circuit.is_amplifier else np.sign(sweeps[row, 0].real)
-        loops = _loops(hertz, sign * sweeps[row], crossings[row])
-        verdicts[:, [row]] = judge(loops, margins[[row]], hertz[0])
-    measured["phase_margin"], measured["gain_margin"], measured["damping"] = verdicts
+        support, values, weights = _fit(1j * hertz / rough[row], sign * sweeps[row])
+        # A hair off the axis, since the fit cannot be evaluated at its own support points.
+        cauchy = weights / ((1j + 1e-9) * fine[:, None] / rough[row] - support)
+        found, margin = crossing((cauchy @ values / cauchy.sum(axis=1))[None], fine)
+        if np.isfinite(found[0]):
+            loops = _loops(support * rough[row] / found[0], values, weights, found[0])
+            verdicts[:, [row]] = found, *judge(loops, margin, hertz[0])
+    measured["unity_gain_frequency"], measured["phase_margin"] = verdicts[:2]
+    measured["gain_margin"], measured["damping"] = verdicts[2:]
 
 
-def _loops(hertz: Floats, gains: Complexes, crossing: float) -> Loops:
-    support, values, weights = _fit(1j * hertz / crossing, gains)
-    rate, places = 2 * np.pi * crossing, 1 / (1 - support)
+def _loops(support: Complexes, values: Complexes, weights: Complexes, hertz: float) -> Loops:
+    """From a fit whose support points are in units of the crossing's frequency."""
+    rate, places = 2 * np.pi * hertz, 1 / (1 - support)
 
     def roots(terms: Complexes) -> Complexes:
         """The modes at which the sum of `terms / (s - support)` is 0."""
@@ -45,7 +57,7 @@ def _loops(hertz: Floats, gains: Complexes, crossing: float) -> Loops:
             found -= np.nan_to_num(1 / (slope - apart.sum(axis=1)), posinf=0, neginf=0)
         return np.asarray(1 / (1 - found) / rate)
 
-    def is_near(modes: Complexes, others: Complexes) -> Complexes:
+    def is_near(modes: Complexes, others: Complexes) -> NDArray[np.bool_]:
         own, theirs = rate - 1 / modes[:, None], rate - 1 / others
         return np.asarray((np.abs(own - theirs) < _CANCELLED * np.abs(own)).any(axis=1))
 

@@ -58,7 +58,10 @@ def noise(circuit: Circuit) -> list[str]:
         f"let {INPUT_NOISE} = {FAILED}",
         f"noise v({description.output}) {source} dec {count} {low:.12g} {high * 1.0005:.12g}",
         f"let {NOISE} = onoise_total",
-        f"let {INPUT_NOISE} = inoise_total",
+        # ngspice's own total refers each interval by the gain at its end, which is percents off.
+        "setplot previous",
+        "let sized_power = integ(inoise_spectrum * inoise_spectrum)",
+        f"let {INPUT_NOISE} = sqrt(sized_power[length(sized_power) - 1])",
         "destroy all",
     ]
 

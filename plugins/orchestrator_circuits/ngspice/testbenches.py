@@ -14,6 +14,7 @@ from orchestrator_circuits.ngspice.own_measures import OwnMeasures, scripted_dec
 from orchestrator_circuits.ngspice.session import Step
 from orchestrator_circuits.simulator import Bench, Complexes, Results
 
+_PROBE, _LOADED = "vsized_probe", "sized_loaded_"
 _log = logging.getLogger(__name__)
 
 
@@ -25,13 +26,13 @@ class Testbench(LoadedDeck):
     ) -> None:
         super().__init__(circuit, deck, timeout_seconds, recycle_after)
         self.own = OwnMeasures(circuit, deck)
-        self._extra_lines = self.own.saves
+        self._extra_lines = [f"{_PROBE} {_PROBE} 0 0", *self.own.saves]
         reply = self._start()
         # A mistake in a `.meas` would otherwise show only as a run that never succeeds.
         results = zip(self.own.vectors, numbers_of(reply), strict=False)
         if failed := [name for name, number in results if np.isnan(number)]:
-            errors = [each for each in reply.messages if "rror" in each] or reply.messages
-            said = " ".join(" ".join(errors[:3]).split())
+            lines = (each for each in reply.messages if not each.startswith("Note: "))
+            said = " ".join(" ".join(list(dict.fromkeys(lines))[:3]).split())
             _log.warning("The .meas %s fails for the start design. %s", ", ".join(failed), said)
 
     def measure(self, design: Floats) -> dict[str, float]:
@@ -39,7 +40,9 @@ class Testbench(LoadedDeck):
         return dict(zip(self.own.vectors, numbers_of(reply), strict=True))
 
     def _trial(self) -> list[Step]:
-        return self._steps(self.circuit.grid.values(self.circuit.grid.start))
+        # A result may fail for one design. Our own source can be read only if the deck loaded.
+        loaded: list[Step] = [("run", f"let {_LOADED} = @{_PROBE}[dc]"), ("read", _LOADED)]
+        return self._steps(self.circuit.grid.values(self.circuit.grid.start)) + loaded
 
     def _steps(self, design: Floats) -> list[Step]:
         steps: list[Step] = [("run", command) for command in self.own.commands(design)]

@@ -56,7 +56,9 @@ def verify(
         if not found.met:
             break
     start, budget = min(tried, key=lambda each: each[0])[1], min(searcher.budget, _LAST_BUDGET)
-    found = refine(sizing.circuit, searcher.ngspice(verifier), sizing.targets, start, budget, None, CLOSE)
+    found = refine(
+        sizing.circuit, searcher.ngspice(verifier), sizing.targets, start, budget, None, CLOSE
+    )
     sizing.design = found.design
     sizing.results = verifier.simulate(sizing.values[None])
     sizing.story.append(
@@ -66,7 +68,9 @@ def verify(
 
 
 def _search_again(searcher: Searcher, theirs: Floats, is_missed: Flags, cost: Cost | None) -> Found:
-    if (np.isnan(_ratios(searcher.measure().specs[0], theirs)) & is_missed & searcher.columns).any():
+    if (
+        np.isnan(_ratios(searcher.measure().specs[0], theirs)) & is_missed & searcher.columns
+    ).any():
         # ngspice sees another operating point or an oscillation, which no shift makes up for.
         searcher.leap(NEAR / 2)
         return searcher.search(NEAR / 2, cost, 4 * _ROUND_SHARE if cost else 1)

@@ -94,7 +94,7 @@ def _deck_paths(circuit: Circuit, out: Path) -> list[dict[str, Path]]:
     """For each corner, the netlist's path under the name "", and each testbench's."""
     return [
         {
-            name: out.with_stem(".".join(filter(None, [out.stem, name, index and corner.name])))
+            name: out.with_stem(".".join(filter(None, [out.stem, name, corner.name * bool(index)])))
             for name in ["", *(deck.name for deck in corner.testbenches)]
         }
         for index, corner in enumerate(circuit.corners)

@@ -50,7 +50,7 @@ def size(
     cost = cost_of(circuit, least) if least else None
     with ExitStack() as stack:
         searcher = Searcher(sizing, task.checked_simulator(), budget, seed, stack)
-        origin = policy and _ask_run(sizing, searcher, task, policy, case, cost)
+        origin = _ask_run(sizing, searcher, task, policy, case, cost) if policy else None
         _meet(sizing, searcher, origin)
         spare = sizing.design
         if cost and searcher.budget and searcher.is_met():

@@ -74,7 +74,7 @@ def amount(spec: Spec, value: float) -> str:
         return "-"
     if spec.unit == "V/V" and value > 0:
         return f"{value:.4g} ({20 * math.log10(value):.1f} dB)"
-    return engineering(value, spec.unit)
+    return engineering(value, spec.unit, digits=5)
 
 
 def _margin(spec: Spec, spare: float, target: float) -> str:

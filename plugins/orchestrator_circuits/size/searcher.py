@@ -23,7 +23,7 @@ from orchestrator_circuits.spice.elements import NeedsNgspiceError
 from orchestrator_circuits.spice.netlist import parse_netlist
 
 _TABLE_BUDGET, _SLOW_BUDGET = 200_000, 2000
-_TRANSISTOR_BUDGET = 2_400_000
+_TRANSISTOR_BUDGET = 1_800_000
 """Simulations times transistors, so that a large circuit takes no longer than a small one."""
 _SCREENED_PER_TESTBENCH = 4
 

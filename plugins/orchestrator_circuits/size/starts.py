@@ -24,7 +24,7 @@ def play(task: CircuitTask, policy: Policy, case: Case) -> tuple[Designs, bool, 
 
 
 def stored_designs(task: CircuitTask, targets: Floats) -> Designs:
-    """Of the designs that the run kept, those with the most margin, and the most frugal that pass."""
+    """Of those that the run kept, the ones with most margin, and the cheapest that pass."""
     circuit = task.circuit
     if task.designs_seen is None:
         return np.empty((0, len(circuit.grid.names)), np.int64)

@@ -46,7 +46,7 @@ def open_verifier(circuit: Circuit) -> Bench:
 
 
 class _ProgramBench:
-    """Runs each design's stand-alone netlists at one corner, and reads the specs that they print."""
+    """Runs a design's stand-alone netlists at one corner, and reads the specs that they print."""
 
     def __init__(self, circuit: Circuit, program: str) -> None:
         self._circuit, self._program = circuit, str(Path(program).absolute())
@@ -94,8 +94,7 @@ class _ProgramBench:
     def _judged(self, fine: Complexes) -> Measured:
         hertz = sweep_hertz(self._circuit.description.gain_at, bench.POINTS_PER_DECADE)
         sweeps = fine[None, :: standalone.POINTS_PER_DECADE // bench.POINTS_PER_DECADE]
-        crossing, margin = bench.crossing(sweeps, hertz[0])
-        measured: Measured = {"unity_gain_frequency": crossing, "phase_margin": margin}
+        measured: Measured = {}
         judge_sweeps(self._circuit, hertz, sweeps, measured)
         return measured
 

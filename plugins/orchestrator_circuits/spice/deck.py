@@ -135,7 +135,7 @@ class Reader:
         if len(parents) > MAX_INCLUDE_DEPTH:
             raise statement.error(f"includes may nest at most {MAX_INCLUDE_DEPTH} deep.")
         if not os.path.isfile(child):  # noqa: PTH113 (Path's raises for a long name)
-            advice = kits.advice(reference[0], "Check the path.")
+            advice = kits.advice(str(child), "Check the path.")
             raise statement.error(f"{child} is not a file. {advice}")
         return child, wanted
 
@@ -179,14 +179,14 @@ class Reader:
 
         if len(called) == 1 and stem(called[0]) == stem(process):
             return called[0]
+
+        def likeness(section: str) -> tuple[float, bool, bool]:
+            shared = len(own & (theirs := names(section))) / (len(own | theirs) or 1)
+            return shared, stem(section) == stem(process), section in self._rivals
+
         own = names(process)
-        likeness = {
-            section: (len(own & (theirs := names(section))) / (len(own | theirs) or 1),)
-            + (stem(section) == stem(process), section in self._rivals)
-            for section in called
-        }
-        best = max(called, key=likeness.__getitem__, default=None)
-        return best if best and any(likeness[best][:2]) else None
+        best = max(called, key=likeness, default=None)
+        return best if best and any(likeness(best)[:2]) else None
 
 
 def offered(processes: Sequence[str], sections: Collection[str | None]) -> list[str]:

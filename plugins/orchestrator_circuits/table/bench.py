@@ -53,7 +53,7 @@ class TableBench:
             for _ in range(threads() if volumes else 1)
         ]
         self._request = Request(
-            equations.node_row(description.output) if description.output else 0,
+            equations.node_row(description.output) if description.output else -1,
             equations.source_row(description.supply) if description.supply else -1,
             description.gain_at,
             float(sweep_hertz(description.gain_at, 1)[-1]),
@@ -134,7 +134,7 @@ class TableBench:
         crosses = np.isfinite(margins := measured["phase_margin"])
         rates = 2 * np.pi * measured["unity_gain_frequency"][crosses]
         signs = np.ones(len(rates)) if self.circuit.is_amplifier else signs[crosses]
-        crossing = Linear(*(part[crosses] for part in linear))
+        crossing = Linear._make(part[crosses] for part in linear)
         loops = signals.loops(crossing, self._request.output, rates, signs)
         verdicts = np.full((3, len(margins)), np.nan)
         verdicts[:, crosses] = judge(loops, margins[crosses], self._request.first_hertz)

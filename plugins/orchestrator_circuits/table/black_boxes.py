@@ -25,7 +25,7 @@ def definition(circuit: Circuit, device: Element) -> tuple[str, ...]:
     home = next((b[0] for b in parts if device.reference in definitions(b)), None)
     if home is None:
         raise unsupported(device.statement, "a device that is defined inside a subcircuit")
-    parameters, lines = {}, []
+    parameters, lines = {}, list[str]()
     for block in parts:
         for name, texts in definitions(block).items():
             if name not in used:
@@ -52,7 +52,7 @@ def multiplier(
 ) -> Expression:
     """The product of those of these arguments that multiply the device. The others do nothing.
 
-    `measure` gives the device's currents with some arguments changed from 1.
+    `measure` gives the device's currents with some arguments multiplied by a factor.
     """
     product = constant(1.0)
     for key in keys:
@@ -61,7 +61,7 @@ def multiplier(
         if ratio != 1:
             product = apply(np.multiply, product, device.values[key])
         elif key == "m":
-            _say_m_is_ignored(device.reference)
+            say_m_is_ignored(device.reference)
     return product
 
 
@@ -73,7 +73,7 @@ def effect(key: str, measure: Callable[[Mapping[str, float]], Floats]) -> int | 
 
 
 @cache  # A command opens its simulator several times.
-def _say_m_is_ignored(reference: str) -> None:
+def say_m_is_ignored(reference: str) -> None:
     _log.warning(
         "This ngspice ignores m= on '%s', and so do the tables: each instance is one device. "
         "Use nf= and W, or several instances.",

@@ -39,11 +39,13 @@ class Cell(Family):
     """A kit's devices come in hundreds of copies, whose leaks add up."""
     # A kit's parameters are clamped here and there, and no polynomial follows such a kink closely.
     fit: ClassVar[Fit] = Fit(
-        samples=7,
-        most_knots=5,
+        samples=13,
+        most_knots=8,
         tolerance=4e-3,
         last_resort=0.1,
         edges=2,
+        gate_step=0.04,
+        drains=(0.2, 0.7),
         overdrives=(-0.05, 0.1, 0.3, 0.8),
         weighs_capacitances=False,
     )
@@ -89,7 +91,7 @@ class Cell(Family):
 def lattice(whole: Cell, bins: Sequence[Bin], scale: float) -> tuple[Cell, ...]:
     """The cells that cover the sizes of `whole`, in the order of the bins' claim to an edge."""
     cells: list[Cell] = []
-    for each in bins or [None]:
+    for each in list[Bin | None](bins) or [None]:
         model, edges = whole.model, (whole.widths, whole.lengths)
         if each is not None:
             model = model.in_bin(each.line.text, [other.line.text for other in bins])

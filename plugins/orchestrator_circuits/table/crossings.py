@@ -18,6 +18,7 @@ class Request(NamedTuple):
     """What to measure."""
 
     output: int
+    """Its row, or -1."""
     supply: int
     """The row of its current, or -1."""
     first_hertz: float

@@ -42,6 +42,9 @@ class Fit(NamedTuple):
     """The error that is still accepted with the most knots."""
     edges: int = 1
     """With 2, W is tried at the greatest L as well as at the least, and so is L."""
+    drains: tuple[float, ...] = (1 / 3,)
+    """The Vds at which sizes are compared, as shares of the highest."""
+    gate_step: float = 0.01
     overdrives: tuple[float, ...] = (-0.05, 0.05, 0.15, 0.3)
     weighs_capacitances: bool = True
 
@@ -117,7 +120,7 @@ class Family:
 
 
 def _recipe(family: Family) -> object:
-    tolerance = family.fit.tolerance
+    tolerance = family.fit.tolerance if family.fit == Family.fit else family.fit
     steps = family.fine, family.coarse, DRAIN_KNEE, GATE_KNEE, PHI, SATURATION, tolerance
     return _VERSION, steps, family
 
@@ -253,8 +256,9 @@ def _knots(probe: Probe, family: Family, name: str) -> tuple[Floats, float]:
         return np.array(ends[:1]), 0.0
     sizes = np.geomspace(*ends, fit.samples)
     edges = [
-        _traits(probe, family, [family.geometry(*(size, other)[::order]) for size in sizes])
+        _traits(probe, family, [family.geometry(*(size, other)[::order]) for size in sizes], drain)
         for other in dict.fromkeys(others[: fit.edges])
+        for drain in fit.drains
     ]
     traits, scales = np.concatenate(edges, axis=2)
     between = CubicSpline(np.log(sizes), traits)
@@ -282,12 +286,14 @@ def _knots(probe: Probe, family: Family, name: str) -> tuple[Floats, float]:
     )
 
 
-def _traits(probe: Probe, family: Family, geometries: list[Geometry]) -> tuple[Floats, Floats]:
+def _traits(
+    probe: Probe, family: Family, geometries: list[Geometry], drain: float
+) -> tuple[Floats, Floats]:
     """What an amplifier depends on at each size, and what an error in it counts against."""
-    top = probe.model.top
-    volts, drains = np.arange(-0.5, top + 0.5, 0.01), (top / 3, top / 3 + 0.05)
+    top, step = probe.model.top, family.fit.gate_step
+    volts, drains = np.arange(-0.5, top + 0.5, step), (top * drain, top * drain + 0.05)
     copies = [(each, vds) for each in geometries for vds in drains]
-    ramps = _channel(probe.currents(copies, (volts[0], 0.01, len(volts)), [(0, 0)], "dgb"))[0].T
+    ramps = _channel(probe.currents(copies, (volts[0], step, len(volts)), [(0, 0)], "dgb"))[0].T
     rows, scales = [], []
     for geometry, pair in zip(geometries, ramps.reshape(-1, 2, len(volts)), strict=True):
         threshold = _threshold(volts, pair[0], geometry)

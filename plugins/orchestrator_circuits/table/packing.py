@@ -76,7 +76,7 @@ class Placed(NamedTuple):
 def pack(instances: Sequence[Placed], tables: Mapping[Family, Arrays]) -> Volumes:
     knots, blocks = [np.empty(0)], [np.empty(0)]
     rows = {family: _row(family, table, knots, blocks) for family, table in tables.items()}
-    listed, transistors = [], []
+    listed, transistors = list[tuple[float, ...]](), []
     for nodes, columns, families in instances:
         own = len(listed), len(families), families[0].model.polarity
         transistors.append((*nodes, *columns, *own))

@@ -47,7 +47,7 @@ def gain_from(linear: Linear, pinned: list[int], output: int, hertz: float) -> F
     s = 2j * np.pi * hertz
     drives = linear.pinned[..., pinned].sum(axis=3, keepdims=True)
     matrices = linear.matrices[:, 0] + s * linear.matrices[:, 1]
-    return np.abs(_solved(matrices, drives[:, 0] + s * drives[:, 1])[:, output, 0])
+    return np.asarray(np.abs(_solved(matrices, drives[:, 0] + s * drives[:, 1])[:, output, 0]))
 
 
 def loops(linear: Linear, output: int, rates: Floats, signs: Floats) -> Loops:
@@ -181,6 +181,7 @@ def _integrator(checksum: int) -> Callable[..., None]:
                 powers[design, 0] = powers[design, 1] = math.nan
                 continue
             read_noise(volumes, points[design], densities)
+            drives, at_output, at_input = linear.drives[design], 0.0, 0.0
             for point in range(len(hertz)):
                 omega = 2 * math.pi * hertz[point]
                 for row in range(size):
@@ -191,8 +192,8 @@ def _integrator(checksum: int) -> Callable[..., None]:
                 eliminate(matrix, 0, ())
                 signal, total = 0j, 0.0
                 for row in range(size):
-                    drives = linear.drives[design]
-                    signal += matrix[row, size] * (drives[0, row] + 1j * omega * drives[1, row])
+                    drive = drives[0, row] + complex(0, omega) * drives[1, row]
+                    signal += matrix[row, size] * drive
                 for source in range(len(densities)):
                     one, other = sources.ends[source, 0], sources.ends[source, 1]
                     gain = matrix[one, size] if one < size else 0j
@@ -200,8 +201,9 @@ def _integrator(checksum: int) -> Callable[..., None]:
                     flicker = densities[source, 1] * sources.shapes[point, source]
                     power = gain.real * gain.real + gain.imag * gain.imag
                     total += weights[point] * power * (densities[source, 0] + flicker)
-                powers[design, 0] += total
-                powers[design, 1] += total / (signal.real**2 + signal.imag**2)
+                at_output += total
+                at_input += total / (signal.real * signal.real + signal.imag * signal.imag)
+            powers[design, 0], powers[design, 1] = at_output, at_input
 
     return integrate
 

@@ -83,7 +83,8 @@ def _solver(sources: int) -> Callable[..., None]:
                 deep.stamp_capacitances(volumes, x, work.capacitance)
             curves.stamp_capacitances(system.curves, own, x, work.capacitance)
             _drive(system, work, own)
-            measure(work, request, measured[design])
+            if request.output >= 0:
+                measure(work, request, measured[design])
             for row in range(system.unknowns if len(linear.drives) else 0):
                 for part in range(2):
                     linear.drives[design, part, row] = work.drive[part, row]
@@ -156,7 +157,8 @@ def _newton(
             within_tables = flat.stamp_currents(planes, values, x, jacobian, residual)
         if volumes is not None:
             within_tables = deep.stamp_currents(volumes, x, jacobian, residual)
-        curves.stamp_currents(system.curves, values, x, jacobian, residual)
+        if len(system.curves):
+            curves.stamp_currents(system.curves, values, x, jacobian, residual)
         for row in range(unknowns):
             for column in range(unknowns):
                 matrix[row, column] = jacobian[row, column]

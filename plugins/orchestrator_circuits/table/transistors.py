@@ -47,7 +47,7 @@ class Transistors:
         self.planes: planes.Planes | None = None
         self.volumes: Volumes | None = None
         self.noise: list[tuple[tuple[str, ...], float]] = []
-        """For each transistor of `volumes`, its channel's nodes and its flicker noise's exponent."""
+        """For each transistor of `volumes`, its channel's nodes and its flicker exponent."""
         self.resistors: list[Element] = []
         """Those that stand for gate resistances."""
         self.devices = self._plane_devices()

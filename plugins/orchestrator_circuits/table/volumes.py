@@ -21,17 +21,17 @@ Reading = tuple[float, float, float, float]
 
 
 @compiled
-def _size_weight(
-    knots: Floats, first: int, count: int, power: float, size: float, one: int
-) -> float:
-    """One column of `families.size_weights`."""
-    own = knots[first + one]
-    weight = own / size if power == 1 else 1.0
-    for other in range(count):
-        if other != one:
-            theirs = _stretched(knots[first + other], power)
-            weight *= (_stretched(size, power) - theirs) / (_stretched(own, power) - theirs)
-    return weight
+def _weigh(knots: Floats, power: float, size: float, weights: Floats) -> None:
+    """As `families.size_weights`. The second half of `weights` is for working in."""
+    count, wanted = len(knots), _stretched(size, power)
+    for one in range(count):
+        weights[count + one] = _stretched(knots[one], power)
+    for one in range(count):
+        own, weight = weights[count + one], knots[one] / size if power == 1 else 1.0
+        for other in range(count):
+            if other != one:
+                weight *= (wanted - weights[count + other]) / (own - weights[count + other])
+        weights[one] = weight
 
 
 @inlined
@@ -64,16 +64,14 @@ def place(volumes: Volumes, values: Floats) -> bool:
         table = volumes.tables[spot.table]
         knots, lengths = volumes.knots, table.knots + table.widths
         thresholds, sizes = lengths + table.lengths, table.widths * table.lengths
-        for along in range(table.lengths):
-            volumes.scratch[along] = _size_weight(
-                knots, lengths, table.lengths, table.length_power, length, along
-            )
+        by_width, by_length = volumes.scratch[:PATCH], volumes.scratch[PATCH:]
+        _weigh(knots[table.knots : lengths], table.width_power, width, by_width)
+        _weigh(knots[lengths:thresholds], table.length_power, length, by_length)
         spot.threshold = spot.body = 0.0
         for across in range(table.widths):
-            share = _size_weight(knots, table.knots, table.widths, table.width_power, width, across)
             for along in range(table.lengths):
                 size = across * table.lengths + along
-                weight = volumes.weights[index, size] = share * volumes.scratch[along]
+                weight = volumes.weights[index, size] = by_width[across] * by_length[along]
                 spot.threshold += weight * knots[thresholds + size]
                 spot.body += weight * knots[thresholds + sizes + size]
         spot.width = width * table.fingers * values[record.copies]
