@@ -112,7 +112,9 @@ class Decks:
         offer = without_elements(main.card + main.netlist)
         lacking = {name for block in blocks(offer) for name in definitions(block)} - defined
         borrowed = only_used(offer, lacking)
-        if not any(each.keyword in (".model", ".subckt") for each in borrowed):
+        used = names_used(borrowed + own, lambda _: False) & lacking
+        # One that stands on its own keeps its own options and temperature.
+        if not any(each.keyword in (".model", ".subckt") for each in only_used(borrowed, used)):
             borrowed = tuple(each for each in borrowed if each.keyword == ".param")
         return Deck(_deck_name(path), own, borrowed, tuple(reader.commands))
 

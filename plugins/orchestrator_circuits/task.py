@@ -1,5 +1,6 @@
 """The sizing tasks: `env=circuit` for a user's file, and the circuits of the library."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from orchestrator_circuits.sizing_task import SizingTask
 from orchestrator_circuits.spec_files import read_spec_file
 
 Builtin = Literal["opamp", "ota", "tia"]
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -82,6 +84,12 @@ class CircuitTask(SizingTask):
 
     def keep_files(self, folder: Path) -> None:
         super().keep_files(folder)
+        if names := self.circuit.ngspice_only:
+            _log.info(
+                "ngspice measures %s for every design, which is slow. preset=circuit_ngspice "
+                "trains on fewer, and `size` needs no training.",
+                ", ".join(names),
+            )
         keeper = Keeper(self.circuit, folder)
         self.file = self.file and keeper.keep_circuit(self.file)
         self.corners = self.corners and keeper.keep_corners(self.corners)

@@ -199,6 +199,14 @@ def test_gf180s_passives_follow_their_voltage(own_circuit):
     assert_agree(load_circuit(own_circuit(head + lines, rest)), count=30)
 
 
+def test_a_network_is_not_taken_for_one_of_a_kits_passives(own_circuit):
+    lines = ".param r=10k\n.subckt zero a b\nr1 a c {r} tc1=0\nc1 c b 5p\n.ends\nv1 in 0 ac 1\n"
+    rest = "parameters: {k: [1, 2]}\nspecs: {gain: {at_least: 1}}"
+    circuit = load_circuit(own_circuit(lines + ".param k=1\nr0 in out {k}\nx1 out 0 zero", rest))
+    with pytest.raises(UserError, match=r"a time constant of its own.*simulator=ngspice"):
+        TableSimulator().open_bench(circuit)
+
+
 def test_a_multiplier_counts_as_it_does_on_ngspice(own_circuit, caplog):
     lines = gf180("typical") + STAGE.replace("L=1u", "L=1u m=3")
     circuit = load_circuit(own_circuit(lines, GAIN))

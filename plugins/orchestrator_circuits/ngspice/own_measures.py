@@ -4,9 +4,12 @@ A command could do more than a netlist may, so each is rebuilt from a small alph
 substitutions or redirections. In a `.meas` line, names become ours and parameters their values.
 """
 
+import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import cache
 
+from orchestrator import UserError
 from orchestrator_circuits.circuit import Circuit, Floats
 from orchestrator_circuits.corners import Deck
 from orchestrator_circuits.ngspice import control, scripts
@@ -16,6 +19,7 @@ from orchestrator_circuits.spice.outline import NOISE_TOTALS, words
 from orchestrator_circuits.spice.statements import Statement
 
 _SAFE = re.compile(r"[a-z0-9_.#@\[\]()+\-*/^,= ]*")
+_log = logging.getLogger(__name__)
 _TERM = re.compile(
     r"(?P<probe>\b[vi](?:db|m|p|r|i)?\([^()]*\)|@[\w.]+\[\w+\])"
     r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?[a-z]*)"
@@ -44,12 +48,10 @@ class OwnMeasures:
         self._names = {name: f"sized_{n}_" for n, name in enumerate(names)}
         self.vectors = {of: self._names[name] for of, name in wanted.items()}
         """The constant that holds each result that a spec names."""
-        self._stages = []
-        if wanted and not self._is_slew:
-            stages = control.stages(deck.commands, deck.outline.requests)
-            self._stages = control.needed(stages, wanted.values())
-        saves = (each for each in deck.commands if each.keyword in ("save", ".save") and wanted)
-        self.saves = [_checked(each, f".save all {each.text.partition(' ')[2]}") for each in saves]
+        self._stages = _stages(deck, wanted.values()) if wanted and not self._is_slew else []
+        saves = (each.text for each in deck.commands if each.keyword in ("save", ".save"))
+        quantities = re.findall(r"@[\w.]+\[\w+\]", " ".join(saves), re.A) if wanted else []
+        self.saves = [f".save all {each}" for each in dict.fromkeys(quantities)]
         """Lines for the deck, which make a device's quantities into vectors."""
         self.commands(circuit.grid.values(circuit.grid.start))
 
@@ -137,6 +139,25 @@ class OwnMeasures:
             raise line.error(f"{error}.") from None
         commands = [_checked(line, command) for command in commands]
         return commands + [unless(result, f"abs({each}) gt {FAILED / 10}") for each in sorted(used)]
+
+
+def _stages(deck: Deck, wanted: Collection[str]) -> list[control.Stage]:
+    requests = deck.outline.requests
+    stages = control.stages(deck.commands, requests)
+    try:
+        return control.needed(stages, wanted)
+    except UserError as error:
+        # The lines outside the block may be all that the specs need.
+        has_analyses = any(not each.keyword.startswith(".meas") for each in requests)
+        if not has_analyses or not set(wanted) <= set(deck.outline.results):
+            raise
+        _say_control_is_left_out(str(error))
+        return control.needed(control.stages((), requests), wanted)
+
+
+@cache  # Each corner and each check has its own script.
+def _say_control_is_left_out(reason: str) -> None:
+    _log.warning("The .control block is left out, and only the .meas lines run. %s", reason)
 
 
 def _checked(line: Statement, command: str) -> str:

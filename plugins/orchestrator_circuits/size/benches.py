@@ -3,13 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from orchestrator_circuits.circuit import Circuit, Floats
 from orchestrator_circuits.margins import shortfall
 from orchestrator_circuits.simulator import Bench, Complexes, Results
+from orchestrator_circuits.size.refine import PENALTY, Cost
+
+SCREENED = 12
+"""The designs on the tables for each one that goes to the testbenches."""
+_MEMORY, _RIDGE = 3, 1e-3
 
 
 @dataclass
@@ -35,29 +40,65 @@ class Counted(_Around):
 
 @dataclass
 class Screened(_Around):
-    """Its `bench` has the built-in specs. Only a design that meets those goes to the testbenches.
+    """Its `bench` has the built-in specs, and few designs go on to the testbenches.
 
-    The others, and all once the budget is spent, have NaN for the testbenches' specs.
+    They are the most promising of those that meet the built-in specs. For the others a plane is
+    fitted to what ngspice has measured, which guides the search but never counts as a pass.
     """
 
     circuit: Circuit
     targets: Floats
+    cost: Cost | None
     testbenches: Sequence[Bench]
     """One for each thread."""
     budget: int
+    _features: list[Floats] = field(default_factory=list)
+    _measured: list[Floats] = field(default_factory=list)
 
     def simulate(self, values: Floats) -> Results:
         circuit, results = self.circuit, self.bench.simulate(values)
         is_scripted = np.isin(circuit.specs, circuit.ngspice_only)
-        specs = np.full((len(values), len(is_scripted)), np.nan)
-        specs[:, ~is_scripted] = results.specs
+        targets, signs = self.targets[is_scripted], circuit.signs[is_scripted]
+        features = np.log(np.abs(np.column_stack([values, results.specs])).clip(1e-30))
+        guesses = self._guess(features, targets)
+        merits = PENALTY * shortfall(guesses, targets, signs)
+        merits += np.log(self.cost(values, results).clip(1e-30)) if self.cost else 0
         misses = shortfall(results.specs, self.targets[~is_scripted], circuit.signs[~is_scripted])
-        if len(rows := np.flatnonzero(misses == 0)[: self.budget]):
-            self.budget -= len(rows)
-            shares = np.array_split(values[rows], min(len(self.testbenches), len(rows)))
-            with ThreadPoolExecutor(len(shares)) as pool:
-                parts = pool.map(
-                    lambda one, share: one.simulate(share).specs, self.testbenches, shares
-                )
-                specs[np.ix_(rows, is_scripted)] = np.concatenate(list(parts))
+        passing = np.flatnonzero(misses == 0)
+        count = max(len(values) // SCREENED, 1) if np.isfinite(guesses).any() else len(values)
+        rows = passing[np.argsort(merits[passing], kind="stable")][: min(count, self.budget)]
+
+        specs = np.empty((len(values), len(is_scripted)))
+        specs[:, ~is_scripted] = results.specs
+        just_short = targets * signs - 1e-6 * np.abs(targets)
+        specs[:, is_scripted] = np.minimum(guesses * signs, just_short) * signs
+        if len(rows):
+            specs[np.ix_(rows, is_scripted)] = self._measure(values[rows], features[rows])
         return replace(results, specs=specs, corner_specs=())
+
+    def _measure(self, values: Floats, features: Floats) -> Floats:
+        self.budget -= len(values)
+        shares = np.array_split(values, min(len(self.testbenches), len(values)))
+        with ThreadPoolExecutor(len(shares)) as pool:
+            parts = pool.map(lambda one, share: one.simulate(share).specs, self.testbenches, shares)
+            specs = np.concatenate(list(parts))
+        is_known = np.isfinite(specs).all(axis=1)
+        self._features += list(features[is_known])
+        self._measured += list(specs[is_known])
+        return specs
+
+    def _guess(self, features: Floats, targets: Floats) -> Floats:
+        """By ridge regression on the latest designs. NaN until there are enough of them."""
+        width = features.shape[1]
+        if len(self._measured) < width:
+            return np.full((len(features), len(targets)), np.nan)
+        known = np.array(self._features[-_MEMORY * width :])
+        # This is a logarithm for values near the target, and takes those of either sign.
+        unit = np.abs(targets) / 100
+        levels = np.arcsinh(np.array(self._measured[-len(known) :]) / unit)
+        middle, level = known.mean(axis=0), levels.mean(axis=0)
+        centred = known - middle
+        squares = centred.T @ centred
+        ridge = (_RIDGE * np.trace(squares) / width + 1e-12) * np.eye(width)
+        slopes = np.linalg.solve(squares + ridge, centred.T @ (levels - level))
+        return np.asarray(unit * np.sinh((level + (features - middle) @ slopes).clip(-50, 50)))

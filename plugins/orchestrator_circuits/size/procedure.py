@@ -1,5 +1,6 @@
 """The steps of sizing: a start, a search on the tables, and its correction and check on ngspice."""
 
+import logging
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Literal
@@ -21,6 +22,7 @@ from orchestrator_circuits.size.verifier import open_verifier
 from orchestrator_circuits.task import CircuitTask
 
 Least = Literal["current", "area"]
+_log = logging.getLogger(__name__)
 
 
 def cost_of(circuit: Circuit, least: Least) -> Cost:
@@ -109,6 +111,7 @@ def _spend(sizing: Sizing, searcher: Searcher, cost: Cost, is_area: bool) -> Non
         return f"{amount * 1e12:.4g} um^2" if is_area else engineering(amount, "A")
 
     before, name = price(), "gate area" if is_area else "supply current"
+    _log.info("Searching %s designs for the least %s", f"{searcher.budget:,}", name)
     found = searcher.search(NEAR, cost)
     change = f"took the {name} from {before} to {(after := price())}"
     if after == before:

@@ -18,7 +18,9 @@ DAMPING = 0.15
 _SURVIVORS, _PATIENCE = 12, 15
 CLOSE, NEAR, FAR = 0.01, 0.1, 0.25
 """The spread of a first generation, as a share of each parameter's range in logarithms."""
-_PENALTY, _UNMEASURED = 4.0, 3.0
+PENALTY = 4.0
+"""What a miss weighs against the logarithm of the cost."""
+_UNMEASURED = 3.0
 _POLISH = 0.1
 """The share of the budget that is kept for steps along the grid, which CMA-ES is poor at."""
 _PROGRESS = 0.01
@@ -100,7 +102,7 @@ class _Search:
             self.is_best_local = self.is_local
         # A design that fails may cost next to nothing, which must not make up for it.
         least = self.best_rank[2] / 4 if self.best_rank[0] == 0 else 1e-30
-        return ranks, _PENALTY * misses + np.log(price.clip(max(least, 1e-30), 1e3))
+        return ranks, PENALTY * misses + np.log(price.clip(max(least, 1e-30), 1e3))
 
     def anywhere(self) -> Designs:
         grid = self._circuit.grid
@@ -127,7 +129,7 @@ class _Search:
                 merits = self.rank(grid.nearest(grid.log_low + inside * span))[1]
                 if len(points) == len(asked):
                     outside = ((points - inside) ** 2).sum(axis=1)
-                    strategy.tell(asked, (merits + _PENALTY * outside).tolist())
+                    strategy.tell(asked, (merits + PENALTY * outside).tolist())
                 # A generation's middling design still gains while its best is a matter of luck.
                 typical = float(np.quantile(merits, 0.25))
                 mark, stalled = (typical, 0) if typical < mark - _PROGRESS else (mark, stalled + 1)

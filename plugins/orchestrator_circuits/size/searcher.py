@@ -1,5 +1,6 @@
 """Runs the searches of `size` on the quickest simulator that takes the circuit."""
 
+import logging
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from orchestrator_circuits.simulator import (
     Results,
     TableSimulator,
 )
-from orchestrator_circuits.size.benches import Counted, Screened
+from orchestrator_circuits.size.benches import SCREENED, Counted, Screened
 from orchestrator_circuits.size.refine import Cost, Found, refine
 from orchestrator_circuits.size.sizing import Sizing
 from orchestrator_circuits.spice.elements import NeedsNgspiceError
@@ -25,7 +26,8 @@ from orchestrator_circuits.spice.netlist import parse_netlist
 _TABLE_BUDGET, _SLOW_BUDGET = 200_000, 2000
 _TRANSISTOR_BUDGET = 1_800_000
 """Simulations times transistors, so that a large circuit takes no longer than a small one."""
-_SCREENED_PER_TESTBENCH = 4
+_TESTBENCH_BUDGET = 500
+_log = logging.getLogger(__name__)
 
 
 class Searcher:
@@ -91,9 +93,10 @@ class Searcher:
             alone = whole.without(self.circuit.specs)
             opened = (NgspiceSimulator().open_beside(alone, None) for _ in range(threads()))
             self._testbenches = [self._counted(each, "ngspice") for each in opened]
-        allowed = max(int(share * min(self.budget, _SLOW_BUDGET // len(whole.corners))), 1)
-        bench = Screened(self.bench, whole, self.aims, self._testbenches, allowed)
-        budget = _SCREENED_PER_TESTBENCH * allowed
+        allowed = max(int(share * min(self.budget, _TESTBENCH_BUDGET)), 1)
+        bench = Screened(self.bench, whole, self.aims, cost, self._testbenches, allowed)
+        budget, names = SCREENED * allowed, ", ".join(whole.ngspice_only)
+        _log.info("Searching on, with %s measured on ngspice for up to %d designs", names, allowed)
         found = refine(whole, bench, self.aims, start, budget, cost, spread, self._rng)
         self._sizing.design = found.design
         return found

@@ -16,6 +16,7 @@ from orchestrator.terminal import print_table
 from orchestrator.verbs.options import PolicyOptions, check_out, read_options
 from orchestrator_circuits.circuit import Circuit, Floats, Span
 from orchestrator_circuits.description import spice_number
+from orchestrator_circuits.ngspice.session import NgspiceMissingError
 from orchestrator_circuits.simulator import (
     CircuitSimulator,
     NgspiceSimulator,
@@ -101,7 +102,10 @@ def _simulate(simulator: CircuitSimulator, circuit: Circuit, values: Floats) -> 
 
 def _on_both(ngspice: CircuitSimulator, circuit: Circuit, values: Floats) -> dict[str, Results]:
     """The tables' column is empty where only ngspice measures, and absent if they refuse."""
-    results = {"ngspice": _simulate(ngspice, circuit, values)}
+    try:
+        results = {"ngspice": _simulate(ngspice, circuit, values)}
+    except NgspiceMissingError as error:
+        raise UserError(f"{error} Or add simulator=table.") from None
     if not (rest := circuit.without(circuit.ngspice_only)).specs:
         return results
     try:

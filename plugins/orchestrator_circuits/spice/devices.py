@@ -49,10 +49,13 @@ def is_plain(body: Subcircuit) -> bool:
 def channel_of(body: Subcircuit) -> Statement | None:
     """The MOSFET of a subcircuit that is one transistor: drain, gate, source and bulk."""
     channels = [line for line in body.statements if line.keyword[0] == "m"]
-    if len(body.ports) != 4 or len(channels) != 1 or not set(_kinds(body)) <= set("mrcd"):
+    if len(body.ports) != 4 or len(channels) != 1 or not set(_kinds(body)) <= set("mrd"):
         return None
-    terminals = zip(channels[0].text.split()[1:5], body.ports, strict=False)
-    is_in_order = all(node == port or node not in body.ports for node, port in terminals)
+    nodes = channels[0].text.split()[1:5]
+    is_in_order = nodes[1:2] == body.ports[1:2] and all(
+        node == port or node not in body.ports
+        for node, port in zip(nodes, body.ports, strict=False)
+    )
     return channels[0] if is_in_order and "".join(_kinds(body)).count("m") == 1 else None
 
 

@@ -24,7 +24,7 @@ from orchestrator_circuits.table.probing import KitModel, Probe
 
 _KNOTS_PER_DECADE = 8
 _MAX_AXES = 2
-_LINEAR = 1e-3
+_LINEAR, _LUMPED, _CHECK_HZ = 1e-3, 0.05, 3e7
 _NO_SIEMENS, _NO_FARADS = 1e-18, 1e-22
 
 
@@ -64,6 +64,7 @@ class Passive:
             table = _table(replace(recipe, fixed=tuple(sizes.items())), np.zeros(1))["branches"]
             return np.asarray((table[0, 0] * [1, 1e6]).ravel())
 
+        _check_lumped(element, replace(recipe, fixed=tuple((k, x[1]) for k, x in ranges.items())))
         free = [key for key in sized if effect(key, trial)]
         self._copies = multiplier(element, free, trial)
         if ranges.get("m", (1, 1)) != (1, 1) and effect("m", trial) == 1:
@@ -136,12 +137,20 @@ class Passive:
         return np.asarray(np.einsum("...s,sc->...c", weights, table))
 
 
+def _check_lumped(element: Element, recipe: _Recipe) -> None:
+    """A network with poles of its own is more than a conductance beside a capacitance."""
+    parts = np.array([1, 2j * np.pi * _CHECK_HZ])
+    slow, fast = (_table(recipe, np.zeros(1), f)["branches"] @ parts for f in (1.0, _CHECK_HZ))
+    if np.abs(fast - slow).max() > _LUMPED * np.abs(fast).max():
+        raise unsupported(element.statement, "a device with a time constant of its own")
+
+
 def _knots(low: float, high: float) -> tuple[float, ...]:
     count = max(math.ceil(_KNOTS_PER_DECADE * math.log10(high / low)) + 1, 4)
     return tuple(map(rounded, np.geomspace(low, high, count)))
 
 
-def _table(recipe: _Recipe, volts: Floats) -> Arrays:
+def _table(recipe: _Recipe, volts: Floats, hertz: float = 1.0) -> Arrays:
     def characterise() -> Arrays:
         names = [key for key, _ in recipe.axes]
         sizes: Sequence[dict[str, float]] = [
@@ -149,6 +158,6 @@ def _table(recipe: _Recipe, volts: Floats) -> Arrays:
             for point in itertools.product(*(knots for _, knots in recipe.axes))
         ]
         with closing(Probe(recipe.model)) as probe:
-            return {"branches": probe.branches(recipe.letter, recipe.ports, sizes, volts)}
+            return {"branches": probe.branches(recipe.letter, recipe.ports, sizes, volts, hertz)}
 
-    return cached("passive", (recipe, len(volts)), characterise)
+    return cached("passive", (recipe, len(volts), hertz), characterise)

@@ -144,7 +144,9 @@ class Probe:
         flicker = (low - middle) / (1 - 10**-exponent)
         return high - flicker * 100**-exponent, flicker * _NOISE_HZ**exponent, exponent
 
-    def branches(self, letter: str, ports: int, sizes: Sequence[Geometry], volts: Floats) -> Floats:
+    def branches(
+        self, letter: str, ports: int, sizes: Sequence[Geometry], volts: Floats, hertz: float
+    ) -> Floats:
         """A passive device, as `[size, voltage, pair of terminals, conductance or capacitance]`.
 
         The voltage is across the first two terminals, of which the lower is at 0 V with the rest.
@@ -163,10 +165,12 @@ class Probe:
                     elements.append(" ".join([*line, _arguments(geometry)]))
                     reads += [("read", f"v{node}#branch") for node in nodes[driven + 1 :]]
             biases = [(max(each, 0), max(-each, 0)) for each in volts]
-            currents = self._at_each(biases, elements, [("run", "ac lin 1 1 1"), *reads])
+            currents = self._at_each(
+                biases, elements, [("run", f"ac lin 1 {hertz} {hertz}"), *reads]
+            )
             parts.append(currents.reshape(len(volts), -1, len(pairs)).swapaxes(0, 1))
         admittances = np.concatenate(parts)
-        return np.stack([admittances.real, admittances.imag / (2 * np.pi)], axis=3)
+        return np.stack([admittances.real, admittances.imag / (2 * np.pi * hertz)], axis=3)
 
     def _row(
         self,

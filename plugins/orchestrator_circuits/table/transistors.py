@@ -95,7 +95,7 @@ class Transistors:
     def _plane_devices(self) -> list[planes.Device]:
         devices = []
         for element in self.elements:
-            if element.letter:
+            if element.letter or (self._circuit.settings and element.models[1:]):
                 return []
             ranges = {key: self._range(element, key) for key in element.values if key != "m"}
             if element.nodes[2] != element.nodes[3] or any(a != b for a, b in ranges.values()):
