@@ -141,8 +141,9 @@ def amplifiers() -> None:
 
     The baseline is Hansen's CMA-ES on ngspice's library, with a worker on each core, for ten times
     as long as `least=current` took. It starts from AnalogGym's sizes and lowers the logarithm of
-    the power plus four times the shortfall, and its designs need only be stable. The search of
-    `size` was developed on Leung_NMCF, Qu2017_AZC and Song_DACFC.
+    the power plus four times the shortfall, and its designs need only have stable poles. The search of
+    `size` was developed on Leung_NMCF, Qu2017_AZC and Song_DACFC. It steps the follower because
+    without that, its designs for Leung_NMCNR and Qu2017_AZC fail this check.
     """
     if not ANALOGGYM or QUICK:
         print(NO_DATA)
@@ -227,25 +228,24 @@ def testbenches() -> None:
             names = re.findall(r"^(?:let|\.?meas\w* \w+) (\w+)", deck.read_text().lower(), re.M)
             specs = (f"  {n}: {{measure: meas, at_least: 1}}\n" for n in dict.fromkeys(names))
             # A circuit's file may have 30 specs.
-            ours, specs, seconds = {}, list(specs), 0.0
+            ours, specs = {}, list(specs)
             for first in range(0, len(specs), 30):
                 path.write_text(head + "".join(specs[first : first + 30]))
                 words = "env=circuit", f"env.file={path}", f"out={folder}/ours.json"
-                seconds += orchestrator("simulate", *words).seconds
+                orchestrator("simulate", *words)
                 ours |= json.loads((folder / "ours.json").read_text())["specs"]
-            began, theirs = time.perf_counter(), analoggym.plain_ngspice(deck)
+            theirs = analoggym.plain_ngspice(deck)
             both = [name for name in ours if ours[name] is not None and name in theirs]
             alone = [name for name in ours if (ours[name] is None) == (name in theirs)]
             worst = max(abs(ours[name] / theirs[name] - 1) for name in both)
             yield [
                 *(source.stem, f"{len(both)}", f"{len(ours) - len(both) - len(alone)}"),
                 *(", ".join(alone) or "none", f"{worst:.1e}"),
-                *(f"{seconds:.0f}", f"{time.perf_counter() - began:.0f}"),
             ]
 
     header = "testbench", "results from both", "from neither", "from only one"
     with scratch() as folder:
-        table([*header, "largest relative difference", "`simulate`, s", "plain, s"], rows(folder))
+        table([*header, "largest relative difference"], rows(folder))
 
 
 @contextmanager

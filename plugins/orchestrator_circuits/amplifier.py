@@ -21,6 +21,8 @@ SUPPLY, PLUS, MINUS = "vdd", "vplus", "vminus"
 """The sources of the open-loop bench."""
 DISTURBED: dict[Measure, tuple[str, ...]] = {"cmrr": (PLUS, MINUS), "psrr": (SUPPLY,)}
 """The sources that move together for each ratio of rejection."""
+FEEDBACK = {"cdrive": ("drive minus", 1.0), "lfeedback": ("out minus", 1e15)}
+"""The nodes and the values of what closes the loop at DC alone."""
 OUTPUT, INSTANCE = "out", "xamp"
 DEFAULTS = {"output": OUTPUT, "supply": SUPPLY, "gain_at": "0.1", "noise_band": ["1", "1meg"]}
 """At 1 Hz, an amplifier of 120 dB and 1 MHz would be past its dominant pole."""
@@ -86,8 +88,7 @@ class Amplifier(Section):
         lines = [
             f"{PLUS} plus 0 dc {{amplifier_common_mode}}",
             f"{MINUS} drive 0 dc 0 ac -1",
-            "cdrive drive minus 1",
-            "lfeedback out minus 1e15",
+            *(f"{name} {nodes} {value:g}" for name, (nodes, value) in FEEDBACK.items()),
         ]
         return self._bench(lines, _NODES, definitions, file)
 

@@ -93,6 +93,8 @@ class Circuit:
     """Whether mismatch is on, so that each simulation is another draw."""
     checks_stability: bool = False
     """Whether an unstable design has no phase margin. The library's circuits save that time."""
+    steps_follower: bool = False
+    """Whether on ngspice an amplifier must also settle after a step, to count as stable."""
     startup: tuple[str, ...] = ()
     """What was taken from the user's `.spiceinit`."""
     unused: frozenset[str] = frozenset()
@@ -143,6 +145,10 @@ class Circuit:
         """Whether a simulation finds the poles of the loop."""
         wanted = self.description.measures
         return "gain_margin" in wanted or (self.checks_stability and "phase_margin" in wanted)
+
+    def for_sign_off(self) -> "Circuit":
+        """With every check of stability, however slow."""
+        return replace(self, checks_stability=True, steps_follower=self.is_amplifier)
 
     def without(self, names: Collection[str]) -> "Circuit":
         """The circuit with fewer specs."""

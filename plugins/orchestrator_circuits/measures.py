@@ -70,7 +70,8 @@ ALIASES: dict[Measure, tuple[str, ...]] = {
 NOISES: frozenset[Measure] = frozenset({"output_noise", "input_noise"})
 STEPPED: frozenset[Measure] = frozenset({"bandwidth", "settling_time"})
 """Those that need the bandwidth."""
-CROSSING: frozenset[Measure] = frozenset({"unity_gain_frequency", "phase_margin", "gain_margin"})
+MARGINS: frozenset[Measure] = frozenset({"phase_margin", "gain_margin"})
+CROSSING: frozenset[Measure] = MARGINS | {"unity_gain_frequency"}
 REJECTIONS: frozenset[Measure] = frozenset({"cmrr", "psrr"})
 OF_AMPLIFIER: frozenset[Measure] = REJECTIONS | {"offset", "slew"}
 """Those that need the benches of `amplifier:`."""

@@ -11,6 +11,7 @@ from orchestrator import UserError
 from orchestrator_circuits.circuit import load_circuit
 from orchestrator_circuits.ngspice.standalone import design_deck
 from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
+from orchestrator_circuits.size import verifier as verifier_module
 from orchestrator_circuits.size.verifier import open_verifier
 
 BOTH = pytest.mark.parametrize("simulator", [TableSimulator(), NgspiceSimulator()], ids=repr)
@@ -185,6 +186,56 @@ def test_both_simulators_know_an_oscillator_as_plain_ngspice_does(own_circuit):
     for row in np.flatnonzero((ours.damping < -0.05) | (ours.damping > 0.2))[:15]:
         if ours.specs[row, 1] > 3e5:  # quick enough to settle in the window
             assert grows_as_a_follower(values[row]) == (ours.damping[row] < 0)
+
+
+def test_a_follower_that_rings_only_when_a_stage_saturates_is_not_signed_off(cli, own_circuit):
+    """The output stage's slope is the same at any current, so every design has the same poles."""
+    lines = """.param most=1m
+        .subckt amp plus minus out vdd
+        g1 a 0 plus minus 100u
+        r1 a 0 1meg
+        g2 0 b a 0 400u
+        r2 b 0 250k
+        b3 out 0 i={most}*tanh(8m*v(b)/{most})
+        r3 out 0 1meg
+        cm1 a out 10p
+        cm2 b out 2p
+        ca a 0 1p
+        cb b 0 1p
+        idraw vdd 0 {most}
+        .ends"""
+    rest = """amplifier: {subcircuit: amp, pins: [plus, minus, output, supply], supply: 0.2,
+  common_mode: 1n, load: 200p, step: 0.1}
+parameters: {most: [0.1u, 1m]}
+specs: {phm: {at_least: 45}}"""
+    path = own_circuit(lines, rest)
+    circuit, values = load_circuit(path), np.array([[1e-3], [1e-7]])
+    margins = simulate(NgspiceSimulator(), circuit, values).specs[:, 0]
+    assert margins[0] == pytest.approx(margins[1], abs=0.01) and margins[0] > 45
+    for bench in (
+        NgspiceSimulator().open_bench(circuit.for_sign_off()),
+        open_verifier(circuit.for_sign_off()),
+    ):
+        with closing(bench):
+            results = bench.simulate(values[[0, 1, 0]])
+        np.testing.assert_allclose(results.specs[:, 0], [margins[0], np.nan, margins[0]], 1e-3)
+        assert (results.damping > 0).tolist() == [True, False, True]
+    said = cli("simulate", "env=circuit", f"env.file={path}", "most=0.1u").stdout
+    assert "does not settle after a step" in said
+
+
+def test_size_goes_back_from_a_design_that_ngspice_finds_unstable(cli, own_circuit, monkeypatch):
+    simulate_truly = verifier_module._ProgramBench.simulate
+
+    def stricter(self, values):
+        results = simulate_truly(self, values)
+        results.specs[results.specs[:, 3] < 150e-6, 2] = np.nan
+        return results
+
+    monkeypatch.setattr(verifier_module._ProgramBench, "simulate", stricter)
+    words = "env=circuit", f"env.file={own_circuit(NESTED_MILLER, NESTED_FILE)}", "least=current"
+    said = cli("size", *words, "budget=3000").stdout
+    assert "an earlier and dearer one is taken" in said and "Verified on ngspice" in said
 
 
 def test_the_least_current_is_not_found_in_an_oscillator(cli, own_circuit, tmp_path):

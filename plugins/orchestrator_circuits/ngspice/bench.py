@@ -84,6 +84,8 @@ class NgspiceBench(LoadedDeck):
             measured["voltage", node] = operating[:, watched + column]
         if self.circuit.is_judged:
             judge_sweeps(self.circuit, self._hertz, responses, measured)
+        if self.circuit.is_judged and self.circuit.steps_follower:
+            self._step_followers(values, measured)
         if self.circuit.is_amplifier:
             error = measured["voltage", amplifier.OUTPUT] - measured["voltage", "plus"]
             measured |= {"offset": np.abs(error), "input_noise": input_noise}
@@ -96,6 +98,15 @@ class NgspiceBench(LoadedDeck):
         (output,) = self._begin(values, self._sweep(hertz)).vectors
         output = output if output.size == len(hertz) else np.full(len(hertz), np.nan)
         return hertz, output.astype(np.complex128)[None]
+
+    def _step_followers(self, values: Floats, measured: Measured) -> None:
+        """Take the margins from the designs that do not settle."""
+        for row in np.flatnonzero(measured["phase_margin"] > 0):
+            self._begin(values[row], [])
+            known = f"let {scripts.CROSSING} = {measured['unity_gain_frequency'][row]:.15g}"
+            if not self._run([known, *scripts.ringing()], [scripts.RINGING])[0] <= scripts.SETTLED:
+                measured["phase_margin"][row] = measured["gain_margin"][row] = np.nan
+                measured["damping"][row] = 0
 
     def _trial(self) -> list[Step]:
         return self._operating

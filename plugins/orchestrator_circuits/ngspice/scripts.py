@@ -18,6 +18,9 @@ from orchestrator_circuits.spice.outline import WAVEFORM, is_request, split_sour
 FAILED = 1e99
 # These names are in no netlist, and hold no spec's name that a reader of the output may look for.
 GAIN, BANDWIDTH, NOISE, SETTLING, INPUT_NOISE, LEAK = (f"sized_{each}_" for each in "abcdhi")
+CROSSING, RINGING = "sized_f_", "sized_l_"
+FOLLOWER_STEP_VOLTS, SETTLED = 0.01, 0.005
+_RINGING_PERIODS = 100
 _STEP_VOLTS = 1e-4
 """At the output: small enough to be linear, and far above the tolerances."""
 _TIME_STEPS = 1000
@@ -81,6 +84,39 @@ def leak(circuit: Circuit, measure: Measure) -> list[str]:
         f"let {LEAK} = mag(v({amplifier.OUTPUT}))",
         *drive(0, 0),
         f"alter @{amplifier.MINUS}[acmag] = -1",
+        "destroy all",
+    ]
+
+
+def ringing() -> list[str]:
+    """From `CROSSING`, leaves `RINGING`: how much an amplifier's follower still moves long after a
+    small step up, or after the step back, as a share of that step.
+
+    A stage that runs out of current can keep up an oscillation that no pole shows.
+    """
+    plus, output, wait = amplifier.PLUS, f"v({amplifier.OUTPUT})", _RINGING_PERIODS
+    return [
+        f"let {RINGING} = {FAILED}",
+        *(f"alter {name} = 1e-18" for name in amplifier.FEEDBACK),
+        f"let sized_half = {wait} / {CROSSING}",
+        "let sized_stop = 2 * sized_half",
+        f"let sized_step = sized_half / {20 * wait}",
+        "let sized_rise = sized_step / 50",
+        "let sized_back = sized_half + sized_rise",
+        f"let sized_low = @{plus}[dc]",
+        f"let sized_high = sized_low + {FOLLOWER_STEP_VOLTS}",
+        "compose sized_wave values 0 sized_low sized_rise sized_high sized_half sized_high "
+        "sized_back sized_low",
+        f"alter @{plus}[pwl] = sized_wave",
+        "tran $&sized_step $&sized_stop",
+        "let sized_late = (time gt 0.8 * sized_half) * (time lt 0.999 * sized_half)",
+        "let sized_last = time gt 1.8 * sized_half",
+        f"meas tran sized_top find {output} at=sized_half",
+        f"let sized_miss = sized_late * abs({output} - sized_top)",
+        f"let sized_miss = sized_miss + sized_last * abs({output} - {output}[length(time) - 1])",
+        f"let {RINGING} = vecmax(sized_miss) / {FOLLOWER_STEP_VOLTS}",
+        unless(RINGING, "vecmax(time) lt 0.99 * sized_stop"),
+        *(f"alter {name} = {value:g}" for name, (_, value) in amplifier.FEEDBACK.items()),
         "destroy all",
     ]
 

@@ -22,7 +22,8 @@ from orchestrator_circuits.ngspice.scripts import BANDWIDTH, FAILED, GAIN, NOISE
 from orchestrator_circuits.ngspice.session import OPTIONS
 
 POINTS_PER_DECADE = 200
-_CURRENT, _CROSSING, _MARGIN, _RETURNED, _OFFSET = (f"sized_{letter}_" for letter in "efgjk")
+_CROSSING = scripts.CROSSING
+_CURRENT, _MARGIN, _RETURNED, _OFFSET = (f"sized_{letter}_" for letter in "egjk")
 
 
 def design_deck(
@@ -114,6 +115,11 @@ def _built_in(circuit: Circuit, values: Floats, after_sweep: Sequence[str]) -> l
     if "settling_time" in description.measures:
         script += [f"let {SETTLING} = {FAILED}", f"if {BANDWIDTH} lt {FAILED / 10}"]
         script += [*scripts.settling(circuit), "end"]
+    if circuit.steps_follower and circuit.is_judged:
+        rings = f"{scripts.RINGING} gt {scripts.SETTLED}"
+        script += [f"if {_MARGIN} gt 0 and {_MARGIN} lt 180", *scripts.ringing()]
+        script += [unless(_MARGIN, rings), f"if {rings}", f"  let {_RETURNED} = {1 / FAILED}"]
+        script += ["end", "end"]
     for name, spec in specs.items():
         if spec.measure != "voltage" and spec.measure not in REJECTIONS:
             script.append(f"let {results[name]} = {_formula(spec, circuit, values)}")

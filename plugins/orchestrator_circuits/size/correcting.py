@@ -12,15 +12,15 @@ from orchestrator_circuits.size.sizing import Sizing, met_or_missed, simulations
 _ROUNDS = 6
 _ROUND_SHARE = 0.05
 """Of the budget, for a round that only has to find its way back to the least cost."""
-_LAST_BUDGET = 100
+_LAST_BUDGET, _TRAIL = 100, 32
 
 
 def verify(
-    sizing: Sizing, searcher: Searcher, verifier: Bench, cost: Cost | None, spare: Designs
+    sizing: Sizing, searcher: Searcher, verifier: Bench, cost: Cost | None, trail: list[Designs]
 ) -> None:
     """Leaves the best design that ngspice has measured, with its results.
 
-    `spare` is the design from before the margins were spent.
+    `trail` has the designs that led to this one as its cost fell.
     """
     is_hopeful = searcher.is_met() and searcher.budget
     sizing.results = verifier.simulate(sizing.values[None])
@@ -28,21 +28,19 @@ def verify(
         return
     tried, needs_testbenches = [(sizing.miss, sizing.design)], False
     for number in range(_ROUNDS if searcher.is_fast else 0):
-        if cost and number == _ROUNDS - 2 and not needs_testbenches:
-            sizing.story.append("The search goes back to the design that had margins to spend.")
-            sizing.design, cost = spare, None
-            sizing.results = verifier.simulate(sizing.values[None])
+        if cost and not needs_testbenches and _disagree(sizing, searcher):
+            _go_back(sizing, searcher, verifier, trail)
+            cost = None  # Lowering it again would lead to the same place.
             if not sizing.miss:
                 return
-        theirs = sizing.results.specs[0]
-        is_missed = ~((theirs - sizing.targets) * sizing.circuit.signs >= 0)
+        theirs, is_missed = sizing.results.specs[0], _missed(sizing)
         searcher.aims = _aims(sizing, searcher.measure().specs[0], theirs, number)
         if needs_testbenches:
             found = searcher.search_with_testbenches(CLOSE, cost, share=0.2)
-        elif needs_testbenches := is_missed[~searcher.columns].any():
+        elif needs_testbenches := bool(is_missed[~searcher.columns].any()):
             found = searcher.search_with_testbenches(NEAR, cost, share=1)
         else:
-            found = _search_again(searcher, theirs, is_missed, cost)
+            found = _search_again(sizing, searcher, cost)
         sizing.results = verifier.simulate(sizing.values[None])
         names = " and ".join(np.array(sizing.circuit.specs)[is_missed])
         sizing.story.append(
@@ -67,13 +65,35 @@ def verify(
     )
 
 
-def _search_again(searcher: Searcher, theirs: Floats, is_missed: Flags, cost: Cost | None) -> Found:
-    if (
-        np.isnan(_ratios(searcher.measure().specs[0], theirs)) & is_missed & searcher.columns
-    ).any():
-        # ngspice sees another operating point or an oscillation, which no shift makes up for.
-        searcher.leap(NEAR / 2)
-        return searcher.search(NEAR / 2, cost, 4 * _ROUND_SHARE if cost else 1)
+def _disagree(sizing: Sizing, searcher: Searcher) -> bool:
+    """Whether ngspice sees what no shift makes up for: an oscillation, or another bias."""
+    ratios = _ratios(searcher.measure().specs[0], sizing.results.specs[0])
+    return bool((np.isnan(ratios) & _missed(sizing) & searcher.columns).any())
+
+
+def _missed(sizing: Sizing) -> Flags:
+    spare = (sizing.results.specs[0] - sizing.targets) * sizing.circuit.signs
+    return np.asarray(np.isnan(spare) | (spare < 0))
+
+
+def _go_back(sizing: Sizing, searcher: Searcher, verifier: Bench, trail: list[Designs]) -> None:
+    """Find by bisection a late design of the trail that the simulators agree on, or its first."""
+    why = "is unstable" if sizing.results.is_unstable else "is far from the tables' values"
+    trail = trail[:: len(trail) // _TRAIL + 1]
+    good, bad = 0, len(trail)
+    while bad - good > 1:
+        sizing.design = trail[middle := (good + bad) // 2]
+        sizing.results = verifier.simulate(sizing.values[None])
+        good, bad = (good, middle) if _disagree(sizing, searcher) else (middle, bad)
+    sizing.design = trail[good]
+    sizing.results = verifier.simulate(sizing.values[None])
+    sizing.story.append(f"On ngspice that design {why}, so an earlier and dearer one is taken.")
+
+
+def _search_again(sizing: Sizing, searcher: Searcher, cost: Cost | None) -> Found:
+    if _disagree(sizing, searcher):
+        searcher.leap(NEAR)
+        return searcher.search(NEAR)
     found = searcher.search(CLOSE, cost, _ROUND_SHARE if cost else 1)
     return found if found.met or not cost else searcher.search(CLOSE)
 

@@ -2,14 +2,13 @@
 
 import logging
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from orchestrator import Case, Policy, UserError
 from orchestrator_circuits.area import gate_area
-from orchestrator_circuits.circuit import Circuit
+from orchestrator_circuits.circuit import Circuit, Designs
 from orchestrator_circuits.env import case_targets
 from orchestrator_circuits.size import starts
 from orchestrator_circuits.size.benches import Counted
@@ -47,19 +46,19 @@ def size(
     budget: int | None,
     seed: int = 0,
 ) -> Sizing:
-    circuit = replace(task.circuit, checks_stability=True)
+    circuit = task.circuit.for_sign_off()
     sizing = Sizing(circuit, case_targets(circuit, [case])[0], circuit.grid.start)
     cost = cost_of(circuit, least) if least else None
     with ExitStack() as stack:
         searcher = Searcher(sizing, task.checked_simulator(), budget, seed, stack)
         origin = _ask_run(sizing, searcher, task, policy, case, cost) if policy else None
         _meet(sizing, searcher, origin)
-        spare = sizing.design
+        trail = []
         if cost and searcher.budget and searcher.is_met():
-            _spend(sizing, searcher, cost, least == "area")
+            trail = _spend(sizing, searcher, cost, least == "area")
         try:
             with closing(open_verifier(circuit)) as verifier:
-                verify(sizing, searcher, Counted(verifier, sizing.counts, "ngspice"), cost, spare)
+                verify(sizing, searcher, Counted(verifier, sizing.counts, "ngspice"), cost, trail)
         except UserError as error:  # the design is still worth having
             sizing.results, sizing.doubt = searcher.measure(), str(error)
         if circuit.corners[0].outline.inputs and circuit.description.output:
@@ -105,7 +104,9 @@ def _meet(sizing: Sizing, searcher: Searcher, origin: str | None) -> None:
     sizing.story.append(f"{search} {verdict} in {simulations(found.simulations)}.")
 
 
-def _spend(sizing: Sizing, searcher: Searcher, cost: Cost, is_area: bool) -> None:
+def _spend(sizing: Sizing, searcher: Searcher, cost: Cost, is_area: bool) -> list[Designs]:
+    """Gives each design that was the cheapest so far."""
+
     def price() -> str:
         amount = cost(sizing.values[None], searcher.measure())[0]
         return f"{amount * 1e12:.4g} um^2" if is_area else engineering(amount, "A")
@@ -117,3 +118,4 @@ def _spend(sizing: Sizing, searcher: Searcher, cost: Cost, is_area: bool) -> Non
     if after == before:
         change = f"found no lower {name} than {before}"
     sizing.story.append(f"A search of {simulations(found.simulations)} {change}.")
+    return found.trail

@@ -36,6 +36,8 @@ class Found:
     simulations: int
     is_local: bool
     """Whether it descends from the design that the search was given."""
+    trail: list[Designs]
+    """Each design that met the targets and was the best so far."""
 
 
 def refine(
@@ -62,7 +64,8 @@ def refine(
         search.is_local = False
         start, spread = search.anywhere(), FAR
     search.polish(budget)
-    return Found(search.best, search.best_rank[0] == 0, search.spent, search.is_best_local)
+    is_met = search.best_rank[0] == 0
+    return Found(search.best, is_met, search.spent, search.is_best_local, search.trail)
 
 
 class _Search:
@@ -80,6 +83,7 @@ class _Search:
         self._guarded = targets + GUARD * np.abs(targets) * circuit.signs
         self._rng = rng
         self._brood = int(np.clip(budget // 400, 16, 128))
+        self.trail: list[Designs] = []
         self.spent, self.is_local, self.is_best_local = 0, True, True
         self.best, self.best_rank = circuit.grid.start, (np.inf, np.inf, np.inf)
 
@@ -100,6 +104,7 @@ class _Search:
         if tuple(ranks[leader := np.lexsort(ranks.T[::-1])[0]]) < self.best_rank:
             self.best, self.best_rank = designs[leader], tuple(ranks[leader])
             self.is_best_local = self.is_local
+            self.trail += [self.best] if self.best_rank[0] == 0 else []
         # A design that fails may cost next to nothing, which must not make up for it.
         least = self.best_rank[2] / 4 if self.best_rank[0] == 0 else 1e-30
         return ranks, PENALTY * misses + np.log(price.clip(max(least, 1e-30), 1e3))

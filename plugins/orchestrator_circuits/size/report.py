@@ -12,8 +12,8 @@ from orchestrator_circuits.size.figures import engineering
 from orchestrator_circuits.size.sizing import Sizing
 
 UNSTABLE = (
-    "the design is unstable: it has a growing mode with its loop open or closed as a follower, or "
-    "its gain crosses 1 more than once."
+    "the design is unstable: it has a growing mode with its loop open or closed, its gain crosses "
+    "1 more than once, or as a follower it does not settle after a step."
 )
 
 

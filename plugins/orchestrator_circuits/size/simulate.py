@@ -39,7 +39,7 @@ def main(words: Sequence[str]) -> int:
     options, rest = read_options(SimulateOptions, words, passes=lambda key: True)
     subject = read_subject(options, words, rest)
     values = _read_design(subject.task.circuit, subject.values)
-    circuit = _widened(replace(subject.task.circuit, checks_stability=True), values)
+    circuit = _widened(subject.task.circuit.for_sign_off(), values)
     circuit.check_sizes(values[None])
     if options.out:
         check_out(options.out, [".json"])

@@ -13,7 +13,7 @@ import numpy as np
 
 from orchestrator import UserError
 from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.measures import sweep_hertz
+from orchestrator_circuits.measures import MARGINS, sweep_hertz
 from orchestrator_circuits.ngspice import bench, standalone
 from orchestrator_circuits.ngspice.loaded import FIRST_SECONDS, time_limit
 from orchestrator_circuits.ngspice.poles import judge_sweeps
@@ -87,9 +87,11 @@ class _ProgramBench:
         judged = self._judged(sweep[:, 1] + 1j * sweep[:, 2])
         # A margin that ngspice printed stands, unless the poles say that the design is unstable.
         for column, spec in enumerate(specs):
-            if spec.measure in ("phase_margin", "gain_margin") and np.isnan(judged[spec.measure]):
+            if spec.measure in MARGINS and np.isnan(judged[spec.measure]):
                 numbers[column] = np.nan
-        return numbers, judged["damping"][0]
+        margins = (x for x, spec in zip(numbers, specs, strict=True) if spec.measure in MARGINS)
+        rings = circuit.steps_follower and np.isnan(list(margins)).any()
+        return numbers, np.minimum(judged["damping"][0], 0 if rings else 1)
 
     def _judged(self, fine: Complexes) -> Measured:
         hertz = sweep_hertz(self._circuit.description.gain_at, bench.POINTS_PER_DECADE)
