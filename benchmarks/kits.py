@@ -141,9 +141,9 @@ def amplifiers() -> None:
 
     The baseline is Hansen's CMA-ES on ngspice's library, with a worker on each core, for ten times
     as long as `least=current` took. It starts from AnalogGym's sizes and lowers the logarithm of
-    the power plus four times the shortfall, and its designs need only have stable poles. The search of
-    `size` was developed on Leung_NMCF, Qu2017_AZC and Song_DACFC. It steps the follower because
-    without that, its designs for Leung_NMCNR and Qu2017_AZC fail this check.
+    the power plus four times the shortfall, and its designs need only have stable poles. The
+    search of `size` was developed on Leung_NMCF, Qu2017_AZC and Song_DACFC. It steps the follower
+    because, without that, its designs for Leung_NMCNR and Qu2017_AZC fail this check.
     """
     if not ANALOGGYM or QUICK:
         print(NO_DATA)

@@ -75,17 +75,17 @@ def expand_path(name: str) -> str:
     return next(filter(os.path.isfile, paths), paths[0])
 
 
-def advice(missing: str, otherwise: str) -> str:
-    """What to do about a file that is not there."""
+def advice(missing: str) -> str:
+    """A sentence, after a space, if a missing file or device looks like a kit's. Else nothing."""
     if use := _VARIABLE.search(missing):
-        return f"Set {use[0]}, or write the path out. A path may use ${', $'.join(_READABLE)}."
+        return f" Set {use[0]}, or write the path out. A path may use ${', $'.join(_READABLE)}."
     for name, kit in KITS.items():
-        if re.search(kit.signs, missing, re.I):
+        if re.search(kit.signs, missing, re.I) and not missing.endswith((".yaml", ".yml", ".csv")):
             return (
-                f"Get the {name} models with 'python -m orchestrator kit {name}', and name them as "
+                f" For the {name} models, run 'python -m orchestrator kit {name}' and name them as "
                 f"${ROOT_VARIABLE}/{kit.library}. If you have them, set {ROOT_VARIABLE}."
             )
-    return otherwise
+    return ""
 
 
 def fetch(name: str) -> Path:

@@ -135,8 +135,8 @@ class Reader:
         if len(parents) > MAX_INCLUDE_DEPTH:
             raise statement.error(f"includes may nest at most {MAX_INCLUDE_DEPTH} deep.")
         if not os.path.isfile(child):  # noqa: PTH113 (Path's raises for a long name)
-            advice = kits.advice(str(child), "Check the path.")
-            raise statement.error(f"{child} is not a file. {advice}")
+            advice = kits.advice(str(child))
+            raise statement.error(f"{child} is not a file. Check the path.{advice}")
         return child, wanted
 
     def _choices(

@@ -55,7 +55,7 @@ def read_text(path: Path, max_bytes: int) -> str:
     """A text file in any encoding that an editor or a spreadsheet commonly saves."""
     try:
         if not path.is_file():
-            raise UserError(f"{path} is not a file. {kits.advice(str(path), 'Check the path.')}")
+            raise UserError(f"{path} is not a file. Check the path.{kits.advice(str(path))}")
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
     except (OSError, ValueError) as error:

@@ -64,8 +64,8 @@ def instance_of(
         within = within.parent
     if within is None or len(before) < 2:
         name = "".join(before[-1:])
-        if not known and (advice := kits.advice(name, "")):
-            raise statement.error(f"no .lib line loads the device '{name}'. {advice}")
+        if not known and (advice := kits.advice(name)):
+            raise statement.error(f"no .lib line loads the device '{name}'.{advice}")
         if name.startswith(("sg13_", "npn13g2")):
             raise needs_osdi(statement)
         raise statement.error(str(unknown("subcircuit", name, known)))

@@ -11,7 +11,8 @@ from rich.progress import track
 
 from orchestrator.machine import threads
 from orchestrator_circuits.cache import Arrays
-from orchestrator_circuits.table.families import Family, family_table, stored_table
+from orchestrator_circuits.table.characterising import family_table, stored_table
+from orchestrator_circuits.table.families import Family
 
 _QUIETEST_SECONDS = 20
 _log = logging.getLogger(__name__)

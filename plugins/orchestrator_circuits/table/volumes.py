@@ -22,7 +22,7 @@ Reading = tuple[float, float, float, float]
 
 @compiled
 def _weigh(knots: Floats, power: float, size: float, weights: Floats) -> None:
-    """As `families.size_weights`. The second half of `weights` is for working in."""
+    """As `characterising.size_weights`. The second half of `weights` is for working in."""
     count, wanted = len(knots), _stretched(size, power)
     for one in range(count):
         weights[count + one] = _stretched(knots[one], power)
