@@ -104,7 +104,8 @@ class NgspiceBench(LoadedDeck):
         for row in np.flatnonzero(measured["phase_margin"] > 0):
             self._begin(values[row], [])
             known = f"let {scripts.CROSSING} = {measured['unity_gain_frequency'][row]:.15g}"
-            if not self._run([known, *scripts.ringing()], [scripts.RINGING])[0] <= scripts.SETTLED:
+            (ringing,) = self._run([known, *scripts.ringing(self.circuit)], [scripts.RINGING])
+            if not ringing <= scripts.SETTLED:
                 measured["phase_margin"][row] = measured["gain_margin"][row] = np.nan
                 measured["damping"][row] = 0
 

@@ -25,6 +25,7 @@ _STEP_VOLTS = 1e-4
 """At the output: small enough to be linear, and far above the tolerances."""
 _TIME_STEPS = 1000
 _LONGEST_SLEW_SECONDS = 1e-3
+_DEPENDENT_CAPACITOR = re.compile(r"c.*\bv ?\(")
 
 
 def deck_lines(circuit: Circuit, deck: Deck, values: Floats) -> list[str]:
@@ -88,7 +89,7 @@ def leak(circuit: Circuit, measure: Measure) -> list[str]:
     ]
 
 
-def ringing() -> list[str]:
+def ringing(circuit: Circuit) -> list[str]:
     """From `CROSSING`, leaves `RINGING`: how much an amplifier's follower still moves long after a
     small step up, or after the step back, as a share of that step.
 
@@ -108,7 +109,7 @@ def ringing() -> list[str]:
         "compose sized_wave values 0 sized_low sized_rise sized_high sized_half sized_high "
         "sized_back sized_low",
         f"alter @{plus}[pwl] = sized_wave",
-        "tran $&sized_step $&sized_stop",
+        *_transient(circuit),
         "let sized_late = (time gt 0.8 * sized_half) * (time lt 0.999 * sized_half)",
         "let sized_last = time gt 1.8 * sized_half",
         f"meas tran sized_top find {output} at=sized_half",
@@ -164,13 +165,24 @@ def settling(circuit: Circuit) -> list[str]:
         ]
     return [
         *commands,
-        "tran $&sized_step $&sized_stop",
+        *_transient(circuit),
         f"let sized_final = {output}[length(time) - 1]",
         f"let sized_miss = abs(({output} - sized_final) / ({output}[0] - sized_final))",
         f"meas tran {SETTLING} when sized_miss={circuit.description.settle_within} fall=last",
         unless(SETTLING, f"{SETTLING} gt vecmax(time) / 2 or vecmax(time) lt 0.99 * sized_stop"),
         "destroy all",
     ]
+
+
+def _transient(circuit: Circuit) -> list[str]:
+    """Run to `sized_stop`, in steps of at most `sized_step`.
+
+    ngspice builds a capacitor that depends on its voltage, as gf180's do, around one of 1 F. Once
+    the circuit rests, the rounding in that current never passes `abstol` and the run crawls, so
+    only the voltages are then tested for convergence. The next `reset` restores the option.
+    """
+    has_farad = any(_DEPENDENT_CAPACITOR.match(each.text) for each in circuit.statements)
+    return [*["option abstol=1"] * has_farad, "tran $&sized_step $&sized_stop"]
 
 
 def _inputs(circuit: Circuit) -> list[str]:

@@ -117,7 +117,7 @@ def _built_in(circuit: Circuit, values: Floats, after_sweep: Sequence[str]) -> l
         script += [*scripts.settling(circuit), "end"]
     if circuit.steps_follower and circuit.is_judged:
         rings = f"{scripts.RINGING} gt {scripts.SETTLED}"
-        script += [f"if {_MARGIN} gt 0 and {_MARGIN} lt 180", *scripts.ringing()]
+        script += [f"if {_MARGIN} gt 0 and {_MARGIN} lt 180", *scripts.ringing(circuit)]
         script += [unless(_MARGIN, rings), f"if {rings}", f"  let {_RETURNED} = {1 / FAILED}"]
         script += ["end", "end"]
     for name, spec in specs.items():
