@@ -19,10 +19,10 @@ from orchestrator_circuits.spice.statements import (
     confined,
     included,
     logical_lines,
-    read_text,
     referred,
     resolved,
 )
+from orchestrator_circuits.text_files import read_text
 from orchestrator_circuits.yaml_files import FORMAT, read_yaml
 
 _CIRCUIT, _CORNERS = "circuit.yaml", "corners.yaml"

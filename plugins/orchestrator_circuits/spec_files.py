@@ -20,7 +20,7 @@ from orchestrator_circuits.quantities import (
     plain,
     unit_scale,
 )
-from orchestrator_circuits.spice.statements import read_text
+from orchestrator_circuits.text_files import read_text
 
 MAX_BYTES = 20_000_000
 MAX_CASES = 100_000

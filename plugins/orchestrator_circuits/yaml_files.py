@@ -12,7 +12,7 @@ import yaml
 
 from orchestrator import UserError
 from orchestrator.errors import closest, unknown
-from orchestrator_circuits.spice.statements import read_text
+from orchestrator_circuits.text_files import read_text
 
 FORMAT = 1
 MAX_BYTES = 100_000

@@ -20,10 +20,10 @@ from orchestrator_circuits.spice.statements import (
     confined,
     logical_lines,
     needs_osdi,
-    read_text,
     referred,
     resolved,
 )
+from orchestrator_circuits.text_files import read_text
 
 MAX_INCLUDE_DEPTH = 16
 MAX_FILES = 1000

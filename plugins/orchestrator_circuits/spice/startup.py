@@ -4,7 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from orchestrator_circuits.spice.statements import Statement, read_text, run_inputs
+from orchestrator_circuits.spice.statements import Statement, run_inputs
+from orchestrator_circuits.text_files import read_text
 
 FILE = ".spiceinit"
 _MAX_BYTES = 100_000
