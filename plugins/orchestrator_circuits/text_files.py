@@ -1,14 +1,22 @@
 """Reads the text files that users bring."""
 
-import codecs
 from pathlib import Path
+
+import chardet
 
 from orchestrator import UserError
 from orchestrator_circuits import kits
 
+# With more to choose from, the one µ of a short netlist could be taken for a letter of any script.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+
 
 def read_text(path: Path, max_bytes: int) -> str:
     """A text file in any encoding that an editor or a spreadsheet commonly saves."""
+    return decoded(path, read_bytes(path, max_bytes))
+
+
+def read_bytes(path: Path, max_bytes: int) -> bytes:
     try:
         if not path.is_file():
             raise UserError(f"{path} is not a file. Check the path.{kits.advice(str(path))}")
@@ -18,17 +26,13 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise UserError(f"{path} cannot be read: {error}.") from None
     if len(data) > max_bytes:
         raise UserError(f"{path} is over the limit of {max_bytes / 1e6:g} MB. Split or trim it.")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-le" if data[0] else "utf-16-be"]
-    else:
-        encodings = ["utf-8-sig", "cp1252", "latin-1"]
-    for encoding in encodings:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text
-    raise UserError(f"{path} is not a text file. Save it as plain text in UTF-8.")
+    return data
+
+
+def decoded(path: Path, data: bytes) -> str:
+    """Bytes of another code page, as in a vendor's comments, become replacement characters."""
+    whole = data.removesuffix(b"\x1a")  # without the mark with which DOS programs end a file
+    found = chardet.detect(whole, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    if not found["encoding"] or "\0" in (text := data.decode(found["encoding"], "replace")):
+        raise UserError(f"{path} is not a text file. Save it as plain text in UTF-8.")
+    return text
