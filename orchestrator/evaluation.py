@@ -7,6 +7,7 @@ import io
 import json
 import logging
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -21,11 +22,14 @@ from orchestrator.envs.batch import info_row, make_batch
 from orchestrator.episodes import ENDLESS, Decide, play, time_limit
 from orchestrator.files import write_atomically
 from orchestrator.groups.episodes import Rule, play_scenes
+from orchestrator.labelled import result_row
 from orchestrator.policy.policy import Decision, Policy
 from orchestrator.task import Case, Episode, Outcome, Task
 
 log = logging.getLogger(__name__)
 Z95 = 1.959964
+# Some spreadsheets also begin a cell after a semicolon or a tab. A number such as -40 is harmless.
+_FORMULA = re.compile(r"^(?![+-][0-9]+(?:\.[0-9]+)?\Z)(?=\s*[=+@-]|[\t\r])|(?<=[;\t])(?=[=+@-])")
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,9 @@ class Evaluation:
     outcomes: Sequence[Outcome]
 
     @property
-    def rows(self) -> list[dict[str, float]]:
-        """A row per case: its values, the task's details, then the metrics."""
-        pairs = zip(self.cases, self.outcomes, strict=True)
-        return [{**case, **outcome.details, **outcome.metrics} for case, outcome in pairs]
+    def rows(self) -> list[dict[str, Any]]:
+        """A row per case: any labels as text, its values, the task's details, then the metrics."""
+        return [result_row(*pair) for pair in zip(self.cases, self.outcomes, strict=True)]
 
     def values(self, metric: str) -> list[float]:
         return [float(x.metrics[metric]) for x in self.outcomes if metric in x.metrics]
@@ -82,7 +85,7 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
 
     def cell(value: Any) -> Any:
         if isinstance(value, str):
-            return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+            return _FORMULA.sub("'", value)
         is_whole = value is not None and float(value).is_integer() and abs(value) < 1e15
         return int(value) if is_whole else value
 

@@ -9,6 +9,7 @@ from scipy import stats
 from orchestrator import Evaluation, Outcome
 from orchestrator.config.compose import load
 from orchestrator.evaluation import outcomes_of_rule, write_rows
+from orchestrator.labelled import LabelledCase
 
 
 def evaluation_of(metric, values):
@@ -57,3 +58,24 @@ def test_text_in_a_table_is_no_formula(tmp_path):
     write_rows(tmp_path / "t.csv", [{"=name": "=1+1", "value": -1.5, "count": 2.0}])
     with (tmp_path / "t.csv").open() as file:
         assert list(csv.reader(file)) == [["'=name", "value", "count"], ["'=1+1", "-1.5", "2"]]
+
+
+@pytest.mark.parametrize(
+    ("label", "written"),
+    [
+        *((text, f"'{text}") for text in ("@A1", "-2+3", "+A1", " =1", "\t1", "-4\n=1")),
+        *((text, text) for text in ("-40", "+1.5", "a=b", "a; -3 dB", "'=1")),
+        ("a;=1+1", "a;'=1+1"),
+    ],
+)
+def test_only_what_could_be_a_formula_is_guarded(tmp_path, label, written):
+    write_rows(tmp_path / "t.csv", [{"note": label}])
+    with (tmp_path / "t.csv").open(newline="") as file:
+        assert list(csv.reader(file)) == [["note"], [written]]
+
+
+def test_a_label_never_takes_the_place_of_a_result_or_changes_the_cases():
+    case = LabelledCase({"seed": 1}, {"name": "a", "return": "soon"}, {})
+    labelled = Evaluation("x", [case], [Outcome({"return": 2.0})])
+    assert labelled.rows == [{"name": "a", "input_return": "soon", "seed": 1, "return": 2.0}]
+    assert labelled.fingerprint == Evaluation("x", [{"seed": 1}], []).fingerprint

@@ -1,6 +1,7 @@
 """What a rollout is asked for, checked the same way from the command line and from Python."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,6 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from orchestrator.errors import UserError, require, unknown
+from orchestrator.overwriting import refuse_to_overwrite
+from orchestrator.runs.folder import find
 from orchestrator.task import MAX_CASES, Case, Split, Task
 from orchestrator.verbs.options import Options, check_out
 
@@ -53,10 +56,15 @@ class Request(Options):
                 require(module, "minari", "A Minari dataset")
             if self.out.exists():
                 raise UserError(f"out={self.out} exists. Give the dataset its next version number.")
-        check_out(self.out, [self.out.suffix.lower()])
+        run = None
+        with suppress(UserError):  # with env= there need be none
+            run = find(self.run or "latest", self.output_dir) if self.out.is_file() else None
+        check_out(self.out, [self.out.suffix.lower()], run)
 
     def cases(self, task: Task) -> list[Case]:
         """As Gymnasium seeds a batch, episode i plays case number `seed` + i."""
+        if self.out:  # the task may draw its cases from a file
+            refuse_to_overwrite(self.out, task)
         end = self.seed + (self.episodes or (1 if self.form == "video" else 10))
         sets = task.cases(self.split, end)
         name = self.set or next(iter(sets))

@@ -61,7 +61,7 @@ def main(words: Sequence[str]) -> int:
     out = options.out or (sweep.folder if sweep else output_dir / "compare")
     paths = [out] if out.suffix and not out.is_dir() else [out / name for name in FILES]
     for path in paths:
-        check_out(path, [".html", ".csv"])
+        check_out(path, [".html", ".csv"], runs, sweep)
     with (
         tracked(sweep)
         if sweep and not options.out and _is_ours(sweep)

@@ -5,7 +5,7 @@ python -m orchestrator evaluate run=latest simulator=ngspice set=autockt out=cas
 run=RUN          latest (the default), a name, a folder or an MLflow id
 checkpoint=      best (the default), last or a step
 set=NAME         one set of test cases; by default all
-cases=FILE       your own cases
+cases=FILE       your own cases, as CSV or .xlsx; its other columns are kept in the results
 count=N          the first N cases of each set
 horizon=N        steps allowed in an episode
 out=FILE.csv     a row per case
@@ -24,13 +24,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from orchestrator.errors import unknown
+from orchestrator.errors import UserError, unknown
+from orchestrator.labelled import LabelledCase, labels_of
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.folder import find, slug
 from orchestrator.runs.journal import Journal
 from orchestrator.runs.loading import load_config
 from orchestrator.runs.trust import is_own
 from orchestrator.task import MAX_CASES, Case, Task
+from orchestrator.terminal import number, print_table
 from orchestrator.tracking.location import store_name
 from orchestrator.tracking.tracker import tracked
 from orchestrator.verbs.options import PolicyOptions, changes_env, check_out, read_options
@@ -55,8 +57,13 @@ def main(words: Sequence[str]) -> int:
     config = load_config(run, overrides)
     checkpoint = Checkpoints(run.folder).choose(options.checkpoint)
     if options.out:
-        check_out(options.out, [".csv"])
-    sets = _chosen_cases(config.env, options)
+        check_out(options.out, [".csv"], options.cases, run, config.env)
+    sets, simulator = _chosen_cases(config.env, options), config.choices.get("simulator")
+    labels = {x: _label(x, checkpoint.step, simulator, sets[x], overrides) for x in sets}
+    kept = [run.folder / "evaluations" / f"{label}.csv" for label in labels.values()]
+    if options.cases and any(path.is_file() and path.samefile(options.cases) for path in kept):
+        # These cases came from an earlier evaluation's table, which stays as it is.
+        labels = {name: f"{label}_again" for name, label in labels.items()}
 
     from orchestrator.envs.fit import check_fit
     from orchestrator.evaluation import write_rows
@@ -74,7 +81,7 @@ def main(words: Sequence[str]) -> int:
         else contextlib.nullcontext()
     ):
         for name, cases in sets.items():
-            label = _label(name, checkpoint.step, config.choices.get("simulator"), cases, overrides)
+            label = labels[name]
             score = scores[name] = score_set(config, policies, name, cases, label)
             if is_writable:
                 keep(config, score, run.folder)
@@ -95,7 +102,9 @@ def main(words: Sequence[str]) -> int:
 
 def _chosen_cases(task: Task, options: EvaluateOptions) -> dict[str, list[Case]]:
     if options.cases:
-        return {options.set or options.cases.stem: task.read_cases(options.cases)[: options.count]}
+        cases = task.read_cases(options.cases)
+        _print_first(cases, options.cases)
+        return {options.set or options.cases.stem: cases[: options.count]}
     sets = task.cases("test", options.count or task.test_cases)
     if options.set is None:
         return sets
@@ -104,9 +113,23 @@ def _chosen_cases(task: Task, options: EvaluateOptions) -> dict[str, list[Case]]
     return {options.set: sets[options.set]}
 
 
+def _print_first(cases: Sequence[Case], path: Path) -> None:
+    """So that a lost row or a wrong unit shows before any result does."""
+    if not cases:
+        raise UserError(f"cases={path} holds no case. Add one.")
+    first = cases[0]
+    units = first.units if isinstance(first, LabelledCase) else {}
+    shown = {key: f"{number(value)} {units.get(key, '')}" for key, value in first.items()}
+    shown |= {key: " ".join(text.split())[:30] for key, text in list(labels_of(first).items())[:4]}
+    print(f"Read {len(cases):,} case{'s' * (len(cases) > 1)} from {path.name}. The first is:\n")
+    print_table(list(shown), [list(shown.values())])
+    print(flush=True)
+
+
 def _label(
     name: str, step: int, simulator: str | None, cases: Sequence[Case], overrides: Sequence[str]
 ) -> str:
     """One evaluation never takes the place of another that differs from it."""
-    digest = hashlib.sha256(repr((cases, sorted(overrides))).encode()).hexdigest()[:6]
+    content = cases, sorted(overrides), *filter(None, map(labels_of, cases))
+    digest = hashlib.sha256(repr(content).encode()).hexdigest()[:6]
     return "_".join(filter(None, [slug(name), str(step), slug(str(simulator or "")), digest]))

@@ -29,7 +29,7 @@ def main(words: Sequence[str]) -> int:
     options, _ = read_options(ExportOptions, words)
     run = find(options.run, options.output_dir)
     out = options.out or run.folder / f"{slug(options.group or 'policy')}.onnx"
-    check_out(out, [".onnx"])
+    check_out(out, [".onnx"], run)
     policy = load_policy(run.folder, options.checkpoint, group=options.group)
     from orchestrator.policy.export import as_onnx, verify
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from orchestrator.config.typed import build, hints
 from orchestrator.errors import UserError
+from orchestrator.overwriting import refuse_to_overwrite
 from orchestrator.runs.trust import ALLOW
 from orchestrator.terminal import DEFAULT_OUTPUT_DIR
 
@@ -47,8 +48,12 @@ def read_options(
     return build(schema, own), rest
 
 
-def check_out(path: Path, suffixes: Sequence[str]) -> None:
-    """Refuse an `out=` that could not be written, before the work that would fill it."""
+def check_out(path: Path, suffixes: Sequence[str], *inputs: object) -> None:
+    """Refuse an `out=` that could not be written, before the work that would fill it.
+
+    It may not be one of the `inputs`: the paths, runs and tasks that the command reads.
+    """
+    refuse_to_overwrite(path, *inputs)
     if path.suffix.lower() not in suffixes:
         raise UserError(f"out={path}: the name must end in {' or '.join(suffixes)}.")
     try:
@@ -56,6 +61,6 @@ def check_out(path: Path, suffixes: Sequence[str]) -> None:
         existed = path.exists()
         path.open("ab").close()
         if not existed:
-            path.unlink()
+            path.resolve().unlink()
     except OSError as error:
         raise UserError(f"out={path}: cannot write there ({error.strerror}).") from error

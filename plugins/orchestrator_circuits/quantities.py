@@ -11,6 +11,14 @@ from orchestrator_circuits.measures import HIGHEST_HZ, LARGEST_GAIN_MARGIN, LOWE
 DecimalMark = Literal[".", ","] | None
 
 _QUANTITY = re.compile(r"([+-]?[.,]?[0-9](?:[0-9.,' ]*[0-9.])?)(?: ?(e[+-]?[0-9]+))? *(.*)", re.I)
+_POWER_OF_TEN = re.compile(
+    r"^([+-]?)(?:([0-9.,]+) ?[x*\xd7\xb7\u22c5] ?)?10 ?(?:\^|\*\*) ?([+-]?[0-9]+)(?![0-9.,])"
+)
+_RAISED = re.compile("[⁰¹²³⁴-⁹⁺⁻]+")
+_BOUND = re.compile("^[<>≤≥]=? ?")
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1(\d\d|\d{4})\b.*|\d\d?:\d\d\b.*")
+_SIGNS = {0x2212: "-", 0x2019: "'"}
+_LONGEST = 100
 _DECIBELS = "db"
 _PREFIXES = {
     "": 1, "f": 1e-15, "p": 1e-12, "n": 1e-9, "u": 1e-6, "μ": 1e-6, "m": 1e-3,
@@ -24,8 +32,7 @@ _SCALES: dict[str, dict[str, float]] = {
     },
     "deg": {"deg": 1, "°": 1, "o": 1, "degree": 1, "degrees": 1, "rad": 180 / math.pi},
     "m²": {
-        f"{prefix}m{square}": _PREFIXES[prefix] ** 2
-        for prefix in ("", "m", "u", "μ", "n") for square in ("2", "^2")
+        f"{prefix}m2": _PREFIXES[prefix] ** 2 for prefix in ("", "m", "u", "μ", "n")
     } | {"p": 1e-12, "n": 1e-9},
 } | {
     symbol: {
@@ -61,14 +68,43 @@ _LIMITS = {
 
 def plain(text: str) -> str:
     """Without typographic spaces, signs and quotes, or a spreadsheet's `="..."` guard."""
-    text = unicodedata.normalize("NFKC", text).translate({0x2212: "-", 0x2019: "'"})
-    visible = "".join(char for char in text if unicodedata.category(char) != "Cf")
-    return " ".join(visible.split()).lstrip("=").strip("\"' ")
+    if not text.isascii():
+        # Left to itself, NFKC would join raised, lowered and circled digits to the number.
+        text = _RAISED.sub(lambda run: "^" + unicodedata.normalize("NFKC", run[0]), text)
+        text = "".join(map(_plain_character, unicodedata.normalize("NFC", text)))
+    return " ".join(text.translate(_SIGNS).split()).lstrip("=").strip("\"' ")
+
+
+def _plain_character(character: str) -> str:
+    if (kind := unicodedata.category(character)) == "Cf":
+        return ""
+    return character if kind == "No" else unicodedata.normalize("NFKC", character)
+
+
+def _split(text: str) -> re.Match[str] | None:
+    """The digits, the exponent and the unit."""
+    text = _BOUND.sub("", plain(text))
+    text = _POWER_OF_TEN.sub(lambda power: f"{power[1]}{power[2] or 1}e{power[3]}", text)
+    return _QUANTITY.fullmatch(text)
+
+
+def starts_as_number(text: str) -> bool:
+    return _split(text[:_LONGEST]) is not None
+
+
+def own_unit(text: str) -> str:
+    """What follows the number."""
+    match = _split(text[:_LONGEST])
+    return match[3] if match else ""
+
+
+def is_bare(text: str) -> bool:
+    return starts_as_number(text) and not own_unit(text)
 
 
 def decimal_mark(text: str) -> DecimalMark:
     """The decimal mark that this number proves. `1,234` and `1.234` prove none."""
-    match = _QUANTITY.fullmatch(plain(text))
+    match = _split(text[:_LONGEST])
     if match is None or not (marks := re.findall("[.,]", match[1])):
         return None
     last: DecimalMark = "." if marks[-1] == "." else ","
@@ -81,7 +117,7 @@ def decimal_mark(text: str) -> DecimalMark:
 
 def unit_scale(unit: str, spec: Spec) -> float:
     """How many of the spec's own units make one `unit`; NaN for decibels. Raises ValueError."""
-    written = plain(unit).replace(" ", "")
+    written = _unit_text(unit)
     folded = written.lower()
     if not folded:
         return 1.0
@@ -93,10 +129,20 @@ def unit_scale(unit: str, spec: Spec) -> float:
     elif spec.measure == "transimpedance" and re.fullmatch("db(ω|ohms?)?", folded):
         scale = math.nan
     else:
-        scale = _prefixed(re.sub("(?i)ohms?", "Ω", written), plain(spec.unit))
+        scale = _prefixed(re.sub("(?i)ohms?", "Ω", written), _unit_text(spec.unit))
     if scale is None:
         raise ValueError(f"'{unit}' is not a unit of this spec. Write {_examples(spec)}")
     return scale
+
+
+def same_unit(first: str, second: str, spec: Spec) -> bool:
+    """Raises ValueError for one that is no unit of this spec."""
+    scales = unit_scale(first, spec), unit_scale(second, spec)
+    return math.isclose(*scales) or all(map(math.isnan, scales))
+
+
+def _unit_text(unit: str) -> str:
+    return re.sub(r"(?<=[^\W\d])\^| ", "", plain(unit))
 
 
 def _prefixed(written: str, own: str) -> float | None:
@@ -109,7 +155,8 @@ def _prefixed(written: str, own: str) -> float | None:
         prefix = part[: len(part) - len(own_part)] if part.lower().endswith(own_part) else part
         if (scale := _PREFIXES.get("meg" if prefix == "M" else prefix.lower())) is None:
             return None
-        scales.append(scale)
+        is_squared = prefix != part and own_part.endswith("2")  # a mV² is a millionth of a V²
+        scales.append(scale**2 if is_squared else scale)
     return scales[0] / math.prod(scales[1:])
 
 
@@ -122,9 +169,17 @@ def parse_quantity(text: str, spec: Spec, unit: str = "", mark: DecimalMark = ".
 
     Raises ValueError, with the rule and the fix.
     """
-    match = _QUANTITY.fullmatch(plain(text)) if len(text) <= 100 else None
+    match = _split(text) if len(text) <= _LONGEST else None
     if match is None:
         raise ValueError(f"it is not a number. Write {_examples(spec)}")
+    if _DATE.fullmatch(match.string):
+        raise ValueError(f"it is a date or a time. Write {_examples(spec)}")
+    if match[3].startswith("^"):
+        raise ValueError("only 10 may be raised to a power. Remove a footnote's mark, or write 2e7")
+    if plain(text).startswith(("<", "≤") if spec.goal == "at_least" else (">", "≥")):
+        raise ValueError(
+            f"this spec is met by {spec.goal.replace('_', ' ')} its target. Drop the sign"
+        )
     digits = match[1]
     mark = decimal_mark(text) or mark
     if mark is None and re.search("[.,]", digits):
@@ -138,7 +193,10 @@ def parse_quantity(text: str, spec: Spec, unit: str = "", mark: DecimalMark = ".
         raise ValueError(f"its digits are not grouped as one number. Write {_examples(spec)}")
     number = float(f"{re.sub('[^0-9+-]', '', whole)}.{fraction}{match[2] or ''}")
     scale = unit_scale(match[3] or unit, spec)
-    value = 10 ** (min(number, 1000) / 20) if math.isnan(scale) else float(f"{number * scale:.15g}")
+    if math.isnan(scale):
+        value = 10 ** (min(number, 1000) / 20)
+    else:  # A product is rounded, or 1.5m would not equal 0.0015.
+        value = number if scale == 1 else float(f"{number * scale:.15g}")
     low, high = _LIMITS.get(spec.measure, (_SMALLEST, _LARGEST))
     if not low <= value <= high:
         raise ValueError(f"it reads as {value:g} {spec.unit}, and must be from {low:g} to {high:g}")

@@ -22,16 +22,17 @@ _SUFFIXES = (".cir", ".sp", ".spi", ".spice", ".net", ".ckt")
 
 
 def check_files(circuit: Circuit, out: Path) -> None:
-    """Before the search: each can be written, and none would replace a file of the user's."""
+    """Before the search: each can be written, and none is an input or a file of the user's."""
     decks = [path for paths in _deck_paths(circuit, out) for path in paths.values()]
     beside = [out.with_suffix(".params"), out.with_suffix(".json")]
     for path in decks:
-        check_out(path, _SUFFIXES)
+        check_out(path, _SUFFIXES, circuit)
     for path in [*beside, _bode_path(out)]:
-        check_out(path, [path.suffix])
+        check_out(path, [path.suffix], circuit)
     for path in decks + beside:
         # The obvious name for the result is that of the netlist which the user drew.
-        if _head(path) and MARK.encode() not in _head(path if path in decks else out):
+        is_ours = MARK.encode() in _head(path if path in decks else out)
+        if _head(path) and not (is_ours and (path.suffix != ".json" or b"verified" in _head(path))):
             raise UserError(
                 f"out={out}: {path.name} exists, and `size` did not write it. "
                 "Choose another name, or delete the file."

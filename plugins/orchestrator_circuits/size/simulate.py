@@ -42,7 +42,7 @@ def main(words: Sequence[str]) -> int:
     circuit = _widened(subject.task.circuit.for_sign_off(), values)
     circuit.check_sizes(values[None])
     if options.out:
-        check_out(options.out, [".json"])
+        check_out(options.out, [".json"], subject.task, subject.run)
     chosen = subject.task.checked_simulator()
     name = {TableSimulator: "table", NgspiceSimulator: "ngspice"}.get(type(chosen), "simulator")
     if any(word.startswith("simulator=") for word in words):

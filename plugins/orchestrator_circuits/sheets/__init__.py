@@ -1,0 +1,1 @@
+"""Spec sheets: tables of targets, as spreadsheets and people save them."""
