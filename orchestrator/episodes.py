@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.envs.batch import Batch, BoundsGuard
-from orchestrator.envs.wrappers import raw_rewards
+from orchestrator.envs.scorekeeping import raw_rewards
 from orchestrator.policy.layout import Array
 from orchestrator.policy.policy import Decision
 from orchestrator.task import Case, Task

@@ -130,6 +130,8 @@ class Task:
         options `reset_mask` and `cases` (a `Case` or None per copy). A plain env gets its case's
         `seed` as the seed, and the case as `options["case"]` if it holds more than that.
         `self.wrappers.max_episode_steps`, when set, replaces the env's own time limit.
+        Gymnasium's own vector envs, and those that declare another `autoreset_mode`, are made with
+        one copy each and batched like plain envs.
         """
         raise NotImplementedError
 

@@ -8,18 +8,24 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils import EzPickle
-from gymnasium.vector import SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from orchestrator.envs.bounds import Bounds
-from orchestrator.envs.wrappers import Env, Step, needs_single_envs, wrap
-from orchestrator.errors import RunError
+from orchestrator.envs.scorekeeping import Env, Scorekeeper, Step
+from orchestrator.envs.wrappers import needs_single_envs, wrap
+from orchestrator.errors import RunError, UserError
 from orchestrator.policy.layout import Array
 from orchestrator.task import Case, Task
 
 log = logging.getLogger(__name__)
 Batch = VectorEnv[Any, Any, Any]
 BatchStep = tuple[Any, Array, Array, Array, dict[str, Any]]
+SAME_STEP = (
+    "The vector env resets a copy in the same step that ends its episode. Let the step after do "
+    "nothing but reset, with a reward of 0; or set metadata['autoreset_mode'] to "
+    "AutoresetMode.SAME_STEP and give info['final_obs']; or return one plain env from make_env."
+)
 
 
 def make_batch(task: Task, copies: int) -> Batch:
@@ -35,13 +41,47 @@ def local_batch(task: Task, copies: int) -> Batch:
     one_by_one = needs_single_envs(task.wrappers)
     first = task.make_env(1 if one_by_one else copies)
     if isinstance(first, VectorEnv) and not one_by_one:
-        return first
+        if is_native(first):
+            return with_copies(first, copies)
+        first.close()
+        first = task.make_env(1)
     envs = [first, *(task.make_env(1) for _ in range(copies - 1))]
     return Copies([wrap(as_single(env), task.wrappers) for env in envs])
 
 
+def is_native(env: Batch) -> bool:
+    """Whether it may be used as it is. Any other is adapted, as batches of one copy each.
+
+    Gymnasium's own vector envs know nothing of cases, and some ignore `reset_mask`.
+    """
+    families = (base.__module__ for base in type(env.unwrapped).__mro__ if base is not VectorEnv)
+    is_gymnasiums = any(module.startswith("gymnasium.") for module in families)
+    return _autoreset_mode(env) is AutoresetMode.NEXT_STEP and not is_gymnasiums
+
+
+def _autoreset_mode(env: Batch) -> AutoresetMode:
+    return AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+
+
+def shows_same_step(env: Batch, ended: Array, rewards: Array, done: Array) -> bool:
+    """Whether a step that should only have reset the `ended` copies was a real one for them."""
+    if "autoreset_mode" in env.metadata:  # then a stray reward is no evidence against its word
+        return False
+    return bool(rewards[ended].any() or done[ended].any())
+
+
+def with_copies(env: Batch, copies: int) -> Batch:
+    if env.num_envs != copies:
+        env.close()
+        raise UserError(
+            f"make_env({copies}) gave a vector env of {env.num_envs} copies. It must have as many "
+            "as were asked for."
+        )
+    return env
+
+
 def as_single(env: Env | Batch) -> Env:
-    return _Unbatched(env) if isinstance(env, VectorEnv) else env
+    return _Unbatched(with_copies(env, 1)) if isinstance(env, VectorEnv) else env
 
 
 def info_row(info: dict[str, Any], index: int) -> dict[str, Any]:
@@ -91,7 +131,9 @@ class Copies(SyncVectorEnv):
             own_seed = None if seed is None else seed + index
             own_seed = int(case["seed"]) if "seed" in case else own_seed
             own_options = {"case": case} if set(case) - {"seed"} else None
-            self._env_obs[index], row = self.envs[index].reset(seed=own_seed, options=own_options)
+            if isinstance(env := self.envs[index], Scorekeeper):
+                env.plays_whole_games = cases is not None  # training gives no cases
+            self._env_obs[index], row = env.reset(seed=own_seed, options=own_options)
             info = self._add_info(info, row, index)
         self._autoreset_envs[mask] = False
         space = self.single_observation_space
@@ -107,7 +149,10 @@ class Copies(SyncVectorEnv):
 
 
 class _Unbatched(gym.Env[Any, Any]):
-    """A native batch of one as a plain env, so that Gymnasium's wrappers apply."""
+    """A vector env of one copy as a plain env, so that Gymnasium's wrappers apply."""
+
+    _begun: tuple[Any, dict[str, Any]] | None = None
+    """The start of the episode that a same-step reset has already begun."""
 
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
@@ -120,14 +165,23 @@ class _Unbatched(gym.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)
-        cases = {"cases": [options["case"]]} if options else None
-        observations, info = self._batch.reset(seed=seed, options=cases)
+        begun, self._begun = self._begun, None
+        if begun and seed is None and not options:
+            return begun
+        # Gymnasium's vector envs hand the options to a plain env, which reads `case`.
+        options = {**options, "cases": [options["case"]]} if options else None
+        observations, info = self._batch.reset(seed=seed, options=options)
         return self._only(observations), info_row(info, 0)
 
     def step(self, action: Any) -> Step:
         observations, rewards, ended, cut, info = self._batch.step(np.asarray(action)[None])
-        row = info_row(info, 0)
-        return self._only(observations), float(rewards[0]), bool(ended[0]), bool(cut[0]), row
+        observation, row = self._only(observations), info_row(info, 0)
+        if "final_obs" in row:
+            self._begun = observation, row
+            observation, row = row.pop("final_obs"), row.pop("final_info", {})
+        elif (ended[0] or cut[0]) and _autoreset_mode(self._batch) is AutoresetMode.SAME_STEP:
+            raise UserError(SAME_STEP)
+        return observation, float(rewards[0]), bool(ended[0]), bool(cut[0]), row
 
     def render(self) -> Any:
         return (self._batch.render() or [None])[0]

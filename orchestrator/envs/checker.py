@@ -15,12 +15,14 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from orchestrator.agents import Group, MultiAgentTask
-from orchestrator.envs.batch import as_single
+from orchestrator.envs.batch import as_single, is_native, with_copies
 from orchestrator.envs.bounds import Bounds
+from orchestrator.envs.scorekeeping import Env
 from orchestrator.envs.spaces import action_layout, observation_layout
-from orchestrator.envs.wrappers import Env, needs_single_envs, wrap
-from orchestrator.errors import UserError
-from orchestrator.task import Task
+from orchestrator.envs.vector_checker import COPIES, vector_fault
+from orchestrator.envs.wrappers import layers, needs_single_envs, wrap
+from orchestrator.errors import RunError, UserError
+from orchestrator.task import Task, Wrappers
 
 REPLAYED_STEPS = 10
 
@@ -32,7 +34,7 @@ class Findings:
     fatal: str | None = None
     """A fault that no training survives. It ends the check."""
     faults: dict[str, str] = field(default_factory=dict)
-    """The first fault of each other kind: `bounds`, `dtype`, `seed`, `info`."""
+    """The first fault of each other kind: `bounds`, `dtype`, `seed`, `statistics`."""
     steps: int = 0
     episodes: int = 0
     info_keys: set[str] = field(default_factory=set)
@@ -50,22 +52,36 @@ def check_env(task: Task, steps: int, seconds: float) -> Findings:
 
         return check_scenes(task, steps, seconds)
     if not needs_single_envs(task.wrappers):
-        return _check(as_single(_make(task)), task, steps, seconds)
+        env = _make(task)
+        findings = _check(env, Wrappers(), task, steps, seconds)
+        if isinstance(env, gym.vector.VectorEnv) and is_native(env) and not findings.fatal:
+            findings.fatal = _check_batch(task, steps, seconds)
+        return findings
     faults = {}
     # A wrapper may be there to make a supported space of one that is not.
     with contextlib.suppress(UserError):
-        bare = _check(as_single(_make(task)), task, steps, seconds)
+        bare = _check(_make(task), Wrappers(), task, steps, seconds)
         if bare.fatal:
             return bare
         faults = bare.faults
-    wrapped = _check(wrap(as_single(_make(task)), task.wrappers), task, steps, seconds)
+    wrapped = _check(_make(task), task.wrappers, task, steps, seconds)
     wrapped.faults |= faults
     return wrapped
 
 
-def _make(task: Task) -> Any:
+def _check_batch(task: Task, steps: int, seconds: float) -> str | None:
+    with contextlib.closing(with_copies(_make(task, COPIES), COPIES)) as env:
+        try:
+            return vector_fault(env, steps, seconds)
+        except (UserError, RunError):
+            raise
+        except Exception as error:
+            return f"With {COPIES} copies and options['reset_mask'], the env {raised(error)}"
+
+
+def _make(task: Task, copies: int = 1) -> Any:
     try:
-        return task.make_env(1)
+        return task.make_env(copies)
     except UserError:
         raise
     except Exception as error:
@@ -77,14 +93,20 @@ def raised(error: Exception) -> str:
     return f"raised {type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
 
 
-def _check(env: Env, task: Task, steps: int, seconds: float) -> Findings:
-    with contextlib.closing(env):
+def _check(made: Any, wrappers: Wrappers, task: Task, steps: int, seconds: float) -> Findings:
+    with contextlib.closing(env := wrap(as_single(made), wrappers)):
         for name in ("observation_space", "action_space"):
             if not isinstance(getattr(env, name, None), gym.Space):
                 raise UserError(f"The env needs an attribute {name} from gymnasium.spaces.")
         observation_layout(env.observation_space)
         action_layout(env.action_space)
         findings = Findings(env.observation_space, env.action_space)
+        if any(type(x).__name__ == "NormalizeObservation" for x in (*layers(env), *layers(made))):
+            findings.faults["statistics"] = (
+                "Gymnasium's NormalizeObservation keeps statistics that no validation, test or "
+                "saved policy has, so the policy is scored on other inputs than it learnt from. "
+                "Use env.wrappers.normalize_observation=true in its place."
+            )
         trial = _Trial(env, task, findings)
         try:
             first = trial.run(steps, time.monotonic() + seconds)

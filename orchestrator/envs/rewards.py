@@ -32,6 +32,16 @@ class RewardShaper:
         running = self.returns[~episode_starts]
         return Moments.of(running) if len(running) else Moments.empty(())
 
+    def unnormalised(self, rewards: Array) -> Array:
+        """After the steps that stay the same throughout a run."""
+        return np.asarray(self.bounded(rewards) * self._scale, np.float32)
+
+    def normalise(self, unnormalised: Array) -> Array:
+        if self.moments is None:
+            return unnormalised
+        limit = CLIP * self._scale
+        return np.asarray(np.clip(unnormalised / self.moments.deviation, -limit, limit), np.float32)
+
     def __call__(self, rewards: Array) -> Array:
         rewards = self.bounded(rewards)
         if self.moments is not None:

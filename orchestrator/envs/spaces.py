@@ -52,7 +52,16 @@ def _image(space: spaces.Box) -> Layout | None:
         "dtype": str(space.dtype),
         "channels_first": channels_first,
         "scale": high if 0 < high <= 65_535 else 1.0,
+        # Networks divide bytes by 255, which would leave next to nothing of a grid of 0 and 1.
+        **({"gain": 255 // int(high)} if space.dtype == np.uint8 and 0 < high < 128 else {}),
     }
+
+
+def _is_picture(space: gym.Space[Any]) -> bool:
+    """By SB3's rule, which divides these by 255 for any network."""
+    if not isinstance(space, spaces.Box) or space.dtype != np.uint8:
+        return False
+    return len(space.shape) == 3 and bool((space.high == 255).all())
 
 
 def _limits(space: gym.Space[Any], clip: bool) -> dict[str, Any]:
@@ -66,7 +75,9 @@ def _limits(space: gym.Space[Any], clip: bool) -> dict[str, Any]:
 def observation_layout(space: gym.Space[Any], clip: bool = False, nested: bool = False) -> Layout:
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         image = _image(space) if isinstance(space, spaces.Box) and not nested else None
-        box = {"kind": "box", "shape": list(space.shape), "dtype": str(space.dtype)}
+        box: dict[str, Any] = {"kind": "box", "shape": list(space.shape), "dtype": str(space.dtype)}
+        if _is_picture(space):
+            box["gain"] = 1 / 255
         return image or box | _limits(space, clip)
     if isinstance(space, spaces.Tuple | spaces.Dict):
         keys = list(space.spaces if isinstance(space, spaces.Dict) else range(len(space)))

@@ -13,13 +13,13 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from orchestrator.config.schema import Config
-from orchestrator.envs.batch import BatchStep, BoundsGuard, make_batch
+from orchestrator.envs.batch import SAME_STEP, BatchStep, BoundsGuard, make_batch, shows_same_step
 from orchestrator.envs.rewards import RewardShaper
+from orchestrator.envs.scorekeeping import games_going_on, raw_rewards
 from orchestrator.envs.snapshots import pickled, unpickled
 from orchestrator.envs.spaces import action_layout, backend_spaces, training_preprocessing
-from orchestrator.envs.wrappers import raw_rewards
 from orchestrator.errors import RunError
-from orchestrator.policy.layout import ActionDecoder, Array
+from orchestrator.policy.layout import ActionDecoder, Array, Layout, with_gains_of
 from orchestrator.policy.network import Network
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.preprocessing import Moments
@@ -68,6 +68,9 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
     It resets on the step after an episode's end, unless `reset_mask` did so before. It keeps to its
     own seed, and its info is empty.
 
+    A backend with a replay buffer calls `defer_normalising` first, and then normalises whatever it
+    hands to its networks.
+
     A backend that samples in other processes builds one there with a `stream` number of its own.
     After each rollout it hands their `report()` to `absorb` on the job's env, and that env's
     `statistics` back to them.
@@ -93,26 +96,45 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         """Environment steps of the whole run. A step that only resets a copy does not count."""
         self.episode_starts = np.ones(self.num_envs, bool)
         """The copies whose latest observation begins an episode."""
-        self._report = Report()
+        self._report, self._defers = Report(), False
         self._frames: Array | None = None
         self._done = np.zeros(self.num_envs, bool)
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
+
+    def defer_normalising(self) -> None:
+        """Make `reset` and `step` give observations and rewards that are not yet normalised.
+
+        The statistics move during a run, so a value that was normalised when it was seen means
+        something else by the time it is replayed.
+        """
+        self._defers = True
+
+    def normalise_observations(self, observations: Array) -> Array:
+        """A batch of deferred observations, by the statistics as they are now."""
+        return self._preprocessing.normalise(observations)
+
+    def normalise_rewards(self, rewards: Array) -> Array:
+        """A batch of deferred rewards, by the statistics as they are now."""
+        return self._rewards.normalise(rewards)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         mask = (options or {}).get("reset_mask")
         if mask is None or self._frames is None:
             mask, self._frames = np.ones(self.num_envs, bool), None
             seed = training_seed(self._config.seed, self._stream, self.steps)
-            observations, _ = self._env.reset(seed=None if self._seeded else seed)
+            observations, info = self._env.reset(seed=None if self._seeded else seed)
             self._seeded = True
         else:
-            observations, _ = self._env.reset(options={"reset_mask": mask})
+            observations, info = self._env.reset(options={"reset_mask": mask})
         frames = self._preprocessing.stack(self._guard(observations), None, None)
         if self._frames is not None:
             frames[~mask] = self._frames[~mask]
+        self._returns += raw_rewards(np.zeros(self.num_envs), info)
+        restarted = mask & ~games_going_on(info)
+        self._end_games(restarted & self._done)
         self._done = self._done & ~mask
         self.episode_starts = self.episode_starts | mask
-        self._returns[mask] = self._lengths[mask] = self._rewards.returns[mask] = 0
+        self._returns[restarted] = self._lengths[restarted] = self._rewards.returns[mask] = 0
         return self._observe(frames, frames[mask]), {}
 
     def step(self, actions: Array) -> BatchStep:
@@ -122,11 +144,14 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
             raise RunError(f"The env gave a reward of {'NaN' if np.isnan(bad) else bad}.")
         starts = self.episode_starts = self._done
         self._done = terminated | truncated
+        if shows_same_step(self._env, starts, rewards, self._done):
+            raise RunError(SAME_STEP)
         self._count(raw_rewards(rewards, info), ~starts, info)
         if self._rewards.moments is not None:
             self._merge_returns(self._rewards.observe(rewards, starts))
         frames = self._preprocessing.stack(self._guard(observations), self._frames, starts)
-        return self._observe(frames, frames), self._rewards(rewards), terminated, truncated, {}
+        rewards = self._rewards.unnormalised(rewards) if self._defers else self._rewards(rewards)
+        return self._observe(frames, frames), rewards, terminated, truncated, {}
 
     def _observe(self, frames: Array, new: Array) -> Array:
         self._frames = frames
@@ -134,7 +159,7 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
             return frames.copy()
         if len(new):
             self._merge_observations(Moments.of(new))
-        return self._preprocessing.normalise(frames)
+        return frames.copy() if self._defers else self._preprocessing.normalise(frames)
 
     def _count(self, rewards: Array, stepped: Array, info: dict[str, Any]) -> None:
         steps = int(np.count_nonzero(stepped))
@@ -142,11 +167,16 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         self._report.steps += steps
         self._returns += rewards
         self._lengths += stepped
-        if (done := self._done).any():
-            self._report.add("return", self._returns[done])
-            self._report.add("episode_length", self._lengths[done])
-            self._returns[done] = self._lengths[done] = 0
+        # Whether a wrapper's end of an episode is the game's end may only show at the reset.
+        if (ended := self._done | ~stepped).any():
+            self._end_games(ended & ~games_going_on(info))
         self._report.add_info(self._config.env.log_info, info, stepped)
+
+    def _end_games(self, ended: Array) -> None:
+        if (uncounted := ended & (self._lengths > 0)).any():
+            self._report.add("return", self._returns[uncounted])
+            self._report.add("episode_length", self._lengths[uncounted])
+        self._returns[ended] = self._lengths[ended] = 0
 
     def _merge_observations(self, moments: Moments) -> None:
         if self._preprocessing.moments is not None:
@@ -181,6 +211,22 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
     def statistics(self, statistics: Statistics) -> None:
         self._preprocessing.moments, self._rewards.moments = statistics
 
+    @property
+    def layout(self) -> Layout:
+        """How observations are encoded. A resumed run keeps the one that it began with."""
+        return self._preprocessing.layout
+
+    @layout.setter
+    def layout(self, layout: Layout) -> None:
+        self._preprocessing.layout = layout
+
+    def take_over(self, policy: Policy) -> None:
+        """Preprocess as the policy does whose weights the run starts from."""
+        self.layout = with_gains_of(policy.preprocessing.layout, self.layout)
+        self._preprocessing.moments = policy.preprocessing.moments
+        if self._rewards.moments and policy.reward_moments:
+            self._rewards.moments = policy.reward_moments
+
     def policy(self, network: Network) -> Policy:
         """The network with this env's preprocessing, frozen as it is now."""
         preprocessing = copy.copy(self._preprocessing)
@@ -199,7 +245,7 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
             self._env.close()
             self._env = restored
             return True
-        self._seeded, self._frames = False, None
+        self._seeded, self._frames, self._done = False, None, np.zeros(self.num_envs, bool)
         return False
 
     def close_extras(self, **kwargs: Any) -> None:

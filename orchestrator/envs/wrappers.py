@@ -1,20 +1,17 @@
 """The wrappers that act on a single env. Frame stacks and normalisers belong to the policy."""
 
 import functools
-from typing import Any, SupportsFloat, cast
+from collections.abc import Iterator
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import wrappers
 
 from orchestrator.config.typed import TARGET, locate
+from orchestrator.envs.scorekeeping import Env, Scorekeeper, Step, Tally
 from orchestrator.errors import UserError, require
-from orchestrator.policy.layout import Array
 from orchestrator.task import Wrappers
-
-Env = gym.Env[Any, Any]
-Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
-_RAW_REWARD = "orchestrator_raw_reward"
 
 
 def needs_single_envs(settings: Wrappers) -> bool:
@@ -30,11 +27,12 @@ def needs_single_envs(settings: Wrappers) -> bool:
 
 
 def wrap(env: Env, settings: Wrappers) -> Env:
+    tally = _tally_beneath_lives(env)
     if settings.max_episode_steps:
         env = wrappers.TimeLimit(env, settings.max_episode_steps)
-    tally = _Tally(env)
-    if settings.custom:
-        env = functools.reduce(_custom, settings.custom, cast(Env, tally))
+    if settings.custom and tally is None:
+        env = tally = Tally(env)
+    env = functools.reduce(_custom, settings.custom, env)
     if settings.render_observation:
         if env.render_mode != "rgb_array":
             raise UserError(
@@ -63,12 +61,26 @@ def wrap(env: Env, settings: Wrappers) -> Env:
                 f"env.wrappers.dtype={settings.dtype} cannot hold {env.observation_space}. "
                 "Choose a wider type."
             ) from error
-    return _ReportRawReward(env, tally) if settings.custom else env
+    return env if tally is None else Scorekeeper(env, tally)
 
 
-def raw_rewards(rewards: Array, info: dict[str, Any]) -> Array:
-    """A batch's rewards as they were before the user's own wrappers."""
-    return np.asarray(info.get(_RAW_REWARD, rewards), np.float64)
+def layers(env: Any) -> Iterator[Any]:
+    """A plain or vector env and all that it wraps, outermost first."""
+    yield env
+    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        yield from layers(env.env)
+
+
+def _tally_beneath_lives(env: Env) -> Tally | None:
+    """For an env that comes with Atari's wrappers already on it.
+
+    Its other wrappers are part of the env. SB3, RLlib and CleanRL each have a class of this name.
+    """
+    for layer in reversed(list(layers(env))[:-1]):
+        if type(layer).__name__ == "EpisodicLifeEnv" or vars(layer).get("terminal_on_life_loss"):
+            layer.env = tally = Tally(layer.env)
+            return tally
+    return None
 
 
 def _custom(env: Env, settings: dict[str, Any]) -> Env:
@@ -122,22 +134,5 @@ class _MaxAndSkip(gym.Wrapper[Any, Any, Any, Any]):
         return np.max(frames[-2:], axis=0), total, terminated, truncated, info
 
 
-class _Tally(gym.Wrapper[Any, Any, Any, Any]):
-    unreported = 0.0
-
-    def step(self, action: Any) -> Step:
-        result = self.env.step(action)
-        self.unreported += float(result[1])
-        return result
-
-
-class _ReportRawReward(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: Env, tally: _Tally) -> None:
-        super().__init__(env)
-        self._tally = tally
-
-    def step(self, action: Any) -> Step:
-        self._tally.unreported = 0.0
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        info = {**info, _RAW_REWARD: self._tally.unreported}
-        return observation, reward, terminated, truncated, info
+# Checkpoints name these classes by this module.
+_Tally, _ReportRawReward = Tally, Scorekeeper

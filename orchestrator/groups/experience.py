@@ -13,7 +13,7 @@ from orchestrator.envs.rewards import RewardShaper
 from orchestrator.envs.spaces import action_layout, backend_spaces, training_preprocessing
 from orchestrator.groups.stage import idle_actions
 from orchestrator.nests import take
-from orchestrator.policy.layout import ActionDecoder, Array
+from orchestrator.policy.layout import ActionDecoder, Array, with_gains_of
 from orchestrator.policy.network import Network
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.preprocessing import Moments, Preprocessing
@@ -92,7 +92,8 @@ class Collector:
         self._turns: list[Turn] = []
 
     def take_over(self, policy: Policy) -> None:
-        self._own.preprocessing.moments = policy.preprocessing.moments
+        ours, theirs = self._own.preprocessing, policy.preprocessing
+        ours.layout, ours.moments = with_gains_of(theirs.layout, ours.layout), theirs.moments
         if self._rewards.moments and policy.reward_moments:
             self._rewards.moments = policy.reward_moments
 

@@ -64,7 +64,10 @@ def _encoded(graph: Graph, layout: Layout) -> str:
             sources, matches = one_hot_plan(part)
             value = graph.add("Gather", graph.cast(value, np.int64), sources, axis=1)
             value = graph.add("Equal", value, matches)
-        columns.append(graph.cast(value, np.float32))
+        value = graph.cast(value, np.float32)
+        if "gain" in part:
+            value = graph.add("Mul", value, np.float32(part["gain"]))
+        columns.append(value)
     return graph.add("Concat", *columns, axis=1)
 
 
@@ -73,6 +76,9 @@ def _image(graph: Graph, value: str, layout: Layout) -> str:
         value = graph.add("Unsqueeze", value, _ints(1))
     elif not layout["channels_first"]:
         value = graph.add("Transpose", value, perm=[0, 3, 1, 2])
+    if "gain" in layout:
+        value = graph.add("Mul", value, np.float32(layout["gain"]))
+        value = graph.add("Min", value, np.float32(255))
     is_bytes = layout["dtype"] == "uint8"
     return value if is_bytes else graph.add("Div", value, np.float32(layout["scale"]))
 
@@ -146,7 +152,7 @@ def _made_up(layout: Layout, rows: int, rng: np.random.Generator) -> Any:
         counts = layout["counts"]
         values = rng.integers(counts, size=(rows, len(counts))) + np.array(layout["starts"])
     elif layout["kind"] == "image":
-        values = rng.uniform(0, layout["scale"], shape)
+        values = rng.uniform(0, layout["scale"] + ("gain" in layout), shape)
     elif np.dtype(layout["dtype"]).kind == "f":
         values = rng.normal(size=shape)
     else:

@@ -15,7 +15,8 @@ Layout = Mapping[str, Any]
 """`kind` is one of:
 box (shape), image (shape, channels_first, scale, dtype), discrete (shape, counts, starts),
 tuple or dict (keys, parts). An action's box also has low, high and dtype. An observation's box or
-discrete may have clip (lows, highs)."""
+discrete may have clip (lows, highs). A picture of uint8, as a box or an image, may have gain, a
+factor that brings its range to the one that networks learn well from."""
 
 
 def parts(
@@ -27,6 +28,15 @@ def parts(
         return
     for key, part in zip(layout["keys"], layout["parts"], strict=True):
         yield from parts(part, None if batch is None else batch[key], f"{name}.{key}")
+
+
+def with_gains_of(other: Layout, layout: Layout) -> Layout:
+    """The layout for weights that were trained with the other, which may have no gains."""
+    if any("gain" in part for _, part, _ in parts(other, None)):
+        return layout
+    if "parts" in layout:
+        return {**layout, "parts": [with_gains_of(other, part) for part in layout["parts"]]}
+    return {key: value for key, value in layout.items() if key != "gain"}
 
 
 def encoded_shape(layout: Layout) -> tuple[int, ...]:
@@ -50,6 +60,8 @@ def encode(layout: Layout, batch: Any) -> Array:
             images = images[:, None]
         elif not layout["channels_first"]:
             images = images.transpose(0, 3, 1, 2)
+        if "gain" in layout:
+            images = np.minimum(images * np.float32(layout["gain"]), 255)
         if layout["dtype"] == "uint8":
             return images.astype(np.uint8, order="C")
         return images.astype(np.float32, order="C") / np.float32(layout["scale"])
@@ -62,7 +74,8 @@ def _columns(layout: Layout, values: Array) -> Array:
     if "clip" in layout:
         rows = np.clip(rows, *layout["clip"])
     if layout["kind"] != "discrete":
-        return rows.astype(np.float32)
+        rows = rows.astype(np.float32)
+        return rows * np.float32(layout["gain"]) if "gain" in layout else rows
     sources, matches = one_hot_plan(layout)
     return np.asarray(rows[:, sources] == matches, np.float32)
 

@@ -125,6 +125,25 @@ def bootstraps_at_a_time_limit_only(subject: Subject) -> None:
             )
 
 
+def replays_under_the_latest_statistics(subject: Subject) -> None:
+    """For an algorithm with a replay buffer, which is one with the key `algo.buffer_size`."""
+    if not hasattr(subject.config("drift").algo, "buffer_size"):
+        return
+    # One at a time, since the two mistakes could cancel.
+    for wrapper in ("normalize_observation", "normalize_reward"):
+        config = subject.config("drift", f"env.wrappers.{wrapper}=true", "algo.buffer_size=5000")
+        with _trained(config, config.train.steps) as learner:
+            policy = learner.trainer.policies()[GROUP]
+        (value,) = policy.act(np.ones((1, 1), np.float32)).values
+        value *= policy.reward_moments.deviation if policy.reward_moments else 1
+        wanted = 1 / (1 - GAMMA)
+        _expect(
+            np.isnan(value) or abs(value - wanted) < 0.5,
+            f"With {wrapper}, a state that was seen only early has the value {value:.2f}, not "
+            f"{wanted}. Call job.env.defer_normalising(), and normalise what is sampled.",
+        )
+
+
 def resumes_exactly(subject: Subject) -> None:
     wrappers = ("frame_stack=2", "normalize_observation=true", "normalize_reward=true")
     # Three steps a rollout stop training in the middle of episodes.
@@ -145,4 +164,9 @@ def resumes_exactly(subject: Subject) -> None:
         _expect((folder / "policy.npz").read_bytes() == straight, "A resumed run ends otherwise.")
 
 
-CHECKS = (learns_and_saves_what_it_learnt, bootstraps_at_a_time_limit_only, resumes_exactly)
+CHECKS = (
+    learns_and_saves_what_it_learnt,
+    bootstraps_at_a_time_limit_only,
+    resumes_exactly,
+    replays_under_the_latest_statistics,
+)

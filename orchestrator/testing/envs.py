@@ -11,6 +11,7 @@ from orchestrator.backend import ActionKind
 from orchestrator.task import Task
 
 CUE_STEPS = 4
+STEPS_BEFORE_DRIFT = 125
 
 
 def _action_space(kind: ActionKind) -> gym.Space[Any]:
@@ -67,12 +68,36 @@ class Annuity(gym.Env[Any, Any]):
         return np.ones(1, np.float32), 1.0, self._ends, not self._ends, {}
 
 
+class Drift(gym.Env[Any, Any]):
+    """Observation: a level, 0 or 1 in a copy's first steps and 4 ever after. Reward: the level.
+    End: after one step, by a time limit.
+
+    So a level's value is level / (1 - gamma), and the running statistics move far from those that
+    the low levels were seen under.
+    """
+
+    def __init__(self, kind: ActionKind) -> None:
+        self.observation_space = spaces.Box(0, 4, (1,), np.float32)
+        self.action_space, self._steps = _action_space(kind), 0
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self._level = self.np_random.integers(2) if self._steps < STEPS_BEFORE_DRIFT else 4
+        return np.array([self._level], np.float32), {}
+
+    def step(self, action: Any) -> Any:
+        self._steps += 1
+        return np.array([self._level], np.float32), float(self._level), False, True, {}
+
+
 @dataclass
 class TinyTask(Task):
-    problem: Literal["cue", "time_limit", "true_end"] = "cue"
+    problem: Literal["cue", "time_limit", "true_end", "drift"] = "cue"
     actions: ActionKind = "Discrete"
 
     def make_env(self, copies: int) -> gym.Env[Any, Any]:
         if self.problem == "cue":
             return Cue(self.actions)
+        if self.problem == "drift":
+            return Drift(self.actions)
         return Annuity(self.actions, ends=self.problem == "true_end")

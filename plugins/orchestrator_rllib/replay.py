@@ -11,8 +11,13 @@ import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import SampleBatch
 
+from orchestrator.envs.stored_replay import unnormalise
+from orchestrator.envs.training import TrainingEnv
+
 
 class Replay:
+    """It holds values that are not normalised, and normalises them when they are sampled."""
+
     def __init__(self, capacity: int, seed: int) -> None:
         self._capacity, self._added = capacity, 0
         self._rng = np.random.default_rng(seed)
@@ -37,11 +42,24 @@ class Replay:
                 self._columns[name] = np.zeros((self._capacity, *values.shape[1:]), values.dtype)
             self._columns[name][places] = values
 
-    def sample(self, size: int, device: torch.device) -> Any:
+    def sample(self, size: int, env: TrainingEnv, device: torch.device) -> Any:
         rows = self._rng.integers(min(self._added, self._capacity), size=size)
         columns = {name: values[rows] for name, values in self._columns.items()}
+        for name in (Columns.OBS, Columns.NEXT_OBS):
+            columns[name] = env.normalise_observations(columns[name])
+        columns[Columns.REWARDS] = env.normalise_rewards(columns[Columns.REWARDS])
         columns["weights"] = columns["n_step"] = np.ones(size, np.float32)
         return SampleBatch({name: torch.from_numpy(x).to(device) for name, x in columns.items()})
+
+    def unnormalise(self, env: TrainingEnv, running: Iterable[Any]) -> None:
+        """Convert a buffer that was stored normalised, and the observations yet to be added."""
+        used = {name: values[: self._added] for name, values in self._columns.items()}
+        seen = [used[Columns.OBS], used[Columns.NEXT_OBS]]
+        for episode in running:
+            if episode.is_reset:
+                seen.append(episode.get_observations(-1).copy())
+                episode.set_observations(new_data=seen[-1], at_indices=-1)
+        unnormalise(env, seen, used[Columns.REWARDS])
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_columns": {k: x[: self._added] for k, x in self._columns.items()}}

@@ -8,13 +8,18 @@ from typing import Any
 
 import torch
 from gymnasium.wrappers.vector import DictInfoToList
+from ray.rllib.connectors.common import NumpyToTensor
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.core.columns import Columns
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from orchestrator import Config, UserError
+from orchestrator.algorithms import OffPolicy
 from orchestrator.envs.training import Statistics, TrainingEnv
 from orchestrator.errors import RunError
 from orchestrator.noise import ActionNoise
+from orchestrator.policy.layout import Layout
 
 log = logging.getLogger(__name__)
 MAX_LOSSES_IN_A_ROW = 10
@@ -29,6 +34,19 @@ class Order:
     random_share: float
     steps: int
     statistics: Statistics
+    layout: Layout
+
+
+class _Normalise(ConnectorV2):
+    """Normalises the module's input only. The episodes keep what goes into the replay buffer."""
+
+    def __init__(self, env: TrainingEnv) -> None:
+        super().__init__()
+        self._env = env
+
+    def __call__(self, *, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        batch[Columns.OBS] = self._env.normalise_observations(batch[Columns.OBS])
+        return batch
 
 
 class Runner(SingleAgentEnvRunner):
@@ -43,6 +61,9 @@ class Runner(SingleAgentEnvRunner):
             env = TrainingEnv(self._ours, copies, stream=index)
         self._training_env = env
         super().__init__(config=config, **kwargs)
+        if isinstance(self._ours.algo, OffPolicy):
+            env.defer_normalising()
+            self._env_to_module.insert_before(NumpyToTensor, _Normalise(env))
         self._noise = ActionNoise.of(self._ours.algo, env, self._ours.seed + index)
         if self._noise:
             self.module.noise = lambda: self._noise and self._noise.draw(env.episode_starts)
@@ -67,7 +88,7 @@ class Runner(SingleAgentEnvRunner):
     def collect_for_driver(self, order: Order) -> Any:
         """An error is returned: raised, it would only get the worker replaced, again and again."""
         env = self._training_env
-        env.steps, env.statistics = order.steps, order.statistics
+        env.steps, env.statistics, env.layout = order.steps, order.statistics, order.layout
         try:
             return self.collect(order), env.report()
         except (UserError, RunError) as error:

@@ -16,6 +16,7 @@ from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME, NUM_ENV_STEP
 
 from orchestrator import GROUP, Job, Policy, UserError, value_at
 from orchestrator.algorithms import DQN, IMPALA, PPO, OffPolicy
+from orchestrator.envs.stored_replay import UNNORMALISED
 from orchestrator_rllib.cluster import connected, room_for
 from orchestrator_rllib.model import Model, losses
 from orchestrator_rllib.replay import Replay
@@ -57,7 +58,8 @@ class RLlibTrainer:
             random_share = 1.0
         weights = self._model.module.state_dict()
         arrays = {k: x.cpu().numpy() for k, x in weights.items() if not k.startswith("target.")}
-        episodes = self._sampler.collect(Order(arrays, random_share, before, job.env.statistics))
+        order = Order(arrays, random_share, before, job.env.statistics, job.env.layout)
+        episodes = self._sampler.collect(order)
         return losses(self._learn(episodes, job.env.steps - before))
 
     def _learn(self, episodes: list[Any], new_steps: int) -> Any:
@@ -70,7 +72,7 @@ class RLlibTrainer:
             if steps <= algo.learning_starts:
                 return {}
             for _ in range(algo.updates_for(new_steps)):
-                batch = self._replay.sample(algo.batch_size, self._model.device)
+                batch = self._replay.sample(algo.batch_size, self._job.env, self._model.device)
                 self._model.learner.update(batch, timesteps=clock, _no_metrics_reduce=True)
             return self._model.learner.metrics.reduce()
         # A minibatch that is no smaller than the rollout is the whole rollout, as in SB3.
@@ -88,7 +90,7 @@ class RLlibTrainer:
 
     def save(self, folder: Path) -> None:
         runner = self._sampler.snapshot() if isinstance(self._sampler, Runner) else None
-        self._model.save(folder, runner=runner)
+        self._model.save(folder, runner=runner, **{UNNORMALISED: True})
         if self._replay:
             with (folder / "replay.pkl").open("wb") as file:
                 pickle.dump(self._replay, file, protocol=5)
@@ -97,7 +99,10 @@ class RLlibTrainer:
         saved = self._model.restore(folder)
         if self._replay:
             with (folder / "replay.pkl").open("rb") as file:
-                self._replay = pickle.load(file)
+                self._replay = replay = pickle.load(file)
+            if UNNORMALISED not in saved:
+                running = saved["runner"]["_ongoing_episodes"] if saved["runner"] else []
+                replay.unnormalise(self._job.env, running)
         if isinstance(self._sampler, Runner):
             self._sampler.restore(saved["runner"], fresh_episodes)
         else:

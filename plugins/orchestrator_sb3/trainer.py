@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from stable_baselines3.common.noise import VectorizedActionNoise
 
 from orchestrator import GROUP, Job, Policy
 from orchestrator.algorithms import OffPolicy
+from orchestrator.envs.stored_replay import UNNORMALISED, unnormalise
 from orchestrator.envs.training import TrainingEnv
 from orchestrator.noise import ActionNoise
 from orchestrator.policy.torch_state import read_state, write_state
 from orchestrator_sb3.model import Model
-from orchestrator_sb3.vec_env import SameStepEnv
+from orchestrator_sb3.vec_env import ReplayEnv, SameStepEnv
 
 # What `model.save` leaves out or `model.load` starts afresh.
 _STATE = (
@@ -40,7 +42,11 @@ class Sb3Trainer:
         self._job, noise = job, ActionNoise.of(job.config.algo, job.env, job.config.seed)
         extra = {"action_noise": _Noise(noise, job.env)} if noise else {}
         self._model = Model(job.config, job.env.spaces, job.threads, job.initial, **extra)
-        self._model.sb3.env = SameStepEnv(job.env)
+        model = self._model.sb3
+        if isinstance(job.config.algo, OffPolicy):
+            model.env = model._vec_normalize_env = ReplayEnv(job.env)
+        else:
+            model.env = SameStepEnv(job.env)
 
     def step(self) -> Mapping[str, float]:
         self._model.follow_schedules(self._job.progress)
@@ -57,6 +63,7 @@ class Sb3Trainer:
             "attributes": {key: getattr(model, key) for key in _STATE if hasattr(model, key)},
             "log_ent_coef": getattr(model, "log_ent_coef", None),
             "noise": model.action_noise and model.action_noise.noise,
+            UNNORMALISED: True,
         }
         write_state(torch, folder / "sb3.pt", saved, model.device)
         if isinstance(self._job.config.algo, OffPolicy):
@@ -76,13 +83,25 @@ class Sb3Trainer:
         if saved["noise"]:
             model.action_noise.noise = saved["noise"]
         if isinstance(self._job.config.algo, OffPolicy):
-            buffer = model.replay_buffer
-            with (folder / "replay.pkl").open("rb") as file:
-                buffer.pos, buffer.full, rows = pickle.load(file)
-            for key, values in rows.items():
-                getattr(buffer, key)[: len(values)] = values
+            self._restore_replay(folder, UNNORMALISED in saved, fresh_episodes)
         if fresh_episodes:
             model._last_obs = None
+
+    def _restore_replay(self, folder: Path, is_unnormalised: bool, fresh_episodes: bool) -> None:
+        model = self._model.sb3
+        buffer = model.replay_buffer
+        with (folder / "replay.pkl").open("rb") as file:
+            buffer.pos, buffer.full, rows = pickle.load(file)
+        if not is_unnormalised:
+            model._last_original_obs = model._last_obs.copy()
+            seen = rows["observations"], rows["next_observations"], model._last_original_obs
+            unnormalise(self._job.env, seen, rows["rewards"])
+        for key, values in rows.items():
+            getattr(buffer, key)[: len(values)] = values
+        if fresh_episodes:
+            # Mark the lost episodes as cut, or an n-step return would run on into the new ones.
+            last = buffer.pos - 1
+            buffer.timeouts[last] = np.maximum(buffer.timeouts[last], 1 - buffer.dones[last])
 
     def close(self) -> None:
         """It holds nothing but memory."""

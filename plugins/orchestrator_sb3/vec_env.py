@@ -47,3 +47,32 @@ class SameStepEnv(VecEnv):
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
+
+
+class ReplayEnv(SameStepEnv):
+    """With the methods of `VecNormalize` through which SB3 fills and samples a replay buffer."""
+
+    def __init__(self, env: TrainingEnv) -> None:
+        super().__init__(env)
+        env.defer_normalising()
+        self.normalize_obs = env.normalise_observations
+        self.normalize_reward = env.normalise_rewards
+
+    def reset(self) -> Any:
+        self._observations = super().reset()
+        return self.normalize_obs(self._observations)
+
+    def step_wait(self) -> Any:
+        self._observations, self._rewards, done, infos = super().step_wait()
+        normalised = self.normalize_obs(self._observations), self.normalize_reward(self._rewards)
+        return *normalised, done, infos
+
+    def get_original_obs(self) -> Any:
+        return self._observations
+
+    def get_original_reward(self) -> Any:
+        return self._rewards
+
+    def unnormalize_obs(self, terminal_observation: Any) -> Any:
+        """It was never normalised, since the clipping could not be undone."""
+        return terminal_observation

@@ -4,7 +4,11 @@ import pytest
 
 from orchestrator.envs.training import TrainingEnv
 from orchestrator.testing import CHECKS, Subject, subjects
-from orchestrator.testing.conformance import bootstraps_at_a_time_limit_only, resumes_exactly
+from orchestrator.testing.conformance import (
+    bootstraps_at_a_time_limit_only,
+    replays_under_the_latest_statistics,
+    resumes_exactly,
+)
 
 
 @pytest.mark.parametrize("check", CHECKS)
@@ -44,3 +48,26 @@ def test_the_suite_catches_a_restore_that_loses_the_random_state(monkeypatch):
     monkeypatch.setattr("torch.set_rng_state", lambda state: None)
     with pytest.raises(AssertionError, match="ends otherwise"):
         resumes_exactly(Subject("sb3", "ppo", "Discrete"))
+
+
+@pytest.mark.parametrize(
+    ("subject", "stale", "wrapper"),
+    [
+        (Subject("sb3", "sac", "Box"), 0, "normalize_observation"),
+        (Subject("rllib", "dqn", "Discrete"), 0, "normalize_observation"),
+        (Subject("sb3", "dqn", "Discrete"), 1, "normalize_reward"),
+    ],
+    ids=str,
+)
+def test_the_suite_catches_a_buffer_of_values_as_they_were_normalised(
+    monkeypatch, subject, stale, wrapper
+):
+    def defer_unless_stale(env):
+        if env.statistics[stale] is None:
+            env._defers = True
+        else:
+            env.normalise_observations = env.normalise_rewards = lambda values: values
+
+    monkeypatch.setattr(TrainingEnv, "defer_normalising", defer_unless_stale)
+    with pytest.raises(AssertionError, match=f"With {wrapper}, a state"):
+        replays_under_the_latest_statistics(subject)

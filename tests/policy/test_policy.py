@@ -155,3 +155,11 @@ def test_an_onnx_model_that_acts_otherwise_is_refused():
 def test_one_observation_without_its_batch_axis_is_explained():
     with pytest.raises(ValueError, match=r"observation\[None\]"):
         constant_policy("deterministic", [0.1], BOX).act(np.zeros(1))
+
+
+@pytest.mark.parametrize("space", ["small_image", "nested_image", "grid"])
+def test_a_picture_of_any_size_and_range_reaches_the_network_from_0_to_1(tmp_path, space):
+    config, policy = trained([*SHOWN, *PPO, f"env.kwargs.space={space}"], 64, tmp_path)
+    with closing(make_batch(config.env, 8)) as env:
+        inputs = policy.preprocessing.stack(env.reset(seed=0)[0], None, None)
+    assert (inputs.min(), inputs.max() / (255 if inputs.dtype == np.uint8 else 1)) == (0, 1)

@@ -78,6 +78,9 @@ SPACES = {
     "dict": spaces.Dict(a=spaces.MultiBinary(2), b=spaces.Dict(c=spaces.Box(0, 9, (1,), int))),
     "image": spaces.Box(0, 255, (40, 36, 3), np.uint8),
     "float_image": spaces.Box(0, 1, (1, 36, 36), np.float32),
+    "small_image": spaces.Box(0, 255, (12, 12, 3), np.uint8),
+    "nested_image": spaces.Dict(a=spaces.Box(0, 255, (40, 36, 1), np.uint8), b=spaces.Discrete(2)),
+    "grid": spaces.Box(0, 1, (36, 36), np.uint8),
     "text": spaces.Text(4),
 }
 
@@ -126,3 +129,81 @@ class Keyed(gym.Wrapper):
     def __init__(self, env, key):
         super().__init__(env)
         self.key = key
+
+
+class Tank(gym.Env):
+    """With ordinary blemishes: float64, a scale of thousands, a lopsided action range."""
+
+    observation_space = spaces.Box(0, 5000, (2,), np.float64)
+    action_space = spaces.Box(0, 400, (1,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.level, self.goal = self.np_random.uniform(2000, 3000, 2)
+        return np.array([self.level, self.goal]), {}
+
+    def step(self, action):
+        self.level = float(np.clip(self.level + action[0] - 100, 0, 5000))
+        reward = -abs(self.level - self.goal) / 1000
+        return np.array([self.level, self.goal]), reward, False, False, {}
+
+
+class Game(gym.Env):
+    """Three lives and 30 steps, at `points` a step. It shows the time and a draw from its seed."""
+
+    observation_space, action_space = spaces.Box(0, 30, (2,)), spaces.Discrete(3)
+    ale = property(lambda self: self)
+
+    def __init__(self, points=1.0, losses=(10, 20)):
+        self.points, self.losses = points, losses
+
+    def lives(self):
+        return 0 if self.time >= 30 else 3 - sum(self.time >= loss for loss in self.losses)
+
+    def get_action_meanings(self):
+        return ["NOOP", "FIRE", "UP"]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.draw = 0, self.np_random.random()
+        return np.array([0, self.draw], np.float32), {}
+
+    def step(self, action):
+        assert self.time < 30, "stepped after its end"
+        self.time += 1
+        return np.array([self.time, self.draw], np.float32), self.points, self.time == 30, False, {}
+
+
+def wrapped_game():
+    from stable_baselines3.common.atari_wrappers import ClipRewardEnv, EpisodicLifeEnv
+
+    return ClipRewardEnv(EpisodicLifeEnv(Game(points=2.0)))
+
+
+class QuietLives(gym.Wrapper):
+    """Truncates at the loss of a life, and goes on from there without a step."""
+
+    is_over = True
+
+    def step(self, action):
+        lives = self.unwrapped.lives()
+        self.seen, reward, self.is_over, _, info = self.env.step(action)
+        return self.seen, reward, self.is_over, self.unwrapped.lives() < lives, info
+
+    def reset(self, **kwargs):
+        if self.is_over:
+            self.seen, self.is_over = self.env.reset(**kwargs)[0], False
+        return self.seen, {}
+
+
+class EndsAfter(gym.Wrapper):
+    """Terminates every so many steps. Its reset is a real one."""
+
+    def __init__(self, env, steps):
+        super().__init__(env)
+        self.every, self.count = steps, 0
+
+    def step(self, action):
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self.count += 1
+        return observation, reward, terminated or self.count % self.every == 0, truncated, info
