@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pydantic import Field
 
 from orchestrator.errors import RunError, UserError, unknown
 from orchestrator.files import write_atomically
+from orchestrator.overwriting import refuse_to_overwrite
 from orchestrator.runs.folder import Run, find
 from orchestrator.task import MAX_CASES
 from orchestrator.verbs.options import PolicyOptions, changes_env, check_out, read_options
@@ -50,7 +52,7 @@ def main(words: Sequence[str]) -> int:
     """
     options, overrides = read_options(ReplayOptions, words, changes_env)
     run, out = find(options.run, options.output_dir), options.out
-    check_out(out, [".gif", ".png", ".sumocfg"])
+    check_out(out, [".gif", ".png", ".sumocfg"], run)
     kind = out.suffix.lower()
     if options.recording and (kind == ".sumocfg" or overrides or options.case):
         raise UserError(
@@ -103,6 +105,7 @@ def _played(run: Run, options: ReplayOptions, overrides: Sequence[str]) -> list[
             f"{run.name} is a run of env={config.choices.get('env')}, and replay is for traffic. "
             "For a video of another env, use: rollout out=FILE.mp4"
         )
+    refuse_to_overwrite(options.out, task)
     from orchestrator.envs.fit import check_fit
     from orchestrator.policy.storage import read_policies
     from orchestrator_traffic.filming import film
@@ -124,7 +127,7 @@ def _check_export(out: Path) -> None:
     if set(",%") & set(out.name):
         raise UserError(f"out={out}: SUMO misreads , and % in a file's name. Leave them out.")
     for path in (out, *(out.with_suffix(f".{kind}.xml") for kind in ("net", "rou", "add"))):
-        if path.exists():
+        if os.path.lexists(path):
             raise UserError(f"out={out} would overwrite {path}. Remove it, or choose another name.")
 
 

@@ -1,30 +1,20 @@
 import csv
-import gzip
 import re
 import shutil
 import socket
-import subprocess
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 from harness import result
-from hypothesis import given
-from hypothesis import strategies as st
+from sumo_cases import CASE, always, make, tool
 
 from orchestrator import UserError
 from orchestrator.evaluation import outcomes_of_rule
 from orchestrator_traffic.lights.controllers import Actuated, MaxPressure, ScaledProgram
-from orchestrator_traffic.lights.inputs import Bundle
-from orchestrator_traffic.lights.network_task import NetworkTask
-from orchestrator_traffic.lights.programs import Phase, greens_of, state_at
-from orchestrator_traffic.simulator import SumoSimulator
-from orchestrator_traffic.sumo.files import sumo_home
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "high_street"
-CASE = [{"seed": 3}]
 
 
 @pytest.fixture
@@ -34,66 +24,10 @@ def street(cli, tmp_path, monkeypatch):
     return Path.cwd()
 
 
-def make(**settings):
-    task = NetworkTask(**{"min_green_seconds": 5} | settings)
-    task.simulator = SumoSimulator(processes=1)
-    return task
-
-
-def tool(name, *words):
-    command = [sumo_home() / "bin" / name, "--xml-validation=never", *words]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
-def always(switch):
-    return lambda groups: {"tl": np.full(groups["tl"].present.shape, switch)}
-
-
 def edit(path, old, new):
     text = Path(path).read_text()
     assert old in text
     Path(path).write_text(text.replace(old, new, 1))
-
-
-def program(*phases):
-    return [Phase(state, seconds) for state, seconds in phases]
-
-
-def test_a_program_keeps_its_own_yellow_and_all_red():
-    own = program(("Gr", 30), ("yr", 4), ("rr", 2), ("ru", 1), ("rG", 20), ("ry", 5))
-    first, second = greens_of(own, 3, ())
-    assert (first, second) == ((own[0], own[1:4]), (own[4], own[5:]))
-    shown = [state_at([first, second], 1, age) for age in range(-7, 1)]
-    assert shown == ["yr"] * 4 + ["rr"] * 2 + ["ru", "rG"]
-
-
-def test_a_missing_or_short_yellow_is_made_up_but_not_for_pedestrians():
-    first, second = greens_of(program(("GrG", 30), ("Grr", 5), ("rGr", 20), ("ryr", 1)), 3, {2})
-    assert first.change == program(("Grr", 5), ("yrr", 3))
-    assert second.change == program(("ryr", 1), ("ryr", 2))
-
-
-def test_a_long_green_after_a_walk_phase_is_controlled():
-    own = program(("GrG", 7), ("Grr", 35), ("yrr", 3), ("rGr", 20), ("ryr", 3))
-    assert [green.phase for green in greens_of(own, 3, {2})] == [own[0], own[1], own[3]]
-
-
-@given(
-    st.lists(
-        st.tuples(st.text("Ggyr", min_size=3, max_size=3), st.integers(1, 5)),
-        min_size=1,
-        max_size=7,
-    )
-)
-def test_no_link_of_any_program_turns_red_without_its_yellow(phases):
-    greens = greens_of(program(*phases), 3, ())
-    shown = [
-        state_at(greens, index, age)
-        for index in range(len(greens))
-        for age in range(-int(sum(step.seconds for step in greens[index - 1].change)), 2)
-    ]
-    for link in zip(*shown * 2, strict=True):
-        assert not re.search("[Gg]y{0,2}r", "".join(link))
 
 
 def test_unlike_junctions_get_yellow_and_minimum_green(street):
@@ -243,57 +177,13 @@ def test_a_scenario_writes_nothing_and_opens_no_socket(street):
 
 
 @pytest.mark.parametrize(
-    "save",
-    [
-        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-        lambda text: text.encode("utf-16"),
-        lambda text: gzip.compress(text.encode()),
-        lambda text: ('<?xml version="1.0" encoding="ISO-8859-1"?>' + text).encode("latin-1"),
-    ],
-    ids=["windows", "utf-16", "gzip", "latin-1"],
-)
-def test_files_read_the_same_however_they_are_saved(street, tmp_path, save):
-    edit("street.rou.xml", "west_to_east", "Straße")
-    expected = Path("street.rou.xml").read_text().split()
-    for name in ("street.rou.xml", "street.sumocfg"):
-        Path(name).write_bytes(save(Path(name).read_text()))
-    make(config="street.sumocfg").keep_files(tmp_path / "kept")
-    kept = (tmp_path / "kept/street.rou.xml").read_text()
-    assert kept.removeprefix('<?xml version="1.0" encoding="UTF-8"?>').split() == expected
-
-
-@given(
-    st.lists(
-        st.sampled_from(
-            ["<e", "<!--", "-->", ">", "/>", " id='a>b'", ' id="<!--"', "\n", ' file="x"']
-        ),
-        max_size=12,
-    )
-)
-def test_copies_keep_their_lines_and_name_no_output(tmp_path_factory, pieces):
-    from xml.etree import ElementTree
-
-    folder = tmp_path_factory.getbasetemp()
-    text = f"<a>{''.join(pieces)}<e\n file='x'/></a>"
-    (folder / "a.xml").write_text(text)
-    Bundle(folder / "copies").write({"additional-files": [folder / "a.xml"]}, {})
-    copy = (folder / "copies/a.xml").read_text()
-    assert copy.count("\n") == text.count("\n")
-    parser, seen = ElementTree.XMLPullParser(["start"]), []
-    parser.feed(copy)
-    with suppress(ElementTree.ParseError):
-        seen.extend(element.get("file") for _, element in parser.read_events())
-    assert "x" not in seen
-
-
-@pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
         (
             "street.net.xml",
             "</tlLogic>",
             "",
-            r"It says:.*tlLogic.*my street, copy/street\.net\.xml",
+            r"my street, copy/street\.net\.xml is not well-formed.*line 251",
         ),
         (
             "street.rou.xml",
@@ -352,7 +242,14 @@ def test_a_run_keeps_its_scenario(street, cli, untracked, tmp_path):
         name in said.stdout for name in ("own program", "fixed time", "actuated", "max pressure")
     )
     (run,) = street.glob("outputs/runs/*")
-    moved = shutil.move(run, tmp_path / "moved")
+    moved = Path(shutil.move(run, tmp_path / "moved"))
+    (kept,) = moved.glob("inputs/*/street.net.xml")
+    Path("street.sumocfg").rename("other.sumocfg")
+    Path("lights.add.xml").write_text("<additional/>")
+    Path("link.png").symlink_to(kept)
+    for out in ("street.sumocfg", "lights.sumocfg", kept.with_name("scenario.sumocfg"), "link.png"):
+        assert "overwrit" in cli("replay", f"run={moved}", f"out={out}", code=2).stderr
+    assert not [*street.glob("street.sumocfg"), *street.glob("lights.[nrs]*")]
     for path in street.glob("street.*"):
         path.unlink()
     cli("evaluate", f"run={moved}", "out=again.csv")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,17 +15,15 @@ import numpy as np
 from orchestrator import Agents, UserError
 from orchestrator.errors import unknown
 from orchestrator_traffic.lights import readings as column
-from orchestrator_traffic.lights.inputs import NOWHERE, Bundle
+from orchestrator_traffic.lights.contents import Contents
+from orchestrator_traffic.lights.inputs import CONFIG_NAME, NOWHERE, Bundle
 from orchestrator_traffic.lights.layout import Floats, Whole
+from orchestrator_traffic.lights.nema import nema_greens
+from orchestrator_traffic.lights.network_survey import Survey
 from orchestrator_traffic.lights.network_views import SIZE, Junctions
-from orchestrator_traffic.lights.network_worker import (
-    TOTALS,
-    Control,
-    NetworkWorker,
-    Report,
-    Survey,
-)
-from orchestrator_traffic.lights.programs import Green, greens_of
+from orchestrator_traffic.lights.network_worker import TOTALS, Control, NetworkWorker, Report
+from orchestrator_traffic.lights.notices import Notices, cautions, left_out, summary
+from orchestrator_traffic.lights.programs import Green, greens_of, in_whole_steps, place_of
 from orchestrator_traffic.lights.scenes import LightScenes
 from orchestrator_traffic.lights.signals import Timings
 from orchestrator_traffic.lights.task import MAX_SECONDS
@@ -52,13 +51,16 @@ class NetworkScenes(LightScenes):
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="scenario-"))
             self._bundle, scenario = Bundle(Path(folder)), task.scenario()
             config = self._bundle.write(scenario.files, scenario.options)
+            contents = self._bundle.contents
+            self._notices = Notices(task.said, Path(task.config or "").name == CONFIG_NAME)
             # A vehicle type can ask for this device, which then writes into the working folder.
             arguments = [f"--configuration-file={config}", f"--device.ssm.file={NOWHERE}"]
             arguments.append("--time-to-teleport=-1")  # or a starved street's cars jump the light
             worker = NetworkWorker(arguments, task.tape is not None)
             self._copies = stack.enter_context(closing(SumoCopies(worker, copies, timeout_seconds)))
             survey: Survey = self._ask("survey")
-            lights = _controlled(task, survey)
+            self._pass_on_warnings()
+            lights = _controlled(task, survey, contents)
             self._seconds = _episode_seconds(task, survey)
             if not self._ask("has_traffic", self._seconds):
                 raise UserError(
@@ -66,11 +68,26 @@ class NetworkScenes(LightScenes):
                     f"{self._seconds:,} s. Name a route file in env.routes, or set env.begin to "
                     "the second at which its traffic starts."
                 )
+            self._copies.processes[0].warnings()  # an episode will give these again, and in full
+            if (scheduled := contents.scheduled & set(lights)) and not task.hands_off:
+                # A switch of program would show its own state for a step, with no yellow.
+                self._bundle = Bundle(Path(folder), unscheduled=scheduled)
+                self._bundle.write(scenario.files, scenario.options)
+            self._tell(survey, lights, scenario.ignored)
             self._resources = stack.pop_all()
         super().__init__(task, copies, _timings(task, list(lights.values())), SIZE)
         self._junctions = Junctions(lights, survey.junctions)
         lanes = self._junctions.exit_lanes if task.conventional else []
-        self._control = Control(lights, task.hands_off, lanes)
+        self._control = Control(
+            lights,
+            task.hands_off,
+            lanes,
+            self._seconds,
+            _options(contents),
+            has_removers=bool(contents.removers),
+            is_scaled=survey.scale != 1 or bool(contents.scales),
+        )
+        self._start = _start(survey, lights)
         self._clock, self._failed = np.zeros(copies, np.int64), np.zeros(copies, np.bool_)
         self._nothing = Report(
             np.zeros((0, 5)),
@@ -82,6 +99,7 @@ class NetworkScenes(LightScenes):
 
     def _restart(self, scenes: Whole, seeds: Sequence[int]) -> Mapping[str, Agents]:
         self._clock[scenes], self._failed[scenes] = 0, False
+        self.signals.phase[scenes], self.signals.age[scenes] = self._start
         pairs = zip(scenes, seeds, strict=True)
         self._gather("start", {scene: (seed, self._control) for scene, seed in pairs})
         return self._lights(np.zeros(self.signals.phase.shape))
@@ -107,14 +125,31 @@ class NetworkScenes(LightScenes):
             "seconds": np.full(self.num_envs, self._seconds),
             **dict(totals),
         }
+        self._pass_on_warnings()
+        self._notices.of_episodes(info["dropped"].max(), info["stranded"].max())
         return groups, self._ended, info
 
     def close(self) -> None:
-        self._resources.close()
+        with self._resources:
+            self._pass_on_warnings()
 
     @property
     def _ended(self) -> Any:
         return self._failed | (self._clock >= self._seconds)
+
+    def _tell(
+        self, survey: Survey, lights: Mapping[str, Sequence[Green]], ignored: Sequence[str]
+    ) -> None:
+        demand = self._bundle.contents.demand(survey, self._seconds)
+        read = summary(survey, lights, self._seconds, demand)
+        for text in (read, *left_out(ignored, self._bundle)):
+            self._notices.say(text, logging.INFO)
+        for text in cautions(self._bundle, demand):
+            self._notices.say(text)
+
+    def _pass_on_warnings(self) -> None:
+        said = [text for process in self._copies.processes for text in process.warnings()]
+        self._notices.from_sumo(map(self._bundle.in_users_terms, said))
 
     @contextmanager
     def _naming_users_files(self) -> Iterator[None]:
@@ -150,7 +185,7 @@ class NetworkScenes(LightScenes):
         return {"tl": Agents(np.ones(signals.phase.shape, np.bool_), seen, rewards)}
 
 
-def _controlled(task: NetworkTask, survey: Survey) -> dict[str, list[Green]]:
+def _controlled(task: NetworkTask, survey: Survey, contents: Contents) -> dict[str, list[Green]]:
     source = task.network or task.config
     if not survey.junctions:
         raise UserError(
@@ -167,9 +202,12 @@ def _controlled(task: NetworkTask, survey: Survey) -> dict[str, list[Green]]:
         if name not in survey.junctions:
             raise unknown("light in env.lights", name, survey.junctions)
         junction = survey.junctions[name]
-        greens = greens_of(junction.program, task.yellow_seconds, junction.crossings)
+        if nema := contents.nema.get((name, junction.program_name)):
+            greens = nema_greens(name, nema, task.yellow_seconds, junction.crossings)
+        else:
+            greens = greens_of(junction.program, task.yellow_seconds, junction.crossings)
         if len(greens) > 1:
-            lights[name] = greens
+            lights[name] = [in_whole_steps(green, survey.step_seconds) for green in greens]
         elif task.lights:
             raise UserError(
                 f"The light '{name}' has fewer than two green phases, so there is nothing to "
@@ -177,8 +215,9 @@ def _controlled(task: NetworkTask, survey: Survey) -> dict[str, list[Green]]:
             )
     if not lights:
         raise UserError(
-            f"No light in {source} has two green phases, so there is nothing to choose. "
-            "Give the lights programs in netedit, or with netconvert --tls.rebuild."
+            f"No light in {source} has two green phases, so there is nothing to choose. A light "
+            "with one, such as a ramp meter, is not supported. Give a junction's light a program "
+            "in netedit."
         )
     if len(lights) > MAX_LIGHTS:
         raise UserError(
@@ -189,13 +228,31 @@ def _controlled(task: NetworkTask, survey: Survey) -> dict[str, list[Green]]:
 
 
 def _episode_seconds(task: NetworkTask, survey: Survey) -> int:
-    seconds = task.episode_seconds(task.seconds or math.ceil(survey.seconds or DEFAULT_SECONDS))
+    own = math.ceil(survey.end - survey.begin) if survey.end else DEFAULT_SECONDS
+    seconds = task.episode_seconds(task.seconds or own)
     if seconds > MAX_SECONDS and not task.wrappers.max_episode_steps:
         raise UserError(
             f"{task.config} runs for {seconds:,} s, and the limit for an episode is "
             f"{MAX_SECONDS:,}. Set env.seconds to play that many from its begin."
         )
     return seconds
+
+
+def _options(contents: Contents) -> list[str]:
+    """Only where needed, as each costs time or changes which random numbers a vehicle gets."""
+    options = []
+    if contents.unsorted or contents.has_included_departures:
+        options.append("--route-steps=0")  # read bit by bit, a late line's early vehicle is skipped
+    if contents.removers:
+        options.append("--keep-after-arrival=2")  # to ask where a vehicle ended
+    return options
+
+
+def _start(survey: Survey, lights: Mapping[str, Sequence[Green]]) -> Floats:
+    """Each light's green and its age. Vehicles of a saved state must not see a light jump."""
+    if not survey.on_the_road:
+        return np.zeros((2, len(lights)))
+    return np.array([place_of(x, survey.junctions[name].shown) for name, x in lights.items()]).T
 
 
 def _timings(task: NetworkTask, lights: Sequence[Sequence[Green]]) -> Timings:

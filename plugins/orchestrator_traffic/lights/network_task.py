@@ -40,6 +40,8 @@ class NetworkTask(LightsTask):
     """By default from the config's `begin` to its `end`, or else an hour."""
     hands_off: bool = field(default=False, init=False, repr=False)
     """Whether the lights ignore all actions, and run their own programs."""
+    said: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
+    """What the user has been told about the scenario."""
     has_native = False
 
     def scenario(self) -> Scenario:
@@ -75,15 +77,9 @@ class NetworkTask(LightsTask):
     def keep_files(self, folder: Path) -> None:
         from orchestrator_traffic.lights.inputs import Bundle
 
-        scenario, bundle = self.scenario(), Bundle(folder)
-        self.config = bundle.write(scenario.files, scenario.options)
+        scenario = self.scenario()
+        self.config = Bundle(folder).write(scenario.files, scenario.options)
         self.network = self.routes = self.additional = None
-        if scenario.ignored:
-            log.info("These SUMO options are left out: %s.", ", ".join(scenario.ignored))
-        if bundle.silenced:
-            names = [*dict.fromkeys(bundle.silenced)]
-            more = ", ..." if len(names) > 5 else "."
-            log.info("These SUMO outputs are not written: %s%s", ", ".join(names[:5]), more)
 
     def baselines(self, set_name: str, cases: Sequence[Case]) -> Mapping[str, Sequence[Outcome]]:
         from orchestrator_traffic.lights import controllers as rivals

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from orchestrator_traffic.lights.layout import Floats, Whole
-from orchestrator_traffic.lights.network_worker import RANGE_M, Junction, Report
+from orchestrator_traffic.lights.network_survey import Junction
+from orchestrator_traffic.lights.network_worker import RANGE_M, Report
 from orchestrator_traffic.lights.programs import RANKS, Green
 from orchestrator_traffic.lights.readings import FAR_S, HALTING_SPEED, HIGHEST
 

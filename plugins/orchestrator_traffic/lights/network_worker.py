@@ -9,7 +9,8 @@ import numpy as np
 
 from orchestrator_traffic.lights.collisions import Collisions
 from orchestrator_traffic.lights.layout import Floats
-from orchestrator_traffic.lights.programs import Green, Phase, state_at
+from orchestrator_traffic.lights.network_survey import Survey, survey
+from orchestrator_traffic.lights.programs import Green, state_at
 from orchestrator_traffic.recording import Recording
 from orchestrator_traffic.sumo.camera import Camera
 from orchestrator_traffic.sumo.running import Emissions, load
@@ -18,23 +19,8 @@ RANGE_M = 300.0
 """How far from a light its vehicles are seen."""
 TOTALS = (
     *("vehicles", "arrived", "lost_s", "trips_s", "driven_s", "metres"),
-    *("collisions", "teleports", "fuel_g", "co2_g"),
+    *("collisions", "teleports", "dropped", "stranded", "fuel_g", "co2_g"),
 )
-_RAILWAY = (1, 2)
-"""SUMO's types for rail signals and level crossings."""
-
-
-class Junction(NamedTuple):
-    program: list[Phase]
-    crossings: set[int]
-    exits: list[list[str]]
-    """The lanes that each link leads to."""
-
-
-class Survey(NamedTuple):
-    junctions: dict[str, Junction]
-    step_seconds: float
-    seconds: float | None
 
 
 class Report(NamedTuple):
@@ -52,6 +38,13 @@ class Control(NamedTuple):
     hands_off: bool
     """Whether the lights are left to their own programs."""
     lanes: list[str]
+    seconds: int
+    options: list[str]
+    """For SUMO, beside those that the survey had."""
+    has_removers: bool
+    """Whether anything in the scenario takes vehicles off the road before their route's end."""
+    is_scaled: bool
+    """Whether a `scale` discards vehicles as they are read. They are no part of the demand."""
 
 
 @dataclass
@@ -60,35 +53,9 @@ class NetworkWorker:
     taped: bool
 
     def survey(self) -> Survey:
-        from libsumo import simulation, trafficlight
-
         # All routes at once, so that a fault late in their file shows now.
-        load([*self.arguments, "--route-steps=0"], 0)
-        junctions = {}
-        for name in trafficlight.getIDList():
-            running = trafficlight.getProgram(name)
-            for logic in trafficlight.getAllProgramLogics(name):
-                if logic.programID != running or logic.type in _RAILWAY:
-                    continue
-                links = trafficlight.getControlledLinks(name)
-                junctions[name] = Junction(
-                    [
-                        Phase(
-                            x.state,
-                            x.duration,
-                            (x.minDur, x.maxDur) if x.minDur < x.maxDur else None,
-                        )
-                        for x in logic.phases
-                    ],
-                    {
-                        i
-                        for i, link in enumerate(links)
-                        if link and all(x[0][0] == ":" == x[1][0] for x in link)
-                    },
-                    [[lanes[1] for lanes in link] for link in links],
-                )
-        seconds = simulation.getEndTime() - simulation.getTime()
-        return Survey(junctions, simulation.getDeltaT(), seconds if seconds > 0 else None)
+        load([*self.arguments, "--route-steps=0"], 0, warns=True)
+        return survey()
 
     def has_traffic(self, seconds: int) -> bool:
         """After `survey`: whether any vehicle sets off within this time."""
@@ -102,10 +69,13 @@ class NetworkWorker:
         return False
 
     def start(self, seed: int, control: Control) -> Report:
-        from libsumo import simulation
+        from libsumo import simulation, vehicle
 
-        load(self.arguments, seed)
-        self._control, self._begin = control, simulation.getTime()
+        load([*self.arguments, *control.options], seed, warns=True)
+        self._control, self._begin, self._clock = control, simulation.getTime(), 0.0
+        self._takes_any_route = simulation.getOption("ignore-route-errors") != "false"
+        self._expected = set(vehicle.getLoadedIDList())
+        """The vehicles that SUMO has read, and that have not been on the road yet."""
         self._numbers = {name: number for number, name in enumerate(control.lights)}
         self._totals = dict.fromkeys(TOTALS, 0.0)
         self._emissions, self._waiting = Emissions(), 0
@@ -117,9 +87,11 @@ class NetworkWorker:
         return self._report([0.0] * (len(self._numbers) + 1))
 
     def step(self, phases: Sequence[int], ages: Sequence[float], until: float) -> Report:
-        from libsumo import simulation, trafficlight
+        from libsumo import simulation, trafficlight, vehicle
 
-        began, lost = simulation.getTime(), [0.0] * (len(phases) + 1)
+        # The ages are by the episode's clock, which SUMO's steps may overshoot.
+        began, self._clock = self._begin + self._clock, until
+        lost = [0.0] * (len(phases) + 1)
         lights = {} if self._control.hands_off else self._control.lights
         while (now := simulation.getTime()) < self._begin + until - 1e-6:
             for (name, greens), phase, age in zip(lights.items(), phases, ages, strict=False):
@@ -131,6 +103,8 @@ class NetworkWorker:
             if self._camera and (now - self._begin + 1e-6) % 1 < simulation.getDeltaT():
                 self._camera.shoot()
         self._totals["lost_s"] += sum(lost)
+        if until == self._control.seconds:
+            self._totals["dropped"] += len(self._expected.difference(vehicle.getLoadedIDList()))
         return self._report(lost)
 
     def recording(self) -> Recording:
@@ -141,14 +115,28 @@ class NetworkWorker:
         from libsumo import simulation, vehicle
 
         totals, step, names = self._totals, simulation.getDeltaT(), vehicle.getIDList()
+        if loaded := set(simulation.getLoadedIDList()):
+            if self._control.is_scaled:
+                loaded.intersection_update(vehicle.getLoadedIDList())
+            self._expected |= loaded
         for name in simulation.getArrivedIDList():
-            if name in self._due:
+            if name not in self._due:
+                continue
+            seconds = now - self._due.pop(name)
+            del self._lost[name]
+            if self._control.has_removers and _is_cut_short(name):
+                totals["dropped"] += 1
+            else:
                 totals["arrived"] += 1
-                totals["trips_s"] += now - self._due.pop(name)
-                del self._lost[name]
+                totals["trips_s"] += seconds
         for name, so_far in zip(names, map(vehicle.getTimeLoss, names), strict=True):
             if name not in self._due:
-                self._due[name], self._lost[name] = now - vehicle.getDepartDelay(name), so_far
+                self._expected.discard(name)
+                totals["vehicles"] += 1
+                totals["stranded"] += self._takes_any_route and not vehicle.isRouteValid(name)
+                late = vehicle.getDepartDelay(name)
+                self._due[name], self._lost[name] = now - late, so_far
+                lost[-1] += (late + 1e-9) % step - 1e-9  # whole steps were counted as it waited
             lost[self._heading_for.get(name, -1)] += so_far - self._lost[name]
             self._lost[name] = so_far
         self._waiting = len(simulation.getPendingVehicles())
@@ -179,7 +167,7 @@ class NetworkWorker:
             for name in self._control.lanes
         ]
         totals = self._totals | {
-            "vehicles": self._totals["arrived"] + len(self._due) + self._waiting,
+            "vehicles": self._totals["vehicles"] + self._waiting,
             "collisions": self._collisions.count,
             "fuel_g": self._emissions.fuel_g,
             "co2_g": self._emissions.co2_g,
@@ -211,3 +199,10 @@ class NetworkWorker:
                 name = link[0]
             runs.append((passed, metres, starts))
         return max(runs, key=lambda run: run[:2])[2]
+
+
+def _is_cut_short(name: str) -> bool:
+    """SUMO calls a vehicle arrived wherever it is taken off the road."""
+    from libsumo import vehicle
+
+    return bool(vehicle.getRouteIndex(name) < len(vehicle.getRoute(name)) - 1)

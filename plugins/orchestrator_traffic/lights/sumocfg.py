@@ -9,7 +9,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from orchestrator.errors import RunError, UserError
-from orchestrator_traffic.lights.inputs import NOWHERE, named_path, read_xml
+from orchestrator_traffic.lights.inputs import NOWHERE, named_path
+from orchestrator_traffic.lights.xml_files import read_tree
 from orchestrator_traffic.sumo.files import sumo_home
 
 _FILES = ("net-file", "route-files", "additional-files", "weight-files", "load-state")
@@ -17,8 +18,12 @@ _TOPICS = {"input", "time", "processing", "routing", "persons", "emissions"} | {
     f"{device}_device" for device in ("driver_state", "bluelight", "glosa", "friction")
 }
 _REACHES_OUT = re.compile("remote|output|file|path|jupedsim")
-_SPOILS_SCORES = re.compile(r"max-depart-delay|teleport|collision\.action|tls\.all-off")
-"""They would rid a controller of vehicles that it holds up, or put the lights out."""
+_SPOILS_SCORES = re.compile(
+    r"max-depart-delay|teleport|remove-vehicles|collision\.(action|stoptime)|ignore-accidents"
+    r"|volumetric-fuel|tls\.all-off"
+)
+"""They would rid a controller of vehicles that it holds up, hide collisions or the time that they
+cost, turn grams into litres, or put the lights out."""
 
 
 @dataclass
@@ -29,14 +34,8 @@ class Scenario:
 
 
 def read_config(path: Path) -> Scenario:
-    text = read_xml(path)
-    if "<!DOCTYPE" in text:
-        raise UserError(f"{path} has a DOCTYPE. SUMO's formats need none: remove it.")
-    try:
-        root = ElementTree.fromstring(text)
-    except ElementTree.ParseError as error:
-        raise UserError(f"{path} is not well-formed XML: {error}.") from error
-    if root.tag in ("net", "routes", "additional"):
+    root = read_tree(path)
+    if root.tag in ("net", "routes", "additional", "osm"):
         raise UserError(
             f"env.config={path} holds <{root.tag}>, so it is not a .sumocfg. Give such files as "
             "env.network=FILE env.routes=FILE env.additional=FILE."
@@ -46,11 +45,10 @@ def read_config(path: Path) -> Scenario:
         value = element.get("value", element.get("v", element.text or "")).strip()
         if not value:
             continue
-        tag = element.tag.rpartition("}")[2]
-        if tag not in known:
-            scenario.options[tag] = NOWHERE  # for SUMO to refuse in its own words
+        if element.tag not in known:
+            scenario.options[element.tag] = NOWHERE  # for SUMO to refuse in its own words
             continue
-        name, is_kept = known[tag]
+        name, is_kept = known[element.tag]
         if name in scenario.files or name in scenario.options:
             raise UserError(f"{path} sets {name} twice. Keep one, with commas between files.")
         if name in _FILES:

@@ -68,6 +68,7 @@ class LightsTask(TrafficTask, MultiAgentTask):
             "co2": (totals.get("co2_g"), kilometres),
             "fuel_estimate": (totals.get("fuel_estimate_g"), kilometres),
             "teleports": (totals.get("teleports"), 1),
+            "dropped": (totals.get("dropped"), 1),
         }
         metrics = {name: x / per for name, (x, per) in ratios.items() if x is not None and per}
         return Outcome(metrics | {"failed": 0.0}, {"vehicles": totals["vehicles"]})

@@ -16,6 +16,7 @@ from orchestrator_traffic.sumo.files import refusal, sumo_home
 
 log = logging.getLogger(__name__)
 _START_SECONDS = 60.0
+_WARNING = "Warning: "
 
 
 class SumoFailure(Exception):
@@ -69,6 +70,16 @@ class SumoProcess:
         if kind == "rejected":
             raise refusal("run this scene", f"{said}\n{value}")
         raise value
+
+    def warnings(self) -> list[str]:
+        """What SUMO has warned of since this was last asked. Ask between calls."""
+        if not self._end.alive:
+            return []
+        self._messages.seek(0)
+        lines = self._messages.read().decode(errors="replace").splitlines()
+        if lines:
+            self._messages.truncate(0)
+        return [line.removeprefix(_WARNING) for line in lines if line.startswith(_WARNING)]
 
     def close(self) -> None:
         self._end()

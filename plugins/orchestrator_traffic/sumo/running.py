@@ -10,17 +10,17 @@ _ALWAYS = (
     "--xml-validation.routes=never",
     "--random=false",
     "--no-step-log=true",
-    "--no-warnings=true",
 )
 
 
-def load(arguments: Sequence[str], seed: int) -> None:
+def load(arguments: Sequence[str], seed: int, warns: bool = False) -> None:
     """Begin a simulation, in place of any that runs. SUMO refuses an option that is given twice."""
     import libsumo
 
     if libsumo.simulation.isLoaded():
         libsumo.close()
-    libsumo.start(["sumo", *arguments, *_ALWAYS, f"--seed={seed % 2**31}"])
+    own = [f"--seed={seed % 2**31}", f"--no-warnings={not warns}"]
+    libsumo.start(["sumo", *arguments, *_ALWAYS, *own])
 
 
 @dataclass
