@@ -150,8 +150,8 @@ def _doubts(ranking: Ranking, groups: Sequence[Group], results: Surveyed) -> Ite
     if few := [entry for entry in ranking.entries if len(entry.scores) < ENOUGH_SEEDS]:
         counted = some((f"{entry.name} ({len(entry.scores)})" for entry in few), most=3)
         yield (
-            f"{ranking.env}: too few seeds in {counted}. With under {ENOUGH_SEEDS}, intervals and "
-            "probabilities look surer than they are."
+            f"{ranking.env}: too few seeds in {counted}. With under {ENOUGH_SEEDS}, intervals are "
+            "wide, and an outcome that none of the seeds met is easily missed."
         )
     cases = {run.name: result.get("cases", {}).get(ranking.set_name) for run, result in results}
     commonest = Counter(cases.values()).most_common(1)[0][0]
@@ -159,6 +159,12 @@ def _doubts(ranking: Ranking, groups: Sequence[Group], results: Surveyed) -> Ite
         yield (
             f"{ranking.title}: runs were scored on different cases, so their scores do not "
             f"compare exactly. Unlike the rest: {some(odd)}."
+        )
+    versions = {pair for _, result in results for pair in result.get("code", {}).items()}
+    if edited := sorted(name for name, n in Counter(x for x, _ in versions).items() if n > 1):
+        yield (
+            f"{ranking.env}: runs were scored by different versions of the code in {some(edited)}. "
+            "An edit may have changed the problem."
         )
     keys = differing(groups)
     if ranking.split == "validation":

@@ -1,18 +1,18 @@
 """Estimates over seeds, as Agarwal et al. (2021) advise for the few runs that RL can afford.
 
-Intervals are 95 % percentile bootstraps. The resamples are seeded, so a report can be repeated.
+Their bootstrap pools the runs of many tasks. On the seeds of one it is far too narrow, as it never
+reaches past the scores that were seen, so the 95 % intervals here are not theirs.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri, stdtrit
 
+from orchestrator.intervals import SKEWED_QUANTILE
 from orchestrator.policy.layout import Array
-
-RESAMPLES = 2000
 
 
 class Estimate(NamedTuple):
@@ -23,46 +23,20 @@ class Estimate(NamedTuple):
     high: float
 
 
-def _ranks(count: int, stream: int) -> Array:
-    """A row per resample: the places, in order, of the values that it draws."""
-    return np.sort(np.random.default_rng([count, stream]).integers(count, size=(RESAMPLES, count)))
-
-
-def _shares(ranks: Array, count: int) -> Array:
-    """For each row, the share of it that each of `count` places takes."""
-    cells = ranks + count * np.arange(len(ranks))[:, None]
-    tally = np.bincount(cells.ravel(), minlength=len(ranks) * count)
-    return tally.reshape(len(ranks), count) / int(ranks.shape[1])
-
-
-def _middle(count: int) -> slice:
-    return slice(count // 4, count - count // 4)
-
-
-@functools.lru_cache(64)
-def _middle_shares(count: int) -> Array:
-    # Which places fall in a resample's middle half does not depend on the values, so the bootstrap
-    # of any sorted values, or of a whole curve of them, is one product with this matrix.
-    return _shares(_ranks(count, 0)[:, _middle(count)], count)
-
-
-@functools.lru_cache(64)
-def _whole_shares(count: int, stream: int) -> Array:
-    return _shares(_ranks(count, stream), count)
-
-
-def _ends(resampled: Array) -> tuple[Array, Array]:
-    ordered, tail = np.sort(resampled, axis=0), RESAMPLES // 40
-    return ordered[tail], ordered[-1 - tail]
-
-
 def band(curves: Array) -> tuple[Array, Array, Array]:
     """The interquartile mean of each column, and its interval. A row is a seed."""
     ordered, count = np.sort(curves, axis=0), len(curves)
-    centre = ordered[_middle(count)].mean(0)
+    middle = ordered[count // 4 : count - count // 4]
+    centre, kept = middle.mean(0), len(middle)
     if count < 2:
         return centre, centre * math.nan, centre * math.nan
-    return centre, *_ends(_middle_shares(count) @ ordered)
+    winsorised = np.clip(ordered, middle[0], middle[-1])
+    yuen = stdtrit(kept - 1, 0.975) * np.sqrt(winsorised.var(0) * count / kept / (kept - 1))
+    # Yuen's interval for a trimmed mean is too narrow when the few middle seeds happen to agree,
+    # as they do at a score's ceiling. Student's also sees the outer seeds.
+    student = stdtrit(count - 1, SKEWED_QUANTILE) * ordered.std(0, ddof=1) / math.sqrt(count)
+    half = np.maximum(yuen, student)
+    return centre, centre - half, centre + half
 
 
 def interquartile_mean(scores: ArrayLike) -> Estimate:
@@ -73,8 +47,16 @@ def interquartile_mean(scores: ArrayLike) -> Estimate:
 def chance_above(ours: ArrayLike, theirs: ArrayLike) -> Estimate:
     """The probability that a seed of ours scores above a seed of theirs. A tie counts half."""
     wins = (np.sign(np.subtract.outer(np.sort(ours), np.sort(theirs))) + 1) / 2
-    if min(wins.shape) < 2:
-        return Estimate(float(wins.mean()), math.nan, math.nan)
-    rows, columns = _whole_shares(wins.shape[0], 1), _whole_shares(wins.shape[1], 2)
-    low, high = np.clip(_ends(((rows @ wins) * columns).sum(1)), 0, 1)
-    return Estimate(float(wins.mean()), float(low), float(high))
+    chance, fewest = float(wins.mean()), min(wins.shape)
+    if fewest < 2:
+        return Estimate(chance, math.nan, math.nan)
+    # Brunner and Munzel's interval, from how the seeds differ in their share of wins.
+    variance = sum(shares.var(ddof=1) / len(shares) for shares in (wins.mean(0), wins.mean(1)))
+    half = stdtrit(fewest - 1, 0.975) * math.sqrt(variance)
+    # It has no width when one group wins every pair. Agresti and Coull's has: it takes the chance
+    # for a success rate, with a trial for each seed of the smaller group.
+    added = ndtri(0.975) ** 2
+    rate = (chance * fewest + added / 2) / (fewest + added)
+    reach = math.sqrt(added * rate * (1 - rate) / (fewest + added))
+    low, high = min(chance - half, rate - reach), max(chance + half, rate + reach)
+    return Estimate(chance, max(0.0, float(low)), min(1.0, float(high)))

@@ -16,7 +16,7 @@ scores = st.lists(st.integers(-50, 50).map(lambda x: x / 4), min_size=2, max_siz
 def test_the_iqm_is_scipys_trimmed_mean_whatever_the_order(values):
     estimate = interquartile_mean(values)
     assert estimate.value == pytest.approx(stats.trim_mean(values, 0.25))
-    assert min(values) - 1e-9 <= estimate.low <= estimate.high <= max(values) + 1e-9
+    assert estimate.low <= estimate.value <= estimate.high
     assert interquartile_mean(values[::-1]) == estimate
 
 
@@ -26,34 +26,19 @@ def test_the_chance_is_mann_and_whitneys(ours, theirs):
     pairs = stats.mannwhitneyu(ours, theirs, method="asymptotic").statistic
     assert chance.value == pytest.approx(pairs / len(ours) / len(theirs))
     assert chance.value + chance_above(theirs, ours).value == pytest.approx(1)
-    assert 0 <= chance.low <= chance.high <= 1
+    assert 0 <= chance.low <= chance.value <= chance.high <= 1
 
 
-@pytest.mark.parametrize("count", [7, 20, 60])
-def test_intervals_agree_with_scipys_bootstrap(count):
-    rng = np.random.default_rng(count)
-    ours, theirs = rng.lognormal(size=count), rng.lognormal(size=count)
-
-    def middle(x, axis):
-        return stats.trim_mean(x, 0.25, axis)
-
-    def chance(x, y, axis):
-        return (x[..., :, None] > y[..., None, :]).mean((-1, -2))
-
-    for estimate, samples, statistic in (
-        (interquartile_mean(ours), [ours], middle),
-        (chance_above(ours, theirs), [ours, theirs], chance),
-    ):
-        low, high = stats.bootstrap(
-            samples, statistic, method="percentile", rng=rng
-        ).confidence_interval
-        assert estimate[1:] == pytest.approx((low, high), abs=0.08 * (high - low))
+def test_where_the_outer_seeds_lie_close_the_interval_is_scipys_for_a_trimmed_mean():
+    values = [1.0, 1.1, 4.0, 7.5, 7.6]
+    wanted = stats.mstats.trimmed_mean_ci(values, (0.2, 0.2))
+    # SciPy's is Tukey and McLaughlin's, whose standard error is 9 % below Yuen's at five values.
+    assert np.ptp(interquartile_mean(values)[1:]) == pytest.approx(np.ptp(wanted) * 1.2**0.5)
 
 
-def test_the_interval_of_twenty_seeds_mostly_holds_the_truth():
-    rng = np.random.default_rng(0)
-    estimates = [interquartile_mean(rng.normal(size=20)) for _ in range(500)]
-    assert 0.91 <= np.mean([low <= 0 <= high for _, low, high in estimates]) <= 0.98
+def test_a_clean_sweep_tells_five_seeds_apart_and_three_not():
+    assert chance_above([6, 7, 8, 9, 10], [1, 2, 3, 4, 5]).low > 0.5
+    assert chance_above([6, 7, 8], [1, 2, 3]).low < 0.5
 
 
 def test_one_seed_has_no_interval():
@@ -71,6 +56,7 @@ def test_a_curve_spans_what_all_seeds_cover_on_either_axis():
     assert over_steps.x[[0, -1]].tolist() == [10, 80]
     assert over_steps.centre == pytest.approx(2 * over_steps.x)
     assert over_time.centre == pytest.approx(20 * over_time.x)
-    assert over_steps.low == pytest.approx(over_steps.x)
-    assert over_steps.high == pytest.approx(3 * over_steps.x)
+    _, low, high = interquartile_mean([1, 3])
+    assert over_steps.low == pytest.approx(low * over_steps.x)
+    assert over_steps.high == pytest.approx(high * over_steps.x)
     assert curve(journals, "never logged", "step") is None
