@@ -7,8 +7,9 @@ key needs a `+`, plugins register no schemas, and only the chosen plugins' class
 import copy
 import functools
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -25,6 +26,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from orchestrator import plugins
+from orchestrator.config.identity import other_env, warn_of_other_env
 from orchestrator.config.references import resolved
 from orchestrator.config.schema import Config
 from orchestrator.config.stored import from_tree
@@ -73,6 +75,11 @@ def parse(word: str) -> Override:
     key, equals, text = word.partition("=")
     if not equals and not word.startswith("~"):
         raise UserError(f"'{word}' is not a setting. Write key=value, or see --help.")
+    for letter in (letter for letter in key if not letter.isascii()):
+        raise UserError(
+            f"Cannot read '{word}': a key is written in ASCII, and this one has '{letter}' "
+            f"({unicodedata.name(letter, 'no known character')}). Type it again without that."
+        )
     escaped = re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + (m[2] and "\\'"), text)
     quoted = f"{key}='{escaped}'"
     parser = OverridesParser.create()
@@ -81,9 +88,10 @@ def parse(word: str) -> Override:
         is_text = key.endswith(".init_from") and not re.search("[,'\"]", text) and text != "null"
         return parser.parse_overrides([quoted if is_text else word])[0]
     except HydraException as error:
-        if re.match(r"[\[{'\"]|\w+\(", text) or not re.fullmatch(r"\+*[A-Za-z_][\w./]*", key):
-            raise UserError(f"Cannot read '{word}': {str(error).splitlines()[0]}") from error
-        return parser.parse_overrides([quoted])[0]
+        if not re.match(r"[\[{'\"]|\w+\(", text) and re.match(r"\+*[A-Za-z_]", key):
+            with suppress(HydraException):
+                return parser.parse_overrides([quoted])[0]
+        raise UserError(f"Cannot read '{word}': {str(error).splitlines()[0]}") from error
 
 
 def is_for_hydra(word: str) -> bool:
@@ -108,11 +116,14 @@ def _composed(name: str, choices: tuple[str, ...]) -> Tree:
 def _choice(group: str, value: Any) -> str:
     if value in (None, "none") and group in ("simulator", "preset"):
         return "null"
-    own = [path.stem for folder in user_dirs for path in (folder / group).glob("*.yaml")]
-    names = [*plugins.catalogue()[group], *own]
-    if value not in names:
-        raise unknown(group, str(value), names)
+    if value not in _names(group):
+        raise unknown(group, str(value), _names(group))
     return str(value)
+
+
+def _names(group: str) -> list[str]:
+    own = [path.stem for folder in user_dirs for path in (folder / group).glob("*.yaml")]
+    return [*plugins.catalogue()[group], *own]
 
 
 def _sort(words: Sequence[str]) -> tuple[dict[str, str], list[Override]]:
@@ -164,10 +175,29 @@ def outline(words: Sequence[str]) -> Tree:
 
 def _written(words: Sequence[str]) -> Tree:
     choices, values = _sort(words)
+    tree = _picked(choices, values)
+    # A preset that was asked for by name may set the env's id too.
+    plain = _picked(choices | {"preset": "null"} if "preset" in choices else choices)
+    if name := other_env(plain, tree, _installed_env):
+        if "env" in choices:
+            warn_of_other_env(choices["env"], name)
+        preset = f"{name}_{tree['choices']['algo']}"
+        tree = _picked(
+            {"preset": preset if preset in _names("preset") else "null"} | choices, values
+        )
+        tree["choices"]["env"] = name
+    return tree
+
+
+def _picked(choices: dict[str, str], values: Sequence[Override] = ()) -> Tree:
     picks = tuple(f"~{k}" if name == "null" else f"{k}={name}" for k, name in choices.items())
     tree = copy.deepcopy(_composed("train", picks))
     _apply(tree, values)
     return tree
+
+
+def _installed_env(name: str) -> Tree:
+    return _picked({"env": name, "preset": "null"})
 
 
 def _amend(stored: Tree, words: Sequence[str]) -> Config:
@@ -180,6 +210,8 @@ def _amend(stored: Tree, words: Sequence[str]) -> Config:
         if name != tree.setdefault("choices", {}).get(group):
             tree[group], tree["choices"][group] = component(group, name), name
     _apply(tree, values)
+    if renamed := other_env(stored, tree, _installed_env):
+        tree.setdefault("choices", {})["env"] = renamed
     return from_tree(tree)
 
 

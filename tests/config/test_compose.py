@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import yaml
@@ -55,7 +57,7 @@ def test_a_path_with_accents_stays_text(text):
     assert compose.parse(f"env.models=é{text}").value() == f"é{text}"
 
 
-@given(st.text("ab.=,[]{}()'$:~+- 1", max_size=14))
+@given(st.text("abé温./@=,[]{}()'$:~+- 1", max_size=14))
 def test_any_word_gives_a_config_or_a_message(word):
     try:
         assert compose.load([word]).train.steps > 0
@@ -74,3 +76,37 @@ def test_a_schedule_is_linear_between_its_points(shares, values, progress):
     wanted = np.interp(progress, shares, values[: len(shares)])
     assert value_at(points, progress) == pytest.approx(wanted, abs=1e-9)
     assert value_at((4.0, 2.0), progress) == pytest.approx(4 - 2 * progress)
+
+
+@pytest.mark.parametrize("words", [[], ["env=cartpole"], ["algo=dqn"]])
+def test_another_id_takes_neither_cartpoles_preset_nor_its_name(words):
+    general = [word for word in words if word != "env=cartpole"]
+    config = compose.load([*words, "env.id=Pendulum-v1"])
+    assert config == compose.load([*general, "env=gym", "env.id=Pendulum-v1"])
+    assert config.choices["env"] == "gym" and config.train.steps == 100_000
+
+
+def test_the_same_env_keeps_its_name_and_a_preset_that_is_asked_for_holds():
+    assert compose.load(["env.id=CartPole-v1"]) == compose.load([])
+    assert compose.load(["env=gym", "env.id=CartPole-v1"]).choices["env"] == "gym"
+    config = compose.load(["env.id=Acrobot-v1", "preset=cartpole_ppo"])
+    assert (config.choices["env"], config.algo.epochs) == ("gym", 4)
+
+
+def test_another_circuit_takes_the_name_and_the_preset_that_fit_it():
+    own = f"env.file={Path(__file__).parents[2] / 'examples/own_circuit/my_amp.yaml'}"
+    for word, name in ((own, "circuit"), ("env.builtin=tia", "tia")):
+        config, wanted = compose.load(["env=opamp", word]), compose.load([f"env={name}", word])
+        assert (config.choices, config.algo) == (wanted.choices, wanted.algo)
+
+
+def test_the_name_also_follows_a_stored_config_a_preset_and_a_class(tmp_path, monkeypatch):
+    stored = as_tree(compose.load([]))
+    assert compose.load(["env.id=Acrobot-v1"], stored).choices["env"] == "gym"
+    words = "env._target_=orchestrator_gym.pettingzoo_task.PettingZooTask", "env.id=a:B"
+    assert compose.load(words).choices["env"] == "pettingzoo"
+    (tmp_path / "preset").mkdir()
+    (tmp_path / "preset/swing.yaml").write_text("# @package _global_\nenv: {id: Pendulum-v1}")
+    monkeypatch.setattr(compose, "user_dirs", [])
+    compose.add_config_dir(tmp_path)
+    assert compose.load(["preset=swing"]).choices["env"] == "gym"
