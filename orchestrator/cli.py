@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from pathlib import Path
 from orchestrator import plugins
 from orchestrator.confidential import concealed
 from orchestrator.errors import RunError, UserError, unknown
+from orchestrator.failures import explained
 from orchestrator.hooks import Verb
 from orchestrator.logs import log_to_screen
 from orchestrator.machine import tune_process
@@ -41,8 +43,11 @@ Verbs, each with its own --help:"""
 def main(words: Sequence[str] | None = None) -> int:
     log_to_screen()
     tune_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a letter of the user's
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _dispatch(list(sys.argv[1:] if words is None else words))
+        with explained(exits=False):  # a plugin's verb may end with sys.exit, as argparse does
+            return _dispatch(list(sys.argv[1:] if words is None else words))
     except (UserError, RunError) as error:
         print(f"error: {concealed(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1
@@ -91,7 +96,8 @@ def _dispatch(words: list[str]) -> int:
     if not {"-h", "--help"} & set(words):
         if name not in BUILT_IN:
             return _plugin_verbs()[name].main(words)
-        return int(importlib.import_module(f"orchestrator.verbs.{name}").main(words))
+        with explained():
+            return int(importlib.import_module(f"orchestrator.verbs.{name}").main(words))
     if is_named:
         print(help_text(name))
     else:

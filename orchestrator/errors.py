@@ -59,3 +59,7 @@ def install_line(extra: str) -> str:
 
 class RunError(Exception):
     """A failure whose cause is known. The command prints the message and exits with 1."""
+
+
+class Crash(RunError):
+    """The env or the machine failed, and not the learning, so another try may succeed."""

@@ -4,9 +4,13 @@ import atexit
 import contextlib
 import gc
 import os
+import resource
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
+
+from orchestrator.numba_cache import guard_numba_cache
 
 
 def cores() -> int:
@@ -24,6 +28,35 @@ def threads() -> int:
     return int(share) if share.isdecimal() and int(share) else cores()
 
 
+class MemoryLimit(NamedTuple):
+    room_bytes: float
+    name: str
+    """As in "the limit is ..."."""
+
+
+def memory_limit() -> MemoryLimit:
+    """The tightest of the machine's, a container's and the shell's."""
+    import psutil
+
+    total, used = psutil.virtual_memory().total, psutil.Process().memory_info()
+    limits = [MemoryLimit(total, f"this machine's {gigabytes(total)}")]
+    with contextlib.suppress(OSError, ValueError):  # no such file, or the word "max"
+        quota = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        limits.append(MemoryLimit(quota, f"this container's {gigabytes(quota)}"))
+    for flag, kind, taken in (
+        ("-v", resource.RLIMIT_AS, used.vms),
+        ("-d", resource.RLIMIT_DATA, getattr(used, "data", 0)),
+    ):
+        if (most := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            name = f"the {gigabytes(most)} of `ulimit {flag}`, with {gigabytes(taken)} in use"
+            limits.append(MemoryLimit(most - taken, name))
+    return min(limits)
+
+
+def gigabytes(size_bytes: float) -> str:
+    return f"{size_bytes / 1e9:,.1f} GB".replace(".0 ", " ")
+
+
 def cache_root() -> Path:
     """Where plugins keep what they can compute again."""
     root = os.environ.get("ORCHESTRATOR_CACHE") or platformdirs.user_cache_dir("orchestrator")
@@ -37,3 +70,4 @@ def tune_process() -> None:
     # Importing torch makes a million objects, which the collector would scan again and again.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    guard_numba_cache()

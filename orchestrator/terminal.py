@@ -1,10 +1,13 @@
 """Tables and numbers for the terminal. Nothing in them is read as markup."""
 
+import contextlib
 import math
+import os
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 DEFAULT_OUTPUT_DIR = Path("outputs")
 
@@ -34,3 +37,39 @@ def command(words: str, output_dir: Path) -> str:
     if output_dir.absolute() == DEFAULT_OUTPUT_DIR.absolute():
         return line
     return f"{line} {shlex.quote(f'output_dir={output_dir}')}"
+
+
+@contextlib.contextmanager
+def may_close() -> Iterator[None]:
+    """Printing to a closed terminal is an error, which must not keep a run from saving."""
+    with (
+        contextlib.redirect_stdout(_Output("stdout")),
+        contextlib.redirect_stderr(_Output("stderr")),
+    ):
+        yield
+
+
+class _Output:
+    """A standard stream that goes nowhere from its first error on."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._stream = name, getattr(sys, name)
+
+    def write(self, text: str) -> int:
+        self._try("write", text)
+        return len(text)
+
+    def flush(self) -> None:
+        self._try("flush")
+
+    def _try(self, method: str, *arguments: str) -> None:
+        try:
+            getattr(self._stream, method)(*arguments)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def __reduce__(self) -> Any:  # an env that goes into a checkpoint may hold it
+        return getattr, (sys, self._name)

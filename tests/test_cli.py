@@ -26,6 +26,11 @@ MISTAKES = [
     ("algo.gamma=nan", "algo.gamma=NaN: it must be a finite number"),
     ("train.steps=many", "train.steps=many: it must be a valid integer"),
     ("train.steps=true", "train.steps=true"),
+    ("algo.gämma=0.9", "'ä' (LATIN SMALL LETTER A WITH DIAERESIS)"),
+    ("-m seed=0,1 hydra.launcher.n_jöbs=2", "a key is written in ASCII"),
+    ("check env.kwargs.größe=3", "a key is written in ASCII"),
+    ("\N{EN DASH}m seed=0,1", "Unknown verb"),
+    ("algo.=é", "Cannot read"),
     ("train=5", "this is a section"),
     ("algo.epochs.x=5", "'algo.epochs' holds one value"),
     ("algo.learning_rate=[[0.5,1],[0.2,0]]", "shares of the run that rise"),
@@ -102,7 +107,7 @@ def test_cuda_is_refused_where_there_is_none(cli, monkeypatch):
 def test_a_network_too_large_for_the_memory_is_refused(cli, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=4e9))
     said = cli("algo.hidden_sizes=[8192,8192,8192]", code=2).stderr
-    assert "algo.hidden_sizes=[8192,8192,8192] needs about 4 GB" in said
+    assert "algo.hidden_sizes=[8192,8192,8192] needs about 4.3 GB" in said
 
 
 def test_the_install_line_of_a_git_url_with_spaces_is_one_that_pip_reads(monkeypatch):

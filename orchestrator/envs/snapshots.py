@@ -8,6 +8,7 @@ from typing import Any
 import cloudpickle
 
 from orchestrator.confidential import concealed, secrets
+from orchestrator.errors import Crash
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +17,8 @@ def pickled(env: object) -> bytes | str:
     """The env, or the reason why it cannot be saved."""
     try:
         saved = bytes(cloudpickle.dumps(env))
+    except Crash:  # a worker died, which is no fault of pickling
+        raise
     except Exception as error:
         return concealed(str(error)).strip().rpartition("\n")[2] or type(error).__name__
     # Checkpoints are shared, and sent to tracking servers.

@@ -4,11 +4,11 @@ Gymnasium's `AsyncVectorEnv` spends a process on every copy and cannot hold a na
 """
 
 import contextlib
+import faulthandler
 import os
-import signal
 import socket
-import subprocess
 import sys
+import time
 import traceback
 from collections.abc import Sequence
 from itertools import pairwise
@@ -20,18 +20,27 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from orchestrator.children import Child, ending
 from orchestrator.envs.batch import BatchStep, add_info, info_row, local_batch
-from orchestrator.errors import UserError
+from orchestrator.errors import Crash, RunError, UserError
+from orchestrator.failures import explained
 from orchestrator.nests import join
+from orchestrator.numba_cache import guard_numba_cache
+from orchestrator.signals import leave_stopping_to_parent
 from orchestrator.task import Task
+from orchestrator.terminal import may_close
+
+CLOSING_SECONDS = 5.0
+"""For the envs' own `close`."""
+ORPHAN_SECONDS = 1.0
+"""For the same, once the run's process is dead or has stopped waiting for an answer."""
 
 
 class WorkerBatch(VectorEnv[Any, Any, Any]):
     def __init__(self, task: Task, copies: int) -> None:
         edges = np.linspace(0, copies, min(task.workers, copies) + 1).astype(int).tolist()
         self._shares = [slice(start, end) for start, end in pairwise(edges)]
-        self._start()
-        facts = self._ask("make", [(task, share.stop - share.start) for share in self._shares])[0]
+        facts = self._start("make", [(task, share.stop - share.start) for share in self._shares])[0]
         self.single_observation_space, self.single_action_space, self.time_limit = facts[:3]
         self.render_mode, self.metadata = facts[3], {**facts[4]}
         self.metadata["autoreset_mode"] = AutoresetMode.NEXT_STEP
@@ -39,26 +48,38 @@ class WorkerBatch(VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(self.single_observation_space, copies)
         self.action_space = batch_space(self.single_action_space, copies)
 
-    def _start(self) -> None:
-        self._workers: list[tuple[subprocess.Popen[bytes], Connection]] = []
+    def _start(self, request: str, arguments: Sequence[Any]) -> list[Any]:
+        """Start the workers, and give their replies to a first request."""
+        self._workers: list[tuple[Child, Connection]] = []
+        self._is_busy = False
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
-        for _ in self._shares:
-            ours, theirs = socket.socketpair()
-            with theirs:
-                command = [sys.executable, "-m", __name__, str(theirs.fileno())]
-                # In its own session a worker outlives Ctrl-C, which still has to save its state.
-                process = subprocess.Popen(
-                    command, pass_fds=[theirs.fileno()], env=environment, start_new_session=True
-                )
-            self._workers.append((process, Connection(ours.detach())))
+        try:
+            for _ in self._shares:
+                ours, theirs = socket.socketpair()
+                with theirs:
+                    command = [sys.executable, "-m", __name__, str(theirs.fileno())]
+                    ends = [theirs.fileno()]
+                    child = Child(command, ORPHAN_SECONDS, pass_fds=ends, env=environment)
+                self._workers.append((child, Connection(ours.detach())))
+            return self._ask(request, arguments)
+        except BaseException:
+            self.close_extras()
+            raise
 
     def _ask(self, request: str, arguments: Sequence[Any] | None = None) -> list[Any]:
-        try:
-            for index, (_, pipe) in enumerate(self._workers):
-                pipe.send_bytes(cloudpickle.dumps((request, arguments and arguments[index])))
-            replies = [cloudpickle.loads(pipe.recv_bytes()) for _, pipe in self._workers]
-        except (EOFError, OSError) as error:
-            raise RuntimeError("An env worker process died.") from error
+        replies, self._is_busy = [], True
+        for index, (child, pipe) in enumerate(self._workers):
+            message = cloudpickle.dumps((request, arguments and arguments[index]))
+            try:
+                pipe.send_bytes(message)
+            except OSError:
+                raise _death(child) from None
+        for child, pipe in self._workers:
+            try:
+                replies.append(cloudpickle.loads(pipe.recv_bytes()))
+            except (EOFError, OSError):
+                raise _death(child) from None
+        self._is_busy = False
         for reply in replies:
             if isinstance(reply, Exception):
                 raise reply
@@ -93,20 +114,21 @@ class WorkerBatch(VectorEnv[Any, Any, Any]):
     def close_extras(self, **kwargs: Any) -> None:
         for _, pipe in self._workers:
             pipe.close()
-        for process, _ in self._workers:
-            try:
-                process.wait(5)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+        # If a request was cut short, a worker may be hanging in it.
+        deadline = time.monotonic() + (ORPHAN_SECONDS if self._is_busy else CLOSING_SECONDS)
+        for child, _ in self._workers:
+            child.end(max(0.0, deadline - time.monotonic()))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_workers": self._ask("save")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__ = state.copy()
-        self._start()
-        self._ask("restore", state["_workers"])
+        self._start("restore", state["_workers"])
+
+
+def _death(child: Child) -> Crash:
+    return Crash(f"An env worker process {ending(child.end(ORPHAN_SECONDS))}.")
 
 
 class _Worker:
@@ -135,15 +157,18 @@ class _Worker:
 
 
 def _serve(pipe: Connection) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler sends it to every process
+    leave_stopping_to_parent()
+    guard_numba_cache()
+    faulthandler.enable(all_threads=False)  # shows the line of the env at which it crashed
     worker = _Worker()
     with contextlib.suppress(EOFError, OSError):  # the parent closed the pipe, or died
         while True:
             message = pipe.recv_bytes()
             try:
-                request, argument = cloudpickle.loads(message)
-                reply = cloudpickle.dumps(getattr(worker, request)(argument))
-            except UserError as error:
+                with explained():
+                    request, argument = cloudpickle.loads(message)
+                    reply = cloudpickle.dumps(getattr(worker, request)(argument))
+            except (UserError, RunError) as error:
                 reply = cloudpickle.dumps(error)
             except Exception:
                 reply = cloudpickle.dumps(RuntimeError(traceback.format_exc()))
@@ -153,4 +178,5 @@ def _serve(pipe: Connection) -> None:
 
 
 if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))
+    with may_close():
+        _serve(Connection(int(sys.argv[1])))

@@ -28,6 +28,14 @@ class Checkpoint:
     def manifest(self) -> dict[str, Any]:
         return read_json(self.folder / "manifest.json", FORMAT)
 
+    def amend(self, facts: dict[str, Any]) -> None:
+        write_json(self.folder / "manifest.json", self.manifest() | facts, FORMAT)
+
+    def scored_by(self) -> dict[str, str]:
+        """Checksums of the code that gave its score."""
+        manifest = self.manifest()
+        return dict(manifest.get("scored_by", manifest.get("code", {})))
+
     def rank(self) -> tuple[float, ...]:
         """Validation score, then validation return, then step. Without a score it comes last."""
         with contextlib.suppress(UserError, KeyError, TypeError):

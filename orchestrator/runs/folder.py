@@ -71,6 +71,11 @@ class Run:
             raise UserError(
                 f"'{self.name}' is running in another process. Wait for it, or stop it first."
             ) from None
+        except OSError as error:
+            raise UserError(
+                f"Cannot write to {self.folder} ({error.strerror}). Change its permissions, or "
+                "copy it to a folder that you can write to."
+            ) from error
         try:
             yield
         finally:

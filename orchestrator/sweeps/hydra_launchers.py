@@ -4,7 +4,7 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,9 @@ class _Task:
         if not (self.mailbox / "stop").exists():
             process = JobProcess(job, self.output_dir, self.threads)
             while (ended := process.poll()) is None:
+                if (self.mailbox / "kill").exists():
+                    process.kill()
+                    return
                 if (self.mailbox / "stop").exists():
                     process.stop()
                 time.sleep(0.2)
@@ -55,7 +58,7 @@ class HydraLauncher(Processes):
 
     def launch(
         self, jobs: Sequence[SweepJob], sweep: Run, stop: Stop
-    ) -> Iterator[tuple[SweepJob, str]]:
+    ) -> Generator[tuple[SweepJob, str], None, None]:
         mailbox, errors = sweep.folder / ".mailbox", []
         shutil.rmtree(mailbox, ignore_errors=True)
         mailbox.mkdir()
@@ -77,15 +80,20 @@ class HydraLauncher(Processes):
         thread = threading.Thread(target=launch_all, daemon=True)
         thread.start()
         pending = list(jobs)
-        while pending:
-            if stop():
-                (mailbox / "stop").touch()
-            thread.join(0.2)
-            is_over = not thread.is_alive()
-            for job in list(pending):
-                if (mailbox / job.name).exists():
-                    pending.remove(job)
-                    yield job, (mailbox / job.name).read_text("utf-8")
-                elif is_over:
-                    pending.remove(job)
-                    yield job, errors[0] if errors else "its launcher lost it"
+        try:
+            while pending:
+                if stop():
+                    (mailbox / "stop").touch()
+                thread.join(0.2)
+                is_over = not thread.is_alive()
+                for job in list(pending):
+                    if (mailbox / job.name).exists():
+                        pending.remove(job)
+                        yield job, (mailbox / job.name).read_text("utf-8")
+                    elif is_over:
+                        pending.remove(job)
+                        yield job, errors[0] if errors else "its launcher lost it"
+        finally:
+            if pending:  # as after a second Ctrl-C
+                for name in ("stop", "kill"):
+                    (mailbox / name).touch()

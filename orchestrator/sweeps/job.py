@@ -2,20 +2,20 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from orchestrator.children import Child, ending
 from orchestrator.confidential import concealed
 from orchestrator.config.stored import from_tree
 from orchestrator.config.typed import Tree
 from orchestrator.errors import RunError, UserError
+from orchestrator.failures import explained
 from orchestrator.logs import log_to_screen
 from orchestrator.machine import tune_process
 from orchestrator.runs.folder import DONE, Run
@@ -23,6 +23,8 @@ from orchestrator.tracking.tracker import fetch
 
 LOCK_PATIENCE_SECONDS = 60.0
 """After its sweep was killed, a job is still saving for a moment."""
+SAVING_SECONDS = 3.0
+"""How long that moment may be. A job that takes longer, or hangs, is killed."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class SweepJob:
 
 
 class JobProcess:
-    """Closing its standard input asks it to save and stop, so it also does when its sweep dies.
+    """SIGTERM asks it to save and stop. It also gets one when its sweep dies.
 
     A `remote` job shares no disk with its sweep: it takes its run from MLflow and puts it there.
     """
@@ -60,41 +62,43 @@ class JobProcess:
         remote: bool = False,
         environment: Mapping[str, str] | None = None,
     ) -> None:
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115  # closed by `poll`
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115  # closed by `kill`
         own = {"OMP_NUM_THREADS": str(threads), "PYTHONPATH": os.pathsep.join(sys.path)}
-        self._process = subprocess.Popen(
+        self._child = Child(
             [sys.executable, "-m", "orchestrator.sweeps.job", output_dir, *["remote"][:remote]],
+            SAVING_SECONDS,
             stdin=subprocess.PIPE,
             stdout=self._output,
             stderr=self._output,
             env={**os.environ, **own, **(environment or {})},
-            start_new_session=True,
         )
-        assert self._process.stdin is not None
-        self._input = self._process.stdin
-        self._input.write(json.dumps(asdict(job)).encode() + b"\n")
-        self._input.flush()
+        self._job, self._output_dir, self._is_stopping = job, output_dir, False
+        assert self._child.process.stdin is not None
+        with self._child.process.stdin as order:
+            order.write(json.dumps(asdict(job)).encode() + b"\n")
 
     def stop(self) -> None:
-        self._input.close()
+        if not self._is_stopping:
+            self._is_stopping = True
+            self._child.process.terminate()
+
+    def kill(self) -> None:
+        self._child.end()
+        self._output.close()
 
     def poll(self) -> str | None:
         """None while it runs. Then why it failed, or an empty string."""
-        code = self._process.poll()
+        code = self._child.process.poll()
         if code is None:
             return None
-        self.stop()
-        with self._output:
-            self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - 2000))
-            lines = self._output.read().decode(errors="replace").strip().splitlines()
-        if code < 0:
-            return f"killed by {signal.Signals(-code).name}"
-        return (lines[-1] if lines else f"exit code {code}") if code else ""
-
-
-def _stop_when_input_closes() -> None:
-    os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
+        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - 2000))
+        lines = self._output.read().decode(errors="replace").strip().splitlines()
+        self.kill()
+        if code > 0 and lines:
+            return lines[-1]
+        # Compiled code can end the process with 0 in the middle of the run.
+        has_failed = code or self._job.status(self._output_dir) == "killed"
+        return f"its process {ending(code)}." if has_failed else ""
 
 
 def _work(job: SweepJob, output_dir: Path, remote: bool) -> None:
@@ -116,8 +120,8 @@ if __name__ == "__main__":
     tune_process()
     log_to_screen()
     order = SweepJob(**json.loads(sys.stdin.buffer.readline()))
-    threading.Thread(target=_stop_when_input_closes, daemon=True).start()
     try:
-        _work(order, Path(sys.argv[1]), remote=len(sys.argv) > 2)
+        with explained():
+            _work(order, Path(sys.argv[1]), remote=len(sys.argv) > 2)
     except (UserError, RunError) as error:
         sys.exit(" ".join(concealed(str(error)).split()))

@@ -1,7 +1,7 @@
 """The default launcher: one process a job, on this machine's cores."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Protocol
@@ -19,7 +19,11 @@ class Running(Protocol):
     def poll(self) -> str | None:
         """None while the job runs. Then why it failed, or an empty string."""
 
-    def stop(self) -> None: ...
+    def stop(self) -> None:
+        """Ask it to save and stop."""
+
+    def kill(self) -> None:
+        """End it without waiting, as it may hang."""
 
 
 @dataclass
@@ -46,7 +50,7 @@ class Processes:
 
     def launch(
         self, jobs: Sequence[SweepJob], sweep: Run, stop: Stop
-    ) -> Iterator[tuple[SweepJob, str]]:
+    ) -> Generator[tuple[SweepJob, str], None, None]:
         """Each job as it ends, with why it failed if it did. Its run is then on this disk."""
         waiting, at_once = list(jobs), min(self.slots(), len(jobs))
         running: list[tuple[SweepJob, Running]] = []
@@ -66,4 +70,4 @@ class Processes:
                 time.sleep(0.05)
         finally:
             for _, process in running:
-                process.stop()
+                process.kill()

@@ -18,6 +18,7 @@ from orchestrator.errors import UserError
 from orchestrator.files import read_json, write_json
 from orchestrator.logs import log_to_file
 from orchestrator.runs import folder
+from orchestrator.runs.code import edited
 from orchestrator.runs.folder import DONE, Run
 from orchestrator.signals import stop_requests
 from orchestrator.sweeps import grid
@@ -112,7 +113,21 @@ def resume_sweep(run: Run, words: Sequence[str]) -> int:
         sys.path.append(plan.working_dir)
     for path in filter(Path.is_dir, map(Path, plan.config_dirs)):
         compose.add_config_dir(path)
-    return _conduct(run, plan, _Sweep(plan, run.output_dir))
+    sweep = _Sweep(plan, run.output_dir)
+    _warn_of_edits(run)
+    return _conduct(run, plan, sweep)
+
+
+def _warn_of_edits(sweep: Run) -> None:
+    """Each job warns too, but only in its own log."""
+    uid, runs = sweep.result()["uid"], folder.survey(sweep.output_dir)
+    names = {name for _, x in runs if x.get("parent") == uid for name in edited(x.get("code", {}))}
+    if names:
+        log.warning(
+            "The env's code has changed (%s). Unfinished jobs go on from fresh episodes, and "
+            "choose their best checkpoints anew. Finished jobs keep the old code's scores.",
+            ", ".join(sorted(names)),
+        )
 
 
 def _conduct(run: Run, plan: Plan, sweep: _Sweep) -> int:
@@ -124,8 +139,9 @@ def _conduct(run: Run, plan: Plan, sweep: _Sweep) -> int:
             try:
                 with sweep.launcher.session():
                     is_whole = _run_jobs(run, plan, sweep, stop)
-                status = "stopped" if stop() else "finished" if is_whole else "failed"
+                status = "finished" if is_whole else "failed"
             finally:
+                status = "stopped" if stop() else status
                 run.update(
                     status=status, seconds=run.result()["seconds"] + time.monotonic() - began
                 )
@@ -163,13 +179,18 @@ def _launch(jobs: Sequence[SweepJob], sweep: Run, launcher: Processes, stop: Sto
     jobs = [job for job in jobs if job.status(sweep.output_dir) not in DONE]
     if not jobs or stop():
         return
-    for count, (job, failure) in enumerate(launcher.launch(jobs, sweep, stop), 1):
-        run, heading = job.run(sweep.output_dir), f"[{count}/{len(jobs)}] {job.title}"
-        result: dict[str, Any] = run.look() if run.folder.exists() else {"status": "not started"}
-        if failure and not stop():
-            where = f" See {run.folder / 'log.txt'}" if run.folder.exists() else ""
-            log.warning("%s failed: %s%s", heading, failure, where)
-        elif (best := folder.best_objective(result)) is not None:
-            log.info("%s %s, best validation %s", heading, result["status"], number(best))
-        else:
-            log.info("%s %s", heading, result["status"])
+    with contextlib.closing(launcher.launch(jobs, sweep, stop)) as ended:
+        for count, (job, failure) in enumerate(ended, 1):
+            heading = f"[{count}/{len(jobs)}] {job.title}"
+            _say_ended(heading, job.run(sweep.output_dir), "" if stop() else failure)
+
+
+def _say_ended(heading: str, run: Run, failure: str) -> None:
+    result: dict[str, Any] = run.look() if run.folder.exists() else {"status": "not started"}
+    if failure:
+        where = f" See {run.folder / 'log.txt'}" if run.folder.exists() else ""
+        log.warning("%s failed: %s%s", heading, failure, where)
+    elif (best := folder.best_objective(result)) is not None:
+        log.info("%s %s, best validation %s", heading, result["status"], number(best))
+    else:
+        log.info("%s %s", heading, result["status"])

@@ -7,7 +7,6 @@ import contextlib
 import glob
 import os
 import select
-import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from orchestrator.confidential import concealed
 from orchestrator.errors import UserError
 from orchestrator.machine import tune_process
 from orchestrator.runs.folder import Run
+from orchestrator.signals import leave_stopping_to_parent
 from orchestrator.tracking.location import (
     PATIENCE_SECONDS,
     database_file,
@@ -45,7 +45,7 @@ def _unsent_children(sweep: Run) -> Iterator[Run]:
 
 
 def mirror(run: Run) -> int:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler sends it to every process
+    leave_stopping_to_parent()
     from orchestrator.tracking.store import Store
 
     # A server may come back. A file that cannot be written, as on a full disk, will not.

@@ -12,11 +12,13 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
+from orchestrator.children import Child
 from orchestrator.confidential import concealed
 from orchestrator.errors import RunError, UserError
 from orchestrator.tracking.location import QUIET, tracking_uri
 
 HOST = "127.0.0.1"
+CLOSING_SECONDS = 5.0
 
 
 def free_port(wanted: int | None) -> int:
@@ -39,14 +41,15 @@ def serving(output_dir: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
     environment["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"  # workers for its LLM features
     environment["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
     with tempfile.TemporaryFile() as output:
-        server = subprocess.Popen(
+        child = Child(
             [*command, "--workers", "1", "--no-serve-artifacts"],
+            CLOSING_SECONDS,
             cwd=output_dir,
             env=environment,
             stdout=output,
             stderr=output,
-            start_new_session=True,
         )
+        server = child.process
         try:
             while not _answers(port):
                 if server.poll() is not None:
@@ -58,7 +61,7 @@ def serving(output_dir: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGTERM)
-            server.wait()
+            child.end(CLOSING_SECONDS)
 
 
 def _answers(port: int) -> bool:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ from typing import Any
 from orchestrator.confidential import concealed
 from orchestrator.config.schema import Config
 from orchestrator.config.stored import config_text, from_tree, read_config
-from orchestrator.errors import RunError, UserError
+from orchestrator.errors import Crash, RunError, UserError
+from orchestrator.failures import DISK_ERRORS, explained
 from orchestrator.files import write_atomically
 from orchestrator.logs import log_to_file
 from orchestrator.policy.storage import read_policies
@@ -22,10 +22,11 @@ from orchestrator.runs.inputs import first_files
 from orchestrator.runs.provenance import provenance
 from orchestrator.runs.trust import seal
 from orchestrator.scoring import Score, keep, score_set
-from orchestrator.signals import stop_requests
+from orchestrator.signals import StopRequest, stop_requests
 from orchestrator.tracking.location import store_name
 from orchestrator.tracking.tracker import tracked
-from orchestrator.training.loop import DISK_ERRORS, Floors, Loop
+from orchestrator.training.edits import notice_edits
+from orchestrator.training.loop import Floors, Loop
 from orchestrator.training.progress import Progress
 from orchestrator.training.recorder import Recorder, by_set
 
@@ -56,12 +57,13 @@ def conduct(run: Run, config: Config, floors: Floors = (), track: bool = True) -
         stack.enter_context(log_to_file(run.folder / "log.txt"))
         try:
             start = Checkpoints(run.folder).to_resume()  # refuses before anything is changed
+            notice_edits(run, config.env, start)
             text = config_text(config, run.folder).encode()
             write_atomically(run.folder / "config.yaml", text)
             run.begin(error=None, test={}, seal=seal(text))
             if track:
                 stack.enter_context(tracked(run))
-            with stop_requests() as stop:
+            with stop_requests() as stop, explained():
                 return _train_and_test(run, config, start, stop, floors)
         except BaseException as error:
             is_disk_full = isinstance(error, OSError) and error.errno in DISK_ERRORS
@@ -76,7 +78,8 @@ def conduct(run: Run, config: Config, floors: Floors = (), track: bool = True) -
 
 def _record_failure(run: Run, error: BaseException) -> None:
     is_known = isinstance(error, UserError | RunError)
-    log.error("%s", error, exc_info=not is_known, extra={"on_screen": False})
+    has_trace = not is_known or error.__cause__ is not None
+    log.error("%s", error, exc_info=has_trace, extra={"on_screen": False})
     with contextlib.suppress(OSError):
         if run.result()["status"] != "running":
             return
@@ -84,13 +87,12 @@ def _record_failure(run: Run, error: BaseException) -> None:
             run.update(status="stopped")
         else:
             reason = str(error) if is_known else f"{type(error).__name__}: {error}"
-            run.update(
-                status="failed", error=concealed(reason), diverged=isinstance(error, RunError)
-            )
+            has_diverged = isinstance(error, RunError) and not isinstance(error, Crash)
+            run.update(status="failed", error=concealed(reason), diverged=has_diverged)
 
 
 def _train_and_test(
-    run: Run, config: Config, start: Checkpoint | None, stop: Callable[[], bool], floors: Floors
+    run: Run, config: Config, start: Checkpoint | None, stop: StopRequest, floors: Floors
 ) -> dict[str, Score]:
     with (
         contextlib.closing(Progress(config.train.steps, config.env.objective)) as progress,
@@ -105,9 +107,15 @@ def _train_and_test(
             with contextlib.suppress(OSError):  # not to hide why training ended
                 draw_learning_curve(run.folder, config.env.objective)
         steps = next((checkpoint.step for checkpoint in Checkpoints(run.folder).all()), 0)
-        scores, tested = (
-            _test(run, config) if status == "finished" and config.train.test else ({}, None)
-        )
+        scores: dict[str, Score] = {}
+        tested = None
+        if status == "finished" and config.train.test:
+            try:
+                with stop.at_once():
+                    scores, tested = _test(run, config)
+            except KeyboardInterrupt:
+                log.info("The test was stopped. Training is saved, and a resume tests it.")
+                status = "stopped"
         test = {name: score.policy.means for name, score in scores.items()}
         baselines = {
             name: {rival: evaluation.means for rival, evaluation in score.baselines.items()}

@@ -1,6 +1,5 @@
 """The loop: step the trainer, log, validate, checkpoint, and decide when to stop."""
 
-import errno
 import logging
 import math
 import time
@@ -11,12 +10,15 @@ from statistics import fmean
 
 from orchestrator.config.schema import Config
 from orchestrator.config.stored import config_text
-from orchestrator.errors import RunError, UserError
+from orchestrator.errors import Crash, RunError, UserError
 from orchestrator.evaluation import evaluate
+from orchestrator.failures import DISK_ERRORS, explained
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.storage import save_policies
 from orchestrator.runs.checkpoints import Checkpoint, Checkpoints
+from orchestrator.runs.code import loaded_code
 from orchestrator.runs.folder import Run, Status
+from orchestrator.training.edits import is_outdated, score_again
 from orchestrator.training.learner import Learner, random_state, set_random_state
 from orchestrator.training.recorder import Recorder
 
@@ -24,7 +26,6 @@ log = logging.getLogger(__name__)
 CURVE_POINTS = 200
 Floors = Sequence[tuple[float, float]]
 """For pruning: the least best validation score from each share of the run onwards."""
-DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Loop:
@@ -39,6 +40,7 @@ class Loop:
 
     def run(self, start: Checkpoint | None) -> Status:
         """Train to the end, going back to the last checkpoint after a crash if that is allowed."""
+        score_again(self._checkpoints, self._config.env, self._validate)
         crashed_at: list[int] = []
         while True:
             if start:
@@ -46,12 +48,14 @@ class Loop:
             self._recorder.start(start)
             # An exact replay of a crash that has come twice would bring it a third time.
             repeats = len(crashed_at) > 1 and crashed_at[-1] == crashed_at[-2]
-            with closing(Learner(self._config, start, fresh_episodes=repeats)) as learner:
+            with closing(Learner(self._config, start, repeats or is_outdated(start))) as learner:
                 try:
-                    return self._train(learner)
-                except (UserError, RunError):
-                    raise
+                    self._run.update(code=loaded_code(self._config.env))
+                    with explained():
+                        return self._train(learner)
                 except Exception as error:
+                    if isinstance(error, UserError | RunError) and not isinstance(error, Crash):
+                        raise
                     self._check_weights(learner)
                     crashed_at.append(learner.env.steps)
                     is_disk_full = isinstance(error, OSError) and error.errno in DISK_ERRORS
@@ -110,9 +114,14 @@ class Loop:
             save_policies(policies, folder)
             learner.save(folder)
 
-        self._checkpoints.write(steps, fill, {"seconds": self._recorder.seconds, **facts})
+        code = loaded_code(self._config.env)
+        self._checkpoints.write(
+            steps, fill, {"seconds": self._recorder.seconds, "code": code, **facts}
+        )
         self._checkpoints.thin_out(self._config.train.keep_last)
-        self._run.update(steps=steps, seconds=self._recorder.seconds, best=self._recorder.best)
+        self._run.update(
+            steps=steps, seconds=self._recorder.seconds, best=self._recorder.best, code=code
+        )
 
     def _validate(self, policies: Mapping[str, Policy]) -> dict[str, object]:
         task, state = self._config.env, random_state()

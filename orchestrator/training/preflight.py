@@ -17,6 +17,7 @@ from orchestrator.config.compose import component
 from orchestrator.config.schema import Config
 from orchestrator.config.typed import TARGET, as_text, locate
 from orchestrator.errors import UserError, require, unknown
+from orchestrator.machine import gigabytes, memory_limit
 from orchestrator.task import Task
 
 if TYPE_CHECKING:
@@ -153,8 +154,6 @@ def _check_updates(config: Config) -> None:
 
 
 def _check_memory(config: Config, spaces: Spaces, slots: int) -> None:
-    import psutil
-
     algo = config.algo
     observation_bytes = spaces.observation.low.nbytes + 4 * spaces.state_size
     if isinstance(algo, OffPolicy):
@@ -162,7 +161,7 @@ def _check_memory(config: Config, spaces: Spaces, slots: int) -> None:
     else:
         key = f"algo.rollout_steps={algo.rollout_steps} with env.num_envs={config.env.num_envs}"
         rows = 2 * algo.rollout_steps * config.env.num_envs * slots
-    shape, memory = spaces.observation.shape, psutil.virtual_memory().total
+    shape, limit = spaces.observation.shape, memory_limit()
     widths = [*(shape if len(shape) == 1 else ()), *algo.hidden_sizes]
     weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
     # An actor and a critic in float32, each with its gradients and Adam's two moments.
@@ -170,9 +169,9 @@ def _check_memory(config: Config, spaces: Spaces, slots: int) -> None:
         key: rows * (observation_bytes + 16),
         f"algo.hidden_sizes={as_text(algo.hidden_sizes)}": 2 * 4 * 4 * weights,
     }
-    if (needed := sum(needs.values())) > memory:
+    if (needed := sum(needs.values())) > limit.room_bytes:
         largest = max(needs, key=needs.__getitem__)
         raise UserError(
-            f"{largest} needs about {needed / 1e9:,.0f} GB, and the limit is this machine's "
-            f"{memory / 1e9:,.0f} GB. Lower it, or make the observations smaller."
+            f"{largest} needs about {gigabytes(needed)}, and the limit is {limit.name}. Lower it, "
+            "or make the observations smaller."
         )

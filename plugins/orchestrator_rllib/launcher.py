@@ -102,6 +102,11 @@ class _RemoteJob:
     def stop(self) -> None:
         self._host.stop.remote()
 
+    def kill(self) -> None:
+        import ray
+
+        ray.kill(self._host)  # the job's process does not outlive it
+
     def poll(self) -> str | None:
         import ray
 

@@ -9,7 +9,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from orchestrator.numba_cache import guard_numba_cache
 from orchestrator_traffic.cache import cache_folder
+
+guard_numba_cache()
 
 # No "reassoc": a copy's result must not depend on where it sits in a vectorised loop.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"nsz", "nnan", "arcp"}}

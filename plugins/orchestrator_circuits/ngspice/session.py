@@ -1,5 +1,7 @@
 """Starts, questions and ends the worker that holds libngspice."""
 
+import functools
+import logging
 import os
 import re
 import shutil
@@ -18,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator import UserError
+from orchestrator.children import ending
 
 LIBRARY_VARIABLE = "ORCHESTRATOR_LIBNGSPICE"
 # The default tolerance of 0.1 % would be the largest error in a table, and in a comparison.
@@ -28,6 +31,7 @@ _CHATTER = re.compile("not found!|^Note: |^Trying gmin|^Supplies reduced")
 # ngspice frees all its memory after each analysis, and asking for it again takes most of the time.
 _KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": "100000000", "MALLOC_MMAP_THRESHOLD_": "10000000"}
 _START_SECONDS = 60.0
+_log = logging.getLogger(__name__)
 _INSTALL = (
     "Install it with 'apt install libngspice0' (Debian, Ubuntu), 'conda install -c conda-forge "
     f"ngspice-lib' or 'brew install libngspice', or set {LIBRARY_VARIABLE} to the library's path."
@@ -114,11 +118,20 @@ class Session:
             if not timed_out:
                 vectors, messages = self._connection.recv()
         except (EOFError, OSError):
-            messages = ["(it crashed)"]
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(1)
+            self.close()
+            messages = [f"its process {ending(self.process.returncode)}"]
+            _warn_of_crash(messages[0])
         if vectors is None:
             self.close()
             return Reply([np.empty(0)] * reads, messages, timed_out)
         return Reply([np.frombuffer(data, kind) for kind, data in vectors], messages)
+
+
+@functools.cache
+def _warn_of_crash(how: str) -> None:
+    _log.warning("ngspice crashed: %s. What it was simulating counts as failed.", how)
 
 
 def _stop(process: "subprocess.Popen[bytes]", connection: Any, scratch: str) -> None:

@@ -9,6 +9,7 @@ fails, nothing is read: the circuit would still have some of the last design's v
 import ctypes
 import os
 import shutil
+import signal
 import sys
 import threading
 import time
@@ -93,6 +94,9 @@ def _die_with(parent: int, scratch: str) -> NoReturn:
 
 
 def main(socket: str, parent: str, scratch: str, *candidates: str) -> None:
+    # A scheduler signals every process. Dying of it would fail a design that is then saved as such.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_die_with, args=[int(parent), scratch]).start()
     # BSIM4 writes a log of its parameter checks into the working folder.
     os.chdir(scratch)

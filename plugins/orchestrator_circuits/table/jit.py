@@ -11,6 +11,10 @@ from typing import Any, Protocol, TypeVar
 
 import numba
 
+from orchestrator.numba_cache import guard_numba_cache
+
+guard_numba_cache()
+
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     # Not the flags that assume finite numbers: a failed solve is told by its NaNs.

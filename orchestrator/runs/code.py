@@ -1,0 +1,75 @@
+"""Checksums of the user's code, by which a resume notices that it was edited."""
+
+import contextlib
+import functools
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import sys
+import sysconfig
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+
+from orchestrator.config.typed import TARGET
+from orchestrator.errors import DISTRIBUTION
+from orchestrator.plugins import CORE
+from orchestrator.task import Task
+
+Checksums = Mapping[str, str]
+"""Of a module's file, by the module's name."""
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_AS_LOADED = "orchestrator_checksum"
+
+
+def loaded_code(task: Task) -> Checksums:
+    """The packages that the task names, and each other loaded module that is not installed."""
+    named = [type(task).__module__, *(name.partition(":")[0] for name in task.code_names())]
+    for wrapper in task.wrappers.custom:
+        target = str(wrapper.get(TARGET, ""))
+        named.append(target.rpartition(":" if ":" in target else ".")[0])
+    for name in named:  # with `env.workers`, nothing else may have imported it here
+        with contextlib.suppress(Exception):  # making the env says what is wrong with it
+            importlib.import_module(name)
+    packages = {name.partition(".")[0] for name in named}
+    checksums = {}
+    for name, module in list(sys.modules.items()):
+        package = name.partition(".")[0]
+        # A plain look at an attribute would wake a module that is imported lazily.
+        spec = inspect.getattr_static(module, "__spec__", None)
+        if package in _left_out() or not getattr(spec, "has_location", False):
+            continue
+        if (package in packages or not _is_installed(spec.origin)) and (found := _checksum(name)):
+            checksums[name] = found
+    return checksums
+
+
+def edited(checksums: Checksums) -> list[str]:
+    """The modules whose code differs from these checksums."""
+    return sorted(name for name, old in checksums.items() if _checksum(name) not in (old, None))
+
+
+def _checksum(name: str) -> str | None:
+    """A loaded module keeps its first one: editing its file does not change what runs."""
+    with contextlib.suppress(ImportError, OSError, ValueError):
+        if (spec := importlib.util.find_spec(name)) and spec.origin:
+            if _AS_LOADED not in vars(spec):  # a loaded module has the same spec each time
+                content = Path(spec.origin).read_bytes()
+                setattr(spec, _AS_LOADED, hashlib.sha256(content).hexdigest()[:16])
+            return str(getattr(spec, _AS_LOADED))
+    return None
+
+
+@functools.cache
+def _is_installed(file: str) -> bool:
+    is_standard = file.startswith(sysconfig.get_path("stdlib"))
+    return is_standard or not _LIBRARY_FOLDERS.isdisjoint(Path(file).parts)
+
+
+@functools.cache
+def _left_out() -> set[str]:
+    """The calling script, and our own packages, whose releases keep stored runs working."""
+    entries = metadata.entry_points(group=CORE)
+    ours = [entry for entry in entries if entry.dist and entry.dist.name == DISTRIBUTION]
+    return {"__main__", "__mp_main__", CORE, *(entry.module.partition(".")[0] for entry in ours)}
