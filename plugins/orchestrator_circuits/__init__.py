@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,17 +22,22 @@ def orchestrator_config_dir() -> Path:
 
 @hookimpl
 def orchestrator_check(config: Config) -> None:
-    if not config.train.init_from:
+    # Other envs need not wait for this plugin's imports.
+    if "orchestrator_circuits.sizing_task" not in sys.modules:
         return
     from orchestrator_circuits.sizing_task import SizingTask
+    from orchestrator_circuits.task import CircuitTask
 
-    task = config.env
-    if isinstance(task, SizingTask) and task.formulation == "families" and not task.families:
+    if not isinstance(task := config.env, SizingTask):
+        return
+    if config.train.init_from and task.formulation == "families" and not task.families:
         raise UserError(
             f"train.init_from={config.train.init_from}: that policy moves along the families of "
             "its own survey, and a new survey would give others. Add env.families=FOLDER, with "
             "that run's folder."
         )
+    if isinstance(task, CircuitTask) and not task.is_kept:
+        task.check_against_ngspice(task.checked_simulator())
 
 
 @hookimpl

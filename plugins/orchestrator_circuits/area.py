@@ -14,7 +14,8 @@ def gate_area(circuit: Circuit, values: Floats) -> Floats:
     scope = netlist.scope(dict(zip(circuit.grid.names, values.T, strict=True)))
     total = np.zeros(len(values))
     for each in netlist.elements:
-        total += each.values["w"](scope) * each.values["l"](scope) * each.values["m"](scope)
+        area = each.values["w"](scope) * each.values["l"](scope) * each.values["m"](scope)
+        total += area * each.when(scope) if each.when else area
     return total * circuit.geometry.scale**2
 
 

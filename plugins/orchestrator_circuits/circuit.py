@@ -2,9 +2,11 @@
 
 import hashlib
 import logging
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,11 @@ from orchestrator_circuits.amplifier import DEFAULTS, OUTPUT, SLEW, Amplifier
 from orchestrator_circuits.corners import Corner, Deck, make_corner, read_conditions, sections_of
 from orchestrator_circuits.decks import Decks
 from orchestrator_circuits.description import Description, Hints, Parameter, Slack, Span, Spec
-from orchestrator_circuits.measures import UNITS
+from orchestrator_circuits.measures import CROSSING, STEPPED, UNITS
 from orchestrator_circuits.shorthand import MAX_WATCHED, describe
 from orchestrator_circuits.spice.bins import Geometry
 from orchestrator_circuits.spice.bounds import check_bins
+from orchestrator_circuits.spice.connections import check_connections
 from orchestrator_circuits.spice.startup import SKY130_SETTINGS, find_startup, read_startup
 from orchestrator_circuits.spice.statements import Statement, confined, included, run_inputs
 from orchestrator_circuits.yaml_files import check_keys, explained, read_yaml
@@ -92,7 +95,8 @@ class Circuit:
     is_random: bool = False
     """Whether mismatch is on, so that each simulation is another draw."""
     checks_stability: bool = False
-    """Whether an unstable design has no phase margin. The library's circuits save that time."""
+    """Whether an unstable design has no phase margin, and no notch is stepped over. The library's
+    circuits save that time in training."""
     steps_follower: bool = False
     """Whether on ngspice an amplifier must also settle after a step, to count as stable."""
     startup: tuple[str, ...] = ()
@@ -142,9 +146,17 @@ class Circuit:
 
     @property
     def is_judged(self) -> bool:
-        """Whether a simulation finds the poles of the loop."""
+        """Whether a simulation tells if the loop is stable."""
         wanted = self.description.measures
         return "gain_margin" in wanted or (self.checks_stability and "phase_margin" in wanted)
+
+    @property
+    def needs_poles(self) -> bool:
+        crosses = bool(self.description.measures & (CROSSING | STEPPED))
+        return self.is_judged or (self.checks_stability and crosses)
+
+    def for_scoring(self) -> "Circuit":
+        return replace(self, checks_stability=True)
 
     def for_sign_off(self) -> "Circuit":
         """With every check of stability, however slow."""
@@ -218,7 +230,7 @@ def load_circuit(
 
     netlist = file(content["netlist"])
     startup = [] if path.parent == LIBRARY else read_startup(find_startup(netlist))
-    named = content.get("parameters")
+    sized = content.get("parameters")
     decks = Decks(
         netlist=netlist,
         card=models or (file(content["models"]) if "models" in content else None),
@@ -227,7 +239,7 @@ def load_circuit(
         devices=devices or {},
         options=[each for each in startup if each.keyword != "set"],
         needed=[
-            *(named if isinstance(named, dict) else ()),
+            *(sized if isinstance(sized, dict) else ()),
             *(name for each in conditions for name in each.parameters),
         ],
         rivals=[name for each in conditions for name in each.sections],
@@ -263,6 +275,9 @@ def load_circuit(
     )
     if not run_inputs(path):  # A stored run keeps its ranges, and its designs beyond a bin fail.
         circuit.check_sizes(circuit.grid.extremes())
+    if (corner := circuit.corners[0]).outline.nodes and path.parent != LIBRARY:
+        named = (re.findall(r"[^ ,()=]+", each.text) for each in corner.commands)
+        check_connections(circuit.statements, {*description.nodes, *chain(*named)})
     if decks.silenced:
         _say_mismatch_is_off(", ".join(decks.silenced))
     return circuit

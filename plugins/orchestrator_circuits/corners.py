@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,14 +15,17 @@ from pydantic import TypeAdapter
 from orchestrator import UserError
 from orchestrator.errors import unknown
 from orchestrator_circuits.description import Description, Name, spice_number
-from orchestrator_circuits.spice.outline import NOISE_TOTALS, Outline, split_source, with_parameters
+from orchestrator_circuits.spice.expressions import evaluate
+from orchestrator_circuits.spice.outline import NOISE_TOTALS, Outline, with_parameters
 from orchestrator_circuits.spice.statements import Statement
 from orchestrator_circuits.spice.subcircuits import gather
+from orchestrator_circuits.spice.supplies import moved_supply
 from orchestrator_circuits.yaml_files import check_keys, explained
 
 MAX_CORNERS = 48
 ROOM_CELSIUS = 27.0
 _KEYS = ("process", "supply", "temperature", "parameters")
+_TEMPERATURE = re.compile(r"^\.temp\w*[ =]+(.+)| temp ?= ?(\{[^}]*\}|'[^']*'|\S+)")
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Deck:
     commands: tuple[Statement, ...] = ()
     temperature: float = ROOM_CELSIUS
     """In °C."""
+    temperature_lines: tuple[Statement, ...] = ()
+    """The deck's own lines that this was read from."""
 
     @cached_property
     def outline(self) -> Outline:
@@ -143,49 +149,63 @@ def make_corner(conditions: Conditions, decks: Sequence[Deck], description: Desc
         if name not in known or name in sized:
             raise unknown("fixed .param in corners:", name, known - set(sized))
     main, *others = (_under(conditions, deck, description.supply, sized) for deck in decks)
-    own = main.netlist, main.card, main.commands, main.temperature
+    own = main.netlist, main.card, main.commands, main.temperature, main.temperature_lines
     return Corner(conditions.name, *own, tuple(others))
 
 
 def _under(conditions: Conditions, deck: Deck, supply: str | None, sized: Collection[str]) -> Deck:
-    outline, netlist, values = deck.outline, deck.netlist, dict(conditions.parameters)
+    outline, values = deck.outline, dict(conditions.parameters)
+    card, netlist = list(deck.card), list(deck.netlist)
     if conditions.supply is not None and outline.nodes:
         if (supply := supply if supply in outline.sources else outline.supply) is None:
             raise UserError(
                 f"The corners change the supply, and {deck.name} has none that is called vdd. "
                 "Add 'supply: NAME' to the circuit, or rename the source or its node."
             )
-        nodes, level, rest = split_source(outline.sources[supply])
-        volts, level = f"{conditions.supply:.12g}", level.strip("{}' ")
-        if conditions.is_relative:
-            volts = f"{{({level})*{conditions.supply / 100:.12g}}}"
-        if level in (known := outline.values({})) and level not in sized:
-            # Whatever the netlist derives from the supply's parameter follows it.
-            scale = known[level] / 100 if conditions.is_relative else 1
-            values[level] = conditions.supply * scale
-        else:
-            text = " ".join([supply, *nodes, "dc", volts, *rest])
-            top = {s for s in gather(netlist, measured=False).statements if s.keyword == supply}
-            netlist = tuple(each.reading(text) if each in top else each for each in netlist)
-    temperature = conditions.temperature
-    netlist, own = _without_temperature(with_parameters(netlist, values))
-    card, cards = _without_temperature(with_parameters(deck.card, values))
+        top = gather(card + netlist, measured=False).statements
+        for line in (each for each in top if each.keyword == supply):
+            moved, own = moved_supply(
+                line, outline, conditions.supply, conditions.is_relative, sized
+            )
+            card, netlist = ([moved if x is line else x for x in part] for part in (card, netlist))
+            values |= own
+    card, netlist = with_parameters(card, values), with_parameters(netlist, values)
+    temperature, settings = conditions.temperature, _temperatures([*card, *netlist])
     if temperature is None:
-        temperature = [ROOM_CELSIUS, *cards, *own][-1]
-    return replace(deck, netlist=netlist, card=card, temperature=temperature)
+        known = outline.values(values | dict.fromkeys(sized, math.nan))
+        temperature = [ROOM_CELSIUS, *(_celsius(*each, known) for each in settings)][-1]
+    return replace(
+        deck,
+        netlist=_without_temperature(netlist),
+        card=_without_temperature(card),
+        temperature=temperature,
+        temperature_lines=tuple(x for x, _ in settings if conditions.temperature is None),
+    )
 
 
-def _without_temperature(lines: Sequence[Statement]) -> tuple[tuple[Statement, ...], list[float]]:
-    kept, found = [], []
-    for line in lines:
-        pattern = r"^\.temp[ =]*(.*)" if line.keyword.startswith(".temp") else r" temp ?= ?(\S+)"
-        match = re.search(pattern, line.text) if line.text.startswith((".temp", ".opt")) else None
-        if match:
-            try:
-                found.append(spice_number(match[1]))
-            except ValueError:
-                raise line.error("give one number. Several temperatures go in corners.") from None
-            line = line.reading(line.text.replace(match[0], ""))
-        if line.text:
-            kept.append(line)
-    return tuple(kept), found
+def _temperatures(lines: Sequence[Statement]) -> list[tuple[Statement, str]]:
+    """The lines that set one, with their values. The last counts, and `.temp` beats `.options`."""
+    found = [(line, match[1] or match[2]) for line in lines if (match := _temperature(line))]
+    return sorted(found, key=lambda each: each[0].text.startswith(".temp"))
+
+
+def _temperature(line: Statement) -> re.Match[str] | None:
+    return _TEMPERATURE.search(line.text) if line.text.startswith((".temp", ".opt")) else None
+
+
+def _celsius(line: Statement, text: str, known: Mapping[str, float]) -> float:
+    with suppress(ValueError):
+        return float(spice_number(text))
+    if text[0] not in "{'" or math.isnan(celsius := evaluate(text, known)):
+        raise line.error(
+            "give one number, or a fixed .param in braces. Several temperatures go in corners."
+        )
+    return celsius
+
+
+def _without_temperature(lines: Sequence[Statement]) -> tuple[Statement, ...]:
+    kept = (
+        line.reading(line.text.replace(match[0], "")) if (match := _temperature(line)) else line
+        for line in lines
+    )
+    return tuple(line for line in kept if line.text)

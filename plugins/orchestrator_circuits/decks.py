@@ -10,6 +10,7 @@ from orchestrator.errors import unknown
 from orchestrator_circuits.amplifier import SLEW, Amplifier, without_elements
 from orchestrator_circuits.corners import Deck
 from orchestrator_circuits.spice.deck import Reader, offered
+from orchestrator_circuits.spice.dialects import respelled, with_global_ground, without_placeholders
 from orchestrator_circuits.spice.mismatch import (
     MISMATCH_SWITCHES,
     sources_of_mismatch,
@@ -25,6 +26,8 @@ from orchestrator_circuits.spice.subcircuits import gather
 GENERIC_CARD = Path(__file__).parent / "library" / "generic.lib"
 # The types of model that ngspice has only as compiled Verilog-A.
 _COMPILED = re.compile(r"\.model \S+ (psp\w*|r3_cmc|bsim(bulk|cmg)\w*|\w+_?va)\b")
+_NUMERIC = ("ac", "dc", "tran", "noise", "meas", "alter")
+"""The commands whose numbers are written as a netlist's are."""
 
 
 @dataclass
@@ -75,7 +78,7 @@ class Decks:
 
     def _main(self, processes: tuple[str, ...]) -> Deck:
         reader = Reader(processes, self.rivals)
-        netlist = reader.read(self.netlist, titled=True)
+        netlist = without_placeholders(reader.read(self.netlist, titled=True))
         commands = tuple(reader.commands)
         if self.parasitics is not None:
             netlist = _overlaid(netlist, reader.read(self.parasitics, titled=False))
@@ -104,7 +107,7 @@ class Decks:
     def _testbench(self, path: Path, processes: tuple[str, ...], main: Deck) -> Deck:
         """It takes from the netlist whatever it does not define itself."""
         reader = Reader(processes, self.rivals)
-        own = reader.read(path, titled=True)
+        own = without_placeholders(reader.read(path, titled=True))
         self.files |= reader.paths
         defined = {name for block in blocks(own) for name in definitions(block)}
         if any(re.match(r"\.model \S+ [np]mos", each.text) for each in own):
@@ -129,6 +132,9 @@ class Decks:
         self.unused |= {each.text.split()[1] for each in whole if each.text.startswith(".subckt ")}
         self.unused -= self._used
         card, netlist = only_used(deck.card, used), only_used(deck.netlist, used)
+        spelt = with_global_ground(respelled(card + netlist))
+        card, netlist = spelt[: len(card)], spelt[len(card) :]
+        commands = (respelled([x])[0] if x.keyword in _NUMERIC else x for x in deck.commands)
         for each in card + netlist:
             if _COMPILED.match(each.text):
                 raise needs_osdi(each)
@@ -145,7 +151,7 @@ class Decks:
             options.insert(0, Statement(SKY130_OPTION, str(self.netlist), 0))
             names = multiplied_subcircuits(card + netlist)
             card, netlist = (tuple(with_products(part, names)) for part in (card, netlist))
-        return replace(deck, netlist=netlist, card=(*options, *card))
+        return replace(deck, netlist=netlist, card=(*options, *card), commands=tuple(commands))
 
     def _renamed(self, card: Sequence[Statement]) -> tuple[Statement, ...]:
         for ours, theirs in ((ours, theirs.lower()) for ours, theirs in self.devices.items()):

@@ -35,6 +35,13 @@ def _name(raw: Any) -> Any:
     return raw.lower() if isinstance(raw, str) else raw
 
 
+def _node(raw: Any) -> Any:
+    """Also as KiCad names one, such as `/out` or `net-_r1-pad1_`."""
+    if isinstance(raw, str) and not re.fullmatch(r"[a-z0-9_/+-][a-z0-9_./+-]{0,119}", raw.lower()):
+        raise ValueError(f"'{raw[:80]}' is not a name of letters, digits and _ / + -")
+    return raw.lower() if isinstance(raw, str) else raw
+
+
 def _hertz(raw: Any) -> Any:
     return spice_number(re.sub("(?i)mhz", "meg", raw) if isinstance(raw, str) else raw)
 
@@ -47,6 +54,7 @@ def _fraction(raw: Any) -> Any:
 Number = Annotated[float, BeforeValidator(spice_number), Field(allow_inf_nan=False)]
 Positive = Annotated[Number, Field(ge=1e-30, le=1e30)]
 Name = Annotated[str, BeforeValidator(_name)]
+_Node = Annotated[str, BeforeValidator(_node)]
 _Hertz = Annotated[float, BeforeValidator(_hertz), Field(ge=LOWEST_HZ, le=HIGHEST_HZ)]
 
 
@@ -81,7 +89,7 @@ class Spec(Section):
     quantity: Name
     """The spec's name in the file."""
     unit: Annotated[str, Field(max_length=20)]
-    of: Name | None = None
+    of: _Node | None = None
     """The node whose `voltage` is meant, or the name of the `.meas`, as `testbench.name` if it
     is not the netlist's own."""
 
@@ -141,9 +149,9 @@ class Description(Section):
     netlist: Path
     models: Path | None = None
     parameters: Annotated[dict[Name, Parameter], Field(min_length=1, max_length=MAX_PARAMETERS)]
-    output: Name | None = None
+    output: _Node | None = None
     supply: Name | None = None
-    watch: Annotated[list[Name], Field(max_length=100)]
+    watch: Annotated[list[_Node], Field(max_length=100)]
     hints: Hints = Field(default_factory=Hints)
     specs: Annotated[dict[Name, Spec], Field(min_length=1, max_length=MAX_SPECS)]
     sets: Annotated[dict[Name, dict[Name, Span | Slack]], Field(min_length=1, max_length=20)]
@@ -159,6 +167,12 @@ class Description(Section):
     @property
     def measures(self) -> set[Measure]:
         return {spec.measure for spec in self.specs.values()}
+
+    @property
+    def nodes(self) -> list[str]:
+        """Those whose voltages are read."""
+        voltages = (spec.of for spec in self.specs.values() if spec.measure == "voltage")
+        return [node for node in (self.output, *self.watch, *voltages) if node]
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:

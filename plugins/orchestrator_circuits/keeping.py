@@ -93,7 +93,8 @@ def _copy(path: Path, names: Mapping[Path, str], unused: Collection[str]) -> str
 
     for line, reference in _references(lines):
         if name := names.get(resolved(referred(path, reference))):
-            replace(line.first, line.last, f"{line.text.split()[0]} {name} {reference[4] or ''}")
+            call = f".lib {name} {reference[4]}" if reference[4] else f".include {name}"
+            replace(line.first, line.last, call)
     opened: list[Line] = []
     last_model = 0
     for line in lines:
@@ -128,5 +129,5 @@ def _references(lines: list[Line]) -> Iterator[tuple[Line, re.Match[str]]]:
     for line in lines:
         keyword = line.text[:4].lower()
         reference = keyword in (".inc", ".lib") and REFERENCE.fullmatch(line.text)
-        if reference and not line.is_command and (reference[4] or keyword == ".inc"):
+        if reference and not line.is_command and not line.section:
             yield line, reference

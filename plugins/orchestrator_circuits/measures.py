@@ -13,6 +13,10 @@ SETTLING_WINDOW = 10.0
 NOISE_POINTS_PER_DECADE = 20
 LARGEST_GAIN_MARGIN = 1e5
 """Also that of a loop whose lag never reaches 180 degrees."""
+AS_HIGH, RISING = 0.999, 3.0
+"""Whether a circuit inverts is read in its passband, since `gain_at` may lie beyond two poles. That
+is the lowest whole decade under `gain_at` whose gain is `AS_HIGH` as there, and is not `RISING`
+by that factor in the next decade."""
 
 Measure = Literal[
     "gain",
@@ -93,3 +97,8 @@ def sweep_hertz(first: float, per_decade: int = 20) -> NDArray[np.float64]:
     """Whole decades from `first`, to `HIGHEST_HZ` or just beyond."""
     decades = math.ceil(math.log10(HIGHEST_HZ / first) - 1e-9)
     return first * np.power(10.0, np.arange(decades * per_decade + 1) / per_decade)
+
+
+def decades_below(gain_at: float) -> int:
+    """How many it takes to get from `gain_at` to `LOWEST_HZ` or under."""
+    return max(math.ceil(math.log10(gain_at / LOWEST_HZ) - 1e-9), 0)

@@ -32,7 +32,7 @@ from orchestrator_circuits.yaml_files import check_keys, explained, unknown_valu
 DEFAULT_SET = "default"
 _GOALS = ("at_least", "at_most", "within")
 MAX_WATCHED = 8
-_OUTPUTS = ("out", "vout", "output", "vo")
+_OUTPUTS = [sheet + name for sheet in ("", "/") for name in ("out", "vout", "output", "vo")]
 _log = logging.getLogger(__name__)
 
 Rules = dict[str, Span | Slack]

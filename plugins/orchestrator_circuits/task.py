@@ -10,8 +10,10 @@ from orchestrator import Case, UserError
 from orchestrator.errors import unknown
 from orchestrator_circuits.circuit import LIBRARY, Circuit, load_circuit
 from orchestrator_circuits.keeping import Keeper
+from orchestrator_circuits.simulator import CircuitSimulator
 from orchestrator_circuits.sizing_task import SizingTask
 from orchestrator_circuits.spec_files import read_spec_file
+from orchestrator_circuits.spice.statements import run_inputs
 
 Builtin = Literal["opamp", "ota", "tia"]
 _log = logging.getLogger(__name__)
@@ -39,6 +41,8 @@ class CircuitTask(SizingTask):
     """Whether to use the library's nine corners."""
     parasitics: Path | None = None
     """SPICE lines to add to the netlist."""
+    cross_check: bool = True
+    """Whether to compare your circuit with plain ngspice before training or searching."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,6 +70,18 @@ class CircuitTask(SizingTask):
     @property
     def keeps_designs(self) -> bool:
         return super().keeps_designs or self.file is not None
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether its files are a run's copies."""
+        return any(run_inputs(path) for path in (self.file, self.models, self.parasitics) if path)
+
+    def check_against_ngspice(self, simulator: CircuitSimulator) -> None:
+        """The tests do this for the library's circuits."""
+        from orchestrator_circuits.cross_check import cross_check
+
+        if self.cross_check and (self.file or self.models or self.parasitics):
+            cross_check(self.circuit, simulator)
 
     def cases(self, split: str, count: int) -> dict[str, list[Case]]:
         from orchestrator_circuits.spec_sets import split_targets

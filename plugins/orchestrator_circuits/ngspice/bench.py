@@ -16,9 +16,9 @@ from orchestrator_circuits.measures import (
 )
 from orchestrator_circuits.ngspice import scripts
 from orchestrator_circuits.ngspice.loaded import LoadedDeck, alterations, numbers_of
-from orchestrator_circuits.ngspice.poles import judge_sweeps
+from orchestrator_circuits.ngspice.poles import read_poles
 from orchestrator_circuits.ngspice.session import OPTIONS, Step
-from orchestrator_circuits.ngspice.sweeps import crossing
+from orchestrator_circuits.ngspice.sweeps import crossing, passband_sign
 from orchestrator_circuits.simulator import Complexes, Measured, Results
 
 POINTS_PER_DECADE = 10
@@ -44,6 +44,7 @@ class NgspiceBench(LoadedDeck):
         self._hertz = sweep_hertz(description.gain_at, POINTS_PER_DECADE)
         if description.measures & SMALL_SIGNAL:
             self._operating += self._sweep(self._hertz)
+        self._below = scripts.below_gain_at(circuit, POINTS_PER_DECADE)
         self._settling = (
             scripts.settling(circuit) if "settling_time" in description.measures else []
         )
@@ -55,6 +56,7 @@ class NgspiceBench(LoadedDeck):
         operating = np.full((len(values), watched + nodes + 2), np.nan)
         responses = np.full((len(values), len(self._hertz)), np.nan, dtype=np.complex128)
         noise, input_noise, settling = np.full((3, len(values)), np.nan)
+        signs = np.ones(len(values))
         leaks = {measure: np.full(len(values), np.nan) for measure in wanted & REJECTIONS}
         for row, design in enumerate(values):
             if not (reply := self._begin(design, self._operating)).complete:
@@ -63,6 +65,7 @@ class NgspiceBench(LoadedDeck):
             if wanted & SMALL_SIGNAL and (sweep := numbers.pop()).size == len(self._hertz):
                 responses[row] = sweep
             operating[row, : len(numbers)] = [each[0] for each in numbers]
+            signs[row] = self._sign(responses[row, :1])
             if wanted & NOISES:
                 results = scripts.NOISE, scripts.INPUT_NOISE
                 noise[row], input_noise[row] = self._run(scripts.noise(self.circuit), results)
@@ -76,14 +79,14 @@ class NgspiceBench(LoadedDeck):
         measured |= {"gain": np.abs(responses[:, 0]), "output_noise": noise}
         measured["settling_time"] = settling
         if wanted & CROSSING:
-            found = crossing(responses, self._hertz)
+            found = crossing(responses * signs[:, None], self._hertz)
             measured["unity_gain_frequency"], measured["phase_margin"] = found
         if wanted & STEPPED:
             measured["bandwidth"] = self._bandwidth(responses)
         for column, node in enumerate(self._nodes):
             measured["voltage", node] = operating[:, watched + column]
-        if self.circuit.is_judged:
-            judge_sweeps(self.circuit, self._hertz, responses, measured)
+        if self.circuit.needs_poles:
+            read_poles(self.circuit, self._hertz, responses, signs, measured)
         if self.circuit.is_judged and self.circuit.steps_follower:
             self._step_followers(values, measured)
         if self.circuit.is_amplifier:
@@ -115,6 +118,12 @@ class NgspiceBench(LoadedDeck):
     def _sweep(self, hertz: Floats) -> list[Step]:
         output = self.circuit.description.output
         return [("run", scripts.sweep(hertz)), ("read", f"v({output})"), _CLEAR]
+
+    def _sign(self, at_gain: Complexes) -> float:
+        if len(self._below):
+            (sweep,) = self._request(self._sweep(self._below)).vectors
+            at_gain = sweep[::POINTS_PER_DECADE] if sweep.size == len(self._below) else at_gain
+        return passband_sign(at_gain)
 
     def _bandwidth(self, responses: Complexes) -> Floats:
         with np.errstate(all="ignore"):

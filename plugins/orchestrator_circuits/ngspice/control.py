@@ -39,6 +39,11 @@ def result_of(line: Statement) -> str | None:
     return match[1] if match else None
 
 
+def changes_results(line: Statement) -> bool:
+    """Whether with this command the `.meas` lines may give other values than on their own."""
+    return line.keyword in (*ANALYSES, *_CHANGES, *_UNSUPPORTED, "set")
+
+
 def stages(commands: Sequence[Statement], requests: Sequence[Statement]) -> list[Stage]:
     """In the order that ngspice takes them. Each analysis is followed by its `.meas` lines."""
     dotted = {each.keyword[1:]: each for each in requests if each.keyword[1:] in ANALYSES}

@@ -120,12 +120,13 @@ def numbers_of(reply: Reply) -> list[float]:
 def alterations(circuit: Circuit) -> Alterations | None:
     """How to resize the circuit in place, or None if ngspice must parse it for every design."""
     try:
-        netlist = parse_netlist(circuit.statements)
+        netlist = parse_netlist(circuit.statements).decided(circuit.grid.names)
     except UserError:
         return None
     changing = netlist.following(circuit.grid.names)
     behind_models = circuit.corners[0].outline.behind(netlist.settings)
-    if circuit.is_random or changing.intersection(behind_models):
+    fixed = [*behind_models, *(name for volts in netlist.nodesets.values() for name in volts.names)]
+    if circuit.is_random or changing.intersection(fixed):
         return None
     changes = []
     for element in netlist.elements:

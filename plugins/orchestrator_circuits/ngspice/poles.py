@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.measures import CROSSING, STEPPED
 from orchestrator_circuits.ngspice.sweeps import crossing
 from orchestrator_circuits.simulator import Complexes, Measured
-from orchestrator_circuits.stability import Loops, judge
+from orchestrator_circuits.stability import ANY_HERTZ, Loops, earlier_crossings, judge
 
 _FINER = 10
 _TOLERANCE = 1e-7
@@ -20,24 +21,53 @@ _CANCELLED = 1e-4
 """A pole this near a zero, as a share of its frequency, is the fit's own and not the circuit's."""
 
 
-def judge_sweeps(circuit: Circuit, hertz: Floats, sweeps: Complexes, measured: Measured) -> None:
-    """Take the margin from unstable designs, and add the gain margin and the damping.
+def read_poles(
+    circuit: Circuit, hertz: Floats, sweeps: Complexes, signs: Floats, measured: Measured
+) -> None:
+    """Read the crossings again, take the margin from unstable designs, and add the gain margin and
+    the damping. `signs` are -1 for the sweeps that invert."""
+    wanted, rows = (
+        circuit.description.measures,
+        np.isfinite(sweeps).all(axis=1) & sweeps.all(axis=1),
+    )
+    if wanted & STEPPED:
+        measured["bandwidth"] = bandwidths = np.full(len(sweeps), np.nan)
+        for row in np.flatnonzero(rows):
+            scale = np.sqrt(2) * signs[row] / abs(sweeps[row, 0])
+            bandwidths[row] = _Fitted(hertz, scale * sweeps[row]).first[0]
+    if wanted & CROSSING:
+        verdicts = np.full((4, len(sweeps)), np.nan)
+        for row in np.flatnonzero(rows & (np.abs(sweeps[:, 0]) >= 1)):
+            fit = _Fitted(hertz, sweeps[row] * (1 if circuit.is_amplifier else signs[row]))
+            if np.isfinite(fit.first[0]):
+                judged = judge(fit.loops, fit.margin, hertz[0], fit.first != fit.found)
+                verdicts[:, [row]] = fit.first, *judged
+        measured["unity_gain_frequency"], measured["phase_margin"] = verdicts[:2]
+        if circuit.is_judged:
+            measured["gain_margin"], measured["damping"] = verdicts[2:]
 
-    The crossing is read again from the fit, which has any resonance between the sweep's points.
-    """
-    fine = np.geomspace(hertz[0], hertz[-1], _FINER * (len(hertz) - 1) + 1)
-    verdicts, rough = np.full((4, len(sweeps)), np.nan), crossing(sweeps, hertz)[0]
-    for row in np.flatnonzero(np.isfinite(rough + sweeps.sum(axis=1)) & sweeps.all(axis=1)):
-        sign = 1 if circuit.is_amplifier else np.sign(sweeps[row, 0].real)
-        support, values, weights = _fit(1j * hertz / rough[row], sign * sweeps[row])
+
+class _Fitted:
+    """One sweep. Its fit has any resonance or notch that lies between the points."""
+
+    def __init__(self, hertz: Floats, sweep: Complexes) -> None:
+        self._unit = np.nan_to_num(crossing(sweep[None], hertz)[0][0], nan=ANY_HERTZ)
+        self._support, self._values, self._weights = _fit(1j * hertz / self._unit, sweep)
+        fine = np.geomspace(hertz[0], hertz[-1], _FINER * (len(hertz) - 1) + 1)
+        self.found, self.margin = crossing(self._at(fine)[None], fine)
+        # At the edge of a notch even that sweep is too coarse.
+        near = np.nan_to_num(self.found[0], nan=ANY_HERTZ) * np.geomspace(0.97, 1.03, 100)
+        closer = crossing(self._at(near)[None], near)[0]
+        self.found = np.where(np.isnan(closer + self.found), self.found, closer)
+        rate = np.nan_to_num(self.found[0], nan=ANY_HERTZ)
+        self.loops = _loops(self._support * self._unit / rate, self._values, self._weights, rate)
+        earlier, dip = earlier_crossings(self.loops, hertz[0], self.found)
+        self.first = earlier if np.isfinite(dip[0]) and abs(self._at(dip)[0]) < 1 else self.found
+
+    def _at(self, hertz: Floats) -> Complexes:
         # A hair off the axis, since the fit cannot be evaluated at its own support points.
-        cauchy = weights / ((1j + 1e-9) * fine[:, None] / rough[row] - support)
-        found, margin = crossing((cauchy @ values / cauchy.sum(axis=1))[None], fine)
-        if np.isfinite(found[0]):
-            loops = _loops(support * rough[row] / found[0], values, weights, found[0])
-            verdicts[:, [row]] = found, *judge(loops, margin, hertz[0])
-    measured["unity_gain_frequency"], measured["phase_margin"] = verdicts[:2]
-    measured["gain_margin"], measured["damping"] = verdicts[2:]
+        cauchy = self._weights / ((1j + 1e-9) * hertz[:, None] / self._unit - self._support)
+        return np.asarray(cauchy @ self._values / cauchy.sum(axis=1))
 
 
 def _loops(support: Complexes, values: Complexes, weights: Complexes, hertz: float) -> Loops:

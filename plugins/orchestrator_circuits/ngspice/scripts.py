@@ -9,10 +9,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from orchestrator import UserError
-from orchestrator_circuits import amplifier
+from orchestrator_circuits import amplifier, measures
 from orchestrator_circuits.circuit import Circuit, Floats
 from orchestrator_circuits.corners import Deck
-from orchestrator_circuits.measures import NOISE_POINTS_PER_DECADE, SETTLING_WINDOW, Measure
+from orchestrator_circuits.measures import (
+    NOISE_POINTS_PER_DECADE,
+    SETTLING_WINDOW,
+    Measure,
+    decades_below,
+)
 from orchestrator_circuits.spice.outline import WAVEFORM, is_request, split_source, with_parameters
 
 FAILED = 1e99
@@ -40,6 +45,20 @@ def sweep(hertz: Floats) -> str:
     per_decade = round(1 / np.log10(hertz[1] / hertz[0]))
     # The stop is a hair high, or rounding could make ngspice space the points otherwise.
     return f"ac dec {per_decade} {hertz[0]:.12g} {hertz[-1] * (1 + 1e-11):.12g}"
+
+
+def below_gain_at(circuit: Circuit, per_decade: int) -> Floats:
+    """The frequencies at which to look for the passband, if the circuit's sign matters."""
+    description = circuit.description
+    count = decades_below(description.gain_at) * per_decade
+    if not count or not description.measures & measures.CROSSING:
+        return np.empty(0)
+    return description.gain_at * np.power(10.0, np.arange(-count, 1) / per_decade)
+
+
+def voltage(node: str | None) -> str:
+    """For a formula, in which KiCad's `/out` would be a division."""
+    return f"v({node})" if re.fullmatch(r"[\w.]+", str(node)) else f'v("{node}")'
 
 
 def unless(result: str, condition: str) -> str:
@@ -146,7 +165,7 @@ def slew(values: Mapping[str, float], result: str) -> list[str]:
 
 def settling(circuit: Circuit) -> list[str]:
     """From `GAIN` and `BANDWIDTH`, leaves `SETTLING`. Every AC source takes a small step."""
-    output = f"v({circuit.description.output})"
+    output = voltage(circuit.description.output)
     commands = [
         f"let {SETTLING} = {FAILED}",
         f"let sized_stop = {SETTLING_WINDOW} / {BANDWIDTH}",

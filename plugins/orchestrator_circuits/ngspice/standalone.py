@@ -8,20 +8,32 @@ from orchestrator_circuits.area import gate_area
 from orchestrator_circuits.circuit import Circuit, Floats, Spec
 from orchestrator_circuits.corners import Deck
 from orchestrator_circuits.measures import (
+    AS_HIGH,
     CROSSING,
     LARGEST_GAIN_MARGIN,
     NOISES,
     REJECTIONS,
+    RISING,
     SMALL_SIGNAL,
     STEPPED,
     sweep_hertz,
 )
 from orchestrator_circuits.ngspice import scripts
 from orchestrator_circuits.ngspice.own_measures import OwnMeasures
-from orchestrator_circuits.ngspice.scripts import BANDWIDTH, FAILED, GAIN, NOISE, SETTLING, unless
+from orchestrator_circuits.ngspice.scripts import (
+    BANDWIDTH,
+    FAILED,
+    GAIN,
+    NOISE,
+    SETTLING,
+    unless,
+    voltage,
+)
 from orchestrator_circuits.ngspice.session import OPTIONS
 
-POINTS_PER_DECADE = 200
+POINTS_PER_DECADE, _COARSE = 200, 10
+SIGN = "sized_m_"
+"""After the sweep, it is -1 if the circuit inverts and else 1."""
 _CROSSING = scripts.CROSSING
 _CURRENT, _MARGIN, _RETURNED, _OFFSET = (f"sized_{letter}_" for letter in "egjk")
 
@@ -43,7 +55,7 @@ def design_deck(
     rest = circuit.without(circuit.ngspice_only)
     script = [*own.commands(values), *_printed(_own_results(circuit, own))]
     if rest.specs:
-        script += ["reset"] * bool(own.vectors) + _built_in(rest, values, after_sweep)
+        script += ["reset"] * bool(own.vectors) + built_in_script(rest, values, after_sweep)
     return _text(circuit, deck, values, notes, own.saves, script)
 
 
@@ -90,7 +102,8 @@ def _printed(results: Mapping[str, str]) -> list[str]:
     return script
 
 
-def _built_in(circuit: Circuit, values: Floats, after_sweep: Sequence[str]) -> list[str]:
+def built_in_script(circuit: Circuit, values: Floats, after_sweep: Sequence[str] = ()) -> list[str]:
+    """The commands that measure and print every spec, of which none may be a testbench's."""
     description = circuit.description
     specs = {spec.quantity: spec for spec in description.specs.values()}
     results = {name: f"sized_r{index}_" for index, name in enumerate(specs)}
@@ -104,7 +117,7 @@ def _built_in(circuit: Circuit, values: Floats, after_sweep: Sequence[str]) -> l
     if circuit.is_amplifier:
         script.append(f"let {_OFFSET} = abs(v({amplifier.OUTPUT}) - v(plus))")
     for name, spec in specs.items():
-        script += [f"let {results[name]} = v({spec.of})"] if spec.measure == "voltage" else []
+        script += [f"let {results[name]} = {voltage(spec.of)}"] if spec.measure == "voltage" else []
     script += ["destroy all", *_sweep(circuit, after_sweep)]
     script += scripts.noise(circuit) if description.measures & NOISES else []
     for name, spec in specs.items():
@@ -130,16 +143,26 @@ def _sweep(circuit: Circuit, after: Sequence[str]) -> list[str]:
     description, wanted = circuit.description, circuit.description.measures
     if not wanted & SMALL_SIGNAL:
         return []
-    output = f"v({description.output})"
-    script = [
+    output = voltage(description.output)
+    script = [f"let {SIGN} = 0"]
+    if len(below := scripts.below_gain_at(circuit, _COARSE)):
+        script += [scripts.sweep(below), f"let sized_size = mag({output})"]
+        for at in reversed(range(0, len(below) - 1, _COARSE)):
+            is_high = f"sized_size[{at}] ge {AS_HIGH} * sized_size[{len(below) - 1}]"
+            is_flat = f"sized_size[{at + _COARSE}] lt {RISING} * sized_size[{at}]"
+            script += [f"if {is_high} and {is_flat}", f"  let {SIGN} = real({output}[{at}])", "end"]
+        script.append("destroy all")
+    script += [
         f"let {_RETURNED} = {1 / FAILED}",
         scripts.sweep(sweep_hertz(description.gain_at, POINTS_PER_DECADE)),
         f"let sized_size = mag({output})",
         f"let {GAIN} = sized_size[0]",
+        f"let {SIGN} = 2 * ({SIGN} + ({SIGN} eq 0) * real({output}[0]) ge 0) - 1",
     ]
     if wanted & CROSSING:
         script += [
-            f"let sized_turn = 180 + cph({output} * (2 * (real({output}[0]) ge 0) - 1)) * 180 / pi",
+            f"let sized_turn = 180 + cph({output} * {SIGN}) * 180 / pi",
+            "let sized_turn = sized_turn - 360 * (sized_turn[0] gt 300)",
             f"meas ac {_CROSSING} when sized_size=1 fall=1",
             f"meas ac {_MARGIN} find sized_turn when sized_size=1 fall=1",
             *(unless(name, f"{GAIN} lt 1") for name in (_CROSSING, _MARGIN)),

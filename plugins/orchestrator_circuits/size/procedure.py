@@ -10,6 +10,7 @@ from orchestrator import Case, Policy, UserError
 from orchestrator_circuits.area import gate_area
 from orchestrator_circuits.circuit import Circuit, Designs
 from orchestrator_circuits.env import case_targets
+from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
 from orchestrator_circuits.size import starts
 from orchestrator_circuits.size.benches import Counted
 from orchestrator_circuits.size.correcting import verify
@@ -51,6 +52,7 @@ def size(
     cost = cost_of(circuit, least) if least else None
     with ExitStack() as stack:
         searcher = Searcher(sizing, task.checked_simulator(), budget, seed, stack)
+        task.check_against_ngspice(TableSimulator() if searcher.is_fast else NgspiceSimulator())
         origin = _ask_run(sizing, searcher, task, policy, case, cost) if policy else None
         _meet(sizing, searcher, origin)
         trail = []

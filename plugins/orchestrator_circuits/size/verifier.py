@@ -1,11 +1,6 @@
 """Finds an ngspice to check a design on: its program, or else its shared library."""
 
-import os
-import re
-import shutil
-import subprocess
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,9 +10,11 @@ from orchestrator import UserError
 from orchestrator_circuits.circuit import Circuit, Floats
 from orchestrator_circuits.measures import MARGINS, sweep_hertz
 from orchestrator_circuits.ngspice import bench, standalone
-from orchestrator_circuits.ngspice.loaded import FIRST_SECONDS, time_limit
-from orchestrator_circuits.ngspice.poles import judge_sweeps
+from orchestrator_circuits.ngspice.poles import read_poles
+from orchestrator_circuits.ngspice.program import Program, find_program
+from orchestrator_circuits.ngspice.scripts import voltage
 from orchestrator_circuits.ngspice.session import NgspiceMissingError
+from orchestrator_circuits.ngspice.standalone import SIGN
 from orchestrator_circuits.simulator import (
     Bench,
     Complexes,
@@ -26,7 +23,6 @@ from orchestrator_circuits.simulator import (
     NgspiceSimulator,
     Results,
 )
-from orchestrator_circuits.spice import startup
 
 _SWEEP = "sweep.txt"
 
@@ -34,7 +30,7 @@ _SWEEP = "sweep.txt"
 def open_verifier(circuit: Circuit) -> Bench:
     """It, or a simulation on it, raises `UserError` if ngspice is missing or takes no part."""
     # The program comes first, as it runs the very netlist that the user is given.
-    if program := shutil.which("ngspice"):
+    if program := find_program():
         return CornerBench(circuit, lambda one: _ProgramBench(one, program))
     try:
         return NgspiceSimulator().open_bench(circuit)
@@ -48,9 +44,8 @@ def open_verifier(circuit: Circuit) -> Bench:
 class _ProgramBench:
     """Runs a design's stand-alone netlists at one corner, and reads the specs that they print."""
 
-    def __init__(self, circuit: Circuit, program: str) -> None:
-        self._circuit, self._program = circuit, str(Path(program).absolute())
-        self._limits: dict[str, float] = {}
+    def __init__(self, circuit: Circuit, program: Path) -> None:
+        self._circuit, self._program = circuit, Program(program, circuit.settings)
 
     def simulate(self, values: Floats) -> Results:
         specs, damping = zip(*map(self._measure, values), strict=True)
@@ -66,57 +61,42 @@ class _ProgramBench:
     def _measure(self, values: Floats) -> tuple[list[float], float]:
         """The specs, and the damping."""
         circuit, specs = self._circuit, self._circuit.description.specs.values()
-        saving = ["set numdgt=16", f"wrdata {_SWEEP} v({circuit.description.output})"]
+        printed, sweep = self._run(values)
+        numbers = [printed[spec.quantity] for spec in specs]
+        if not circuit.needs_poles or sweep is None:
+            return numbers, np.nan
+        hertz = sweep_hertz(circuit.description.gain_at, bench.POINTS_PER_DECADE)
+        coarse = sweep[:: standalone.POINTS_PER_DECADE // bench.POINTS_PER_DECADE]
+        sweeps, signs = (coarse[:, 1] + 1j * coarse[:, 2])[None], np.array([printed[SIGN]])
+        fitted: Measured = {}
+        read_poles(circuit, hertz, sweeps, signs, fitted)
+        # What ngspice printed stands, unless the design is unstable or its sweep missed a notch.
+        for column, spec in enumerate(specs):
+            if spec.measure in fitted:
+                ours = fitted[spec.measure][0]
+                is_earlier = np.isfinite(ours) and not ours > 0.99 * numbers[column]
+                if np.isnan(ours) if spec.measure in MARGINS else is_earlier:
+                    numbers[column] = ours
+        if not circuit.is_judged:
+            return numbers, np.nan
+        margins = (x for x, spec in zip(numbers, specs, strict=True) if spec.measure in MARGINS)
+        rings = circuit.steps_follower and np.isnan(list(margins)).any()
+        return numbers, np.minimum(fitted["damping"][0], 0 if rings else 1)
+
+    def _run(self, values: Floats) -> tuple[dict[str, float], Floats | None]:
+        """What the decks print, and the rows of the sweep: hertz, real and imaginary part."""
+        circuit, specs = self._circuit, self._circuit.description.specs.values()
+        saving = ["set numdgt=16", f"wrdata {_SWEEP} {voltage(circuit.description.output)}"]
+        saving.append(f"echo {SIGN} = $&{SIGN}")
         decks = standalone.testbench_decks(circuit, values)
         if any(spec.testbench is None for spec in specs):
             decks[""] = standalone.design_deck(circuit, values, after_sweep=saving)
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            # This one hides the user's, whose safe settings it has.
-            (folder / startup.FILE).write_text("\n".join(["* settings", *circuit.settings, ""]))
-            ended = [self._run(folder, *deck) for deck in decks.items()]
+            ended = [self._program.run(folder, *deck) for deck in decks.items()]
             sweep = np.loadtxt(folder / _SWEEP) if (folder / _SWEEP).exists() else None
-        said = "\n".join(each.stdout for each in ended)
-        printed = dict(re.findall(r"^(\S+) = (-?[\d.]+(?:E[-+]?\d+)?|failed)$", said, re.M))
+        printed = {key: number for numbers, _ in ended for key, number in numbers.items()}
         if not printed.keys() >= {spec.quantity for spec in specs}:
-            words = " ".join(" ".join(each.stderr for each in ended).split())[:300] or "(nothing)"
+            words = " ".join(said for _, said in ended).strip() or "(nothing)"
             raise UserError(f"ngspice could not run the netlist. It says: {words}")
-        numbers = [float(printed[spec.quantity].replace("failed", "nan")) for spec in specs]
-        if not circuit.is_judged or sweep is None:
-            return numbers, np.nan
-        judged = self._judged(sweep[:, 1] + 1j * sweep[:, 2])
-        # A margin that ngspice printed stands, unless the poles say that the design is unstable.
-        for column, spec in enumerate(specs):
-            if spec.measure in MARGINS and np.isnan(judged[spec.measure]):
-                numbers[column] = np.nan
-        margins = (x for x, spec in zip(numbers, specs, strict=True) if spec.measure in MARGINS)
-        rings = circuit.steps_follower and np.isnan(list(margins)).any()
-        return numbers, np.minimum(judged["damping"][0], 0 if rings else 1)
-
-    def _judged(self, fine: Complexes) -> Measured:
-        hertz = sweep_hertz(self._circuit.description.gain_at, bench.POINTS_PER_DECADE)
-        sweeps = fine[None, :: standalone.POINTS_PER_DECADE // bench.POINTS_PER_DECADE]
-        measured: Measured = {}
-        judge_sweeps(self._circuit, hertz, sweeps, measured)
-        return measured
-
-    def _run(self, folder: Path, name: str, deck: str) -> "subprocess.CompletedProcess[str]":
-        (folder / "design.cir").write_text(deck, "utf-8")
-        began, limit = time.monotonic(), self._limits.get(name, FIRST_SECONDS)
-        try:
-            ended = subprocess.run(
-                [self._program, "-b", "design.cir"],
-                cwd=folder,
-                env=os.environ | {"SPICE_USERINIT_DIR": str(folder)},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=limit,
-            )
-        except subprocess.TimeoutExpired:
-            raise UserError(f"ngspice reached the time-out of {limit:.3g} s.") from None
-        except OSError as error:
-            raise UserError(f"ngspice did not run to its end: {error}") from None
-        self._limits.setdefault(name, time_limit(time.monotonic() - began))
-        return ended
+        return printed, sweep

@@ -36,6 +36,8 @@ def check_bins(
             continue
         with np.errstate(all="ignore"):
             sizes = {key: np.atleast_1d(value(scope)) for key, value in element.values.items()}
+            if element.when and not np.all(element.when(scope)):
+                continue
         whole, length = sizes["w"] * geometry.scale, sizes["l"] * geometry.scale
         finger = whole / sizes.get("nf", 1)
         width = finger if geometry.per_finger else whole

@@ -22,6 +22,7 @@ from orchestrator_circuits.spice.statements import (
     needs_osdi,
     referred,
     resolved,
+    run_inputs,
 )
 from orchestrator_circuits.text_files import read_text
 
@@ -89,13 +90,15 @@ class Reader:
             )
         parents = (*parents, (resolved(path), section))
         for line in sections[section]:
-            statement = Statement(line.text.lower(), str(path), line.first)
+            statement = Statement(line.text.lower(), str(path), line.first, line.written)
             # ngspice knows these words by their first letters alone.
             keyword = statement.keyword
             if keyword in (".osdi", "osdi", "pre_osdi"):
                 raise needs_osdi(statement)
             if line.is_command or keyword == ".save":
                 self.commands.append(statement)
+            elif keyword == ".lib" and line.text.count(" ") == 1 and run_inputs(path):
+                continue  # A run has a copy of such a file only where the line is an `.include`.
             elif keyword.startswith((".inc", ".lib")):
                 child, wanted = self._reference(path, line, statement, parents)
                 # A section may call others, which are not the choice of a process.
@@ -207,8 +210,8 @@ def _by_section(text: str, titled: bool) -> dict[str | None, list[Line]]:
     sections: dict[str | None, list[Line]] = {None: []}
     inside = None
     for line in logical_lines(text, titled):
-        if start := re.fullmatch(r"\.lib\S* (\S+)", line.text, re.I):
-            sections.setdefault(inside := start[1].lower(), [])
+        if line.section:
+            sections.setdefault(inside := line.section, [])
         elif line.text[:5].lower() == ".endl":
             inside = None
         else:

@@ -37,6 +37,8 @@ class Element:
     letter: str = ""
     """For a kit's device, which is a black box: the first letter of its line. Its `reference` is
     then its subcircuit or model, and its `values` are its arguments."""
+    when: Expression | None = None
+    """Inside an `.if`: 1 where the element is part of the circuit, and else 0."""
 
     @property
     def kind(self) -> str:

@@ -1,6 +1,5 @@
-"""SPICE numbers and `.param` expressions. An expression is walked as a tree and never executed."""
+"""SPICE numbers and `.param` expressions. They are read as ngspice reads them."""
 
-import ast
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -21,11 +20,32 @@ _SCALES = {
     "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12, "f": 1e-15,
 }  # fmt: skip
 _NUMBER = rf"((?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?)({'|'.join(_SCALES)})?[a-z]*"
-_TOKEN = re.compile(rf"{_NUMBER}|([a-z_][a-z0-9_]*)")
-_OPERATORS: dict[type, np.ufunc] = {
-    ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide,
-    ast.Pow: np.power, ast.USub: np.negative, ast.UAdd: np.positive,
-}  # fmt: skip
+_TOKEN = re.compile(rf"{_NUMBER}|[a-z_][a-z0-9_]*|\*\*|[<>=!]=|<>|&&|\|\||\S")
+
+
+def _truth(test: np.ufunc) -> Callable[[Any, Any], Any]:
+    return lambda left, right: 1.0 * test(left, right)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """ngspice drops the sign of the base, so that `(-5)**3` is 125."""
+    return np.power(np.abs(base), exponent)
+
+
+# From the loosest to the tightest. All group from the left, so that `2^3^2` is 64.
+_OPERATORS: tuple[dict[str, Callable[[Any, Any], Any]], ...] = (
+    {"||": _truth(np.logical_or)},
+    {"&&": _truth(np.logical_and)},
+    {
+        "==": _truth(np.equal), "!=": _truth(np.not_equal), "<>": _truth(np.not_equal),
+        "<": _truth(np.less), "<=": _truth(np.less_equal),
+        ">": _truth(np.greater), ">=": _truth(np.greater_equal),
+    },
+    {"+": np.add, "-": np.subtract},
+    {"*": np.multiply, "/": np.divide},
+    {"^": _power, "**": _power},
+)  # fmt: skip
+_SUMS = 3
 _FUNCTIONS: dict[str, np.ufunc] = {
     "abs": np.abs, "ceil": np.ceil, "exp": np.exp, "floor": np.floor, "ln": np.log, "log": np.log,
     "log10": np.log10, "max": np.maximum, "min": np.minimum, "pow": np.power, "sqrt": np.sqrt,
@@ -86,19 +106,14 @@ def parse_expression(text: str) -> Expression:
     """
     if len(text) > MAX_LENGTH:
         raise ValueError(f"an expression may have at most {MAX_LENGTH} characters")
-    source = text.lower().replace("^", "**").replace("{", "(").replace("}", ")").strip("' ")
-    # The underscore keeps a parameter called `lambda` or `in` from reading as Python's keyword.
-    source = _TOKEN.sub(
-        lambda token: f" _{token[3]} " if token[3] else f" {parse_number(token[0])!r} ", source
-    )
+    source = text.lower().replace("{", "(").replace("}", ")").strip("' ")
     try:
-        if not re.fullmatch(r"[a-z0-9_.,()*/+\- ]+", source):
-            raise SyntaxError
-        return _walk(ast.parse(source.strip(), mode="eval").body, 0)
-    except (SyntaxError, RecursionError, MemoryError):
+        parser = _Parser([token[0] for token in _TOKEN.finditer(source)])
+        return parser.closed("", 0)
+    except (SyntaxError, RecursionError):
         raise ValueError(
-            f"'{text}' is not an expression of numbers, parameters, + - * / ^ and the functions "
-            + ", ".join(_FUNCTIONS)
+            f"'{text}' is not an expression of numbers, parameters, + - * / ^, comparisons, ?: and "
+            f"the functions {', '.join(_FUNCTIONS)}"
         ) from None
 
 
@@ -111,23 +126,57 @@ def evaluate(text: str, scope: Scope) -> float:
         return np.nan
 
 
-def _walk(node: ast.expr, depth: int) -> Expression:
-    if depth > MAX_DEPTH:
-        raise ValueError(f"an expression may nest at most {MAX_DEPTH} deep")
-    match node:
-        case ast.Constant(value=float(value)):
-            return constant(value)
-        case ast.Name(id=prefixed):
-            name = prefixed[1:]
-            return Expression(lambda scope: scope[name], frozenset([name]))
-        case ast.UnaryOp(op=operator, operand=operand):
-            function, operands = _OPERATORS.get(type(operator)), [operand]
-        case ast.BinOp(left=left, op=operator, right=right):
-            function, operands = _OPERATORS.get(type(operator)), [left, right]
-        case ast.Call(func=ast.Name(id=prefixed), args=operands, keywords=[]):
-            function = _FUNCTIONS.get(prefixed[1:])
-        case _:
+class _Parser:
+    """Each method takes its part from the front of the tokens, or raises SyntaxError."""
+
+    def __init__(self, tokens: list[str]) -> None:
+        self._tokens = ["", *reversed(tokens)]
+
+    def closed(self, end: str, depth: int) -> Expression:
+        """A whole expression, and the token that must end it."""
+        if depth > MAX_DEPTH:
+            raise ValueError(f"an expression may nest at most {MAX_DEPTH} deep")
+        # A sign at the very start subtracts from 0: `-2^2` is -4, and yet `2*-10^2` is 200.
+        if self._tokens[-1] in _OPERATORS[_SUMS]:
+            self._tokens.append("0")
+        value = self._chain(0, depth)
+        if self._takes("?"):
+            chosen = self._chain(0, depth)
+            if not self._takes(":"):
+                raise SyntaxError
+            value = apply(np.where, value, chosen, self._chain(0, depth))
+        if self._tokens[-1] != end:
             raise SyntaxError
-    if function is None or function.nin != len(operands):
-        raise SyntaxError
-    return apply(function, *(_walk(operand, depth + 1) for operand in operands))
+        self._tokens.pop()
+        return value
+
+    def _takes(self, token: str) -> bool:
+        return self._tokens[-1] == token and bool(self._tokens.pop())
+
+    def _chain(self, level: int, depth: int) -> Expression:
+        if level == len(_OPERATORS):
+            if self._takes("-"):
+                return apply(np.negative, self._atom(depth))
+            return self._atom(depth)
+        value = self._chain(level + 1, depth)
+        while operator := _OPERATORS[level].get(self._tokens[-1]):
+            self._tokens.pop()
+            if (depth := depth + 1) > MAX_DEPTH:
+                raise ValueError(f"an expression may nest at most {MAX_DEPTH} deep")
+            value = apply(operator, value, self._chain(level + 1, depth))
+        return value
+
+    def _atom(self, depth: int) -> Expression:
+        if self._takes("("):
+            return self.closed(")", depth + 1)
+        if re.fullmatch(_NUMBER, token := self._tokens[-1]):
+            return constant(parse_number(self._tokens.pop()))
+        if not re.match("[a-z_]", token):
+            raise SyntaxError
+        self._tokens.pop()
+        if not self._takes("("):
+            return Expression(lambda scope: scope[token], frozenset([token]))
+        if (function := _FUNCTIONS.get(token)) is None:
+            raise SyntaxError
+        ends = [*[","] * (function.nin - 1), ")"]
+        return apply(function, *[self.closed(end, depth + 1) for end in ends])

@@ -28,6 +28,14 @@ def words(statement: Statement) -> list[str]:
     return _WORD.findall(re.sub(r" ?= ?", "=", statement.text))
 
 
+def nodes_of(element: Statement) -> list[str]:
+    kind, rest = element.text[0], words(element)[1:]
+    plain = [word for word in rest if "=" not in word and word != "params:"]
+    pins = plain[: -1 if kind == "x" else _PINS.get(kind, 2)]
+    # A behavioural source has a formula in place of its controlling nodes.
+    return pins[:2] if re.match(r"(value|table)\b|[{']", "".join(pins[2:3])) else pins
+
+
 def split_assignments(text: str) -> tuple[list[str], dict[str, str]]:
     """The words before the first `name=expression`, and those pairs as text."""
     before, *pairs = _ASSIGNED.split(text)
@@ -101,7 +109,7 @@ class Outline:
             elif is_top and kind != ".":
                 name, *rest = words(statement)
                 plain = [word for word in rest if "=" not in word and word != "params:"]
-                self.nodes |= dict.fromkeys(plain[: -1 if kind == "x" else _PINS.get(kind, 2)])
+                self.nodes |= dict.fromkeys(nodes_of(statement))
                 if kind in "vi" and len(rest) >= 2:
                     self.sources[name] = rest
                 elif kind == "m" and len(plain) == 5:
@@ -118,7 +126,7 @@ class Outline:
 
     def called(self, source: str) -> set[str]:
         """A source's name, and those of its nodes."""
-        return {source, *(node.rstrip("!") for node in self.sources[source][:2])}
+        return {source, *(node.strip("/!") for node in self.sources[source][:2])}
 
     @cached_property
     def inputs(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator import UserError
@@ -13,6 +13,8 @@ MAX_BYTES = 20_000_000
 # A dollar sign after a space starts a comment, unless it starts a path or is in a command.
 _COMMENT = re.compile(r";|(?:^|\s)(?:\$|//)")
 _COMMENT_BESIDE_VARIABLES = re.compile(r";|(?:^|\s)(?:\$(?!\S)|//)")
+# LTspice names its own catalogue of parts in every netlist.
+_LTSPICE_LIBRARY = re.compile(r"\.lib .*\bcmp[\\/]standard\.\w+\"?", re.I)
 REFERENCE = re.compile(r"""\S+\s+(?:"([^"]+)"|'([^']+)'|(\S+))(?:\s+(\S+))?""")
 
 
@@ -23,6 +25,8 @@ class Statement:
     text: str
     file: str
     line: int
+    written: str = field(default="", compare=False, repr=False)
+    """Its lines as they stand in the file, until we change it."""
 
     @property
     def keyword(self) -> str:
@@ -36,7 +40,7 @@ class Statement:
 
     def reading(self, text: str) -> "Statement":
         """Another text, which errors trace to the same line."""
-        return replace(self, text=text)
+        return replace(self, text=text, written="")
 
     def error(self, problem: str) -> UserError:
         return UserError(f"{self.file}, line {self.line} ('{self.text[:80]}'): {problem}")
@@ -92,13 +96,17 @@ class Line:
     text: str
     is_command: bool
     """Whether it stands in a `.control` block."""
+    written: str
+    section: str | None
+    """The name of the `.lib` section that it opens."""
 
 
 def logical_lines(text: str, titled: bool) -> list[Line]:
     """Without comments, and with continuations joined. Raises ValueError."""
     lines: list[tuple[list[int], list[str], bool]] = []
+    rows = text.rstrip("\x1a").splitlines()
     in_control = 0  # the line that opened it
-    for number, raw in enumerate(text.rstrip("\x1a").splitlines(), start=1):
+    for number, raw in enumerate(rows, start=1):
         if ";" in raw or "$" in raw or "//" in raw:
             has_variables = in_control or raw.lstrip().lower().startswith((".inc", ".lib"))
             raw = (_COMMENT_BESIDE_VARIABLES if has_variables else _COMMENT).split(raw, 1)[0]
@@ -112,11 +120,19 @@ def logical_lines(text: str, titled: bool) -> list[Line]:
             in_control = in_control or number
         elif in_control and line.lower().startswith(".endc"):
             in_control = 0
-        else:
+        elif not _LTSPICE_LIBRARY.fullmatch(line):
             lines.append(([number], [line], bool(in_control)))
     if in_control:
         raise ValueError(f"line {in_control}: this .control has no .endc. Add one.")
-    return [
-        Line(numbers[0], numbers[-1], " ".join(parts).strip(), is_command)
-        for numbers, parts, is_command in lines
-    ]
+    last_end = max((at[0] for at, parts, _ in lines if parts[0][:5].lower() == ".endl"), default=0)
+
+    def finished(numbers: list[int], parts: list[str], is_command: bool) -> Line:
+        joined, first = " ".join(parts).strip(), numbers[0]
+        start = re.fullmatch(r"\.lib\S* (\S+)", joined, re.I)
+        # To LTspice and PSpice, `.lib FILE` includes the file.
+        opens = start and (first < last_end or not re.search(r"[./\\]", start[1]))
+        written = "\n".join(rows[number - 1] for number in numbers)
+        section = start[1].lower() if start and opens else None
+        return Line(first, numbers[-1], joined, is_command, written, section)
+
+    return [finished(*each) for each in lines]

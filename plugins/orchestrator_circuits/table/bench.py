@@ -11,9 +11,16 @@ from orchestrator import UserError
 from orchestrator.machine import threads
 from orchestrator_circuits import amplifier
 from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.measures import CROSSING, NOISES, REJECTIONS, STEPPED, sweep_hertz
+from orchestrator_circuits.measures import (
+    CROSSING,
+    NOISES,
+    REJECTIONS,
+    STEPPED,
+    decades_below,
+    sweep_hertz,
+)
 from orchestrator_circuits.simulator import Complexes, Measured, Results
-from orchestrator_circuits.stability import judge
+from orchestrator_circuits.stability import ANY_HERTZ, Loops, earlier_crossings, judge
 from orchestrator_circuits.table import signals
 from orchestrator_circuits.table.crossings import MEASURED, Request
 from orchestrator_circuits.table.elimination import Workspace
@@ -57,6 +64,7 @@ class TableBench:
             equations.source_row(description.supply) if description.supply else -1,
             description.gain_at,
             float(sweep_hertz(description.gain_at, 1)[-1]),
+            decades_below(description.gain_at) if wanted & CROSSING else 0,
             bool(wanted & CROSSING),
             bool(wanted & STEPPED),
         )
@@ -100,9 +108,11 @@ class TableBench:
         circuit, equations = self.circuit, self._equations
         description, output = circuit.description, self._request.output
         wanted = description.measures
-        keep = circuit.is_judged or bool(wanted & {"settling_time", *NOISES, *REJECTIONS})
+        keep = circuit.needs_poles or bool(wanted & {"settling_time", *NOISES, *REJECTIONS})
         elements, points, columns, linear = self._solve(values, memory, keep)
         measured: Measured = dict(zip(MEASURED, columns.T, strict=False))
+        if circuit.needs_poles and wanted & STEPPED:
+            self._check_bandwidth(measured, linear, signs=columns[:, -1])
         if "power" in wanted and description.supply:
             volts = elements[:, equations.levels[description.supply]]
             measured["power"] = np.abs(volts) * measured["supply_current"]
@@ -116,7 +126,7 @@ class TableBench:
         if "settling_time" in wanted:
             band, within = measured["bandwidth"], description.settle_within
             measured["settling_time"] = signals.settling_time(linear, output, band, within)
-        if circuit.is_judged:
+        if circuit.needs_poles and wanted & CROSSING:
             self._judge(measured, linear, signs=columns[:, -1])
         if circuit.is_amplifier:
             common_mode = elements[:, equations.levels[amplifier.PLUS]]
@@ -129,16 +139,35 @@ class TableBench:
                 measured[measure] = measured["gain"] / leak
         return points, measured
 
+    def _first_crossings(
+        self, linear: Linear, scales: Floats, found: Floats
+    ) -> tuple[Loops, Floats]:
+        """Where each gain times its scale first falls below 1, given where it was `found` to."""
+        output, hertz = self._request.output, np.nan_to_num(found, nan=ANY_HERTZ)
+        loops = signals.loops(linear, output, 2 * np.pi * hertz, scales)
+        earlier, dips = earlier_crossings(loops, self._request.first_hertz, found)
+        # Far from the crossing the poles are rough, so the equations have the last word.
+        if (has_dip := np.isfinite(dips)).any():
+            gains = signals.gains_at(linear.of(has_dip), output, dips[has_dip])
+            has_dip[has_dip] = gains * np.abs(scales[has_dip]) < 1
+        return loops, np.where(has_dip, earlier, found)
+
+    def _check_bandwidth(self, measured: Measured, linear: Linear, signs: Floats) -> None:
+        rows, found = measured["gain"] > 0, measured["bandwidth"]
+        scales = np.sqrt(2) * signs[rows] / measured["gain"][rows]
+        found[rows] = self._first_crossings(linear.of(rows), scales, found[rows])[1]
+
     def _judge(self, measured: Measured, linear: Linear, signs: Floats) -> None:
         """Take the margin from unstable designs, and add the gain margin and the damping."""
-        crosses = np.isfinite(margins := measured["phase_margin"])
-        rates = 2 * np.pi * measured["unity_gain_frequency"][crosses]
-        signs = np.ones(len(rates)) if self.circuit.is_amplifier else signs[crosses]
-        crossing = Linear._make(part[crosses] for part in linear)
-        loops = signals.loops(crossing, self._request.output, rates, signs)
-        verdicts = np.full((3, len(margins)), np.nan)
-        verdicts[:, crosses] = judge(loops, margins[crosses], self._request.first_hertz)
-        measured["phase_margin"], measured["gain_margin"], measured["damping"] = verdicts
+        rows, crossings = measured["gain"] >= 1, measured["unity_gain_frequency"]
+        signs = np.ones(rows.sum()) if self.circuit.is_amplifier else signs[rows]
+        loops, first = self._first_crossings(linear.of(rows), signs, found := crossings[rows])
+        crossings[rows] = first
+        if self.circuit.is_judged:
+            verdicts, margins = np.full((3, len(rows)), np.nan), measured["phase_margin"][rows]
+            verdicts[:, rows] = judge(loops, margins, self._request.first_hertz, first != found)
+            verdicts[:, np.isnan(crossings)] = np.nan
+            measured["phase_margin"], measured["gain_margin"], measured["damping"] = verdicts
 
     def _fit_guesses(self, only: Floats | None) -> None:
         """Fit the operating points of a fixed sample as a plane over the parameters' logarithms.
@@ -181,7 +210,15 @@ class TableBench:
         measured = np.full((len(values), len(MEASURED) + 1), np.nan)
         linear = Linear.sized(len(values) if keep else 0, equations.system)
         tables = equations.transistors.planes, memory.volumes
-        inputs = memory.work, self._request, elements, self._guesses(values)
+        guesses = self._guesses(values)
+        if equations.holds:
+            # As in ngspice, the circuit first settles with its `.nodeset` nodes held.
+            inputs = memory.work, self._request._replace(output=-1), elements, guesses
+            solve(equations.system, *tables, *inputs, points, measured.copy(), linear)
+            held = points[:, : equations.system.unknowns]
+            guesses = np.where(np.isnan(held), guesses, held)
+            elements[:, equations.holds] = 0
+        inputs = memory.work, self._request, elements, guesses
         solve(equations.system, *tables, *inputs, points, measured, linear)
         return elements, points, measured, linear
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from orchestrator_circuits.circuit import Floats
-from orchestrator_circuits.measures import Measure
+from orchestrator_circuits.measures import AS_HIGH, RISING, Measure
 from orchestrator_circuits.table.elimination import Workspace, eliminate
 from orchestrator_circuits.table.jit import compiled, inlined
 
@@ -23,6 +23,7 @@ class Request(NamedTuple):
     """The row of its current, or -1."""
     first_hertz: float
     last_hertz: float
+    decades_below: int
     unity_gain: bool
     bandwidth: bool
 
@@ -63,11 +64,22 @@ def measure(work: Workspace, request: Request, measured: Floats) -> None:
     """Fill the small-signal columns of `MEASURED`, and after them the sign of the gain."""
     first = _response(work, request.output, request.first_hertz)
     gain = measured[0] = math.sqrt(_power(first))
-    measured[5] = math.copysign(1.0, first.real)
+    sign = measured[5] = math.copysign(1.0, _passband(work, request, first).real)
     if request.unity_gain and 1 <= gain < math.inf:
-        measured[1], measured[2] = _crossing(work, request, first, 1.0)
+        measured[1], measured[2] = _crossing(work, request, first, sign)
     if request.bandwidth and 0 < gain < math.inf:
-        measured[3] = _crossing(work, request, first, math.sqrt(2) / gain)[0]
+        measured[3] = _crossing(work, request, first, sign * math.sqrt(2) / gain)[0]
+
+
+@compiled
+def _passband(work: Workspace, request: Request, first: complex) -> complex:
+    found = higher = first
+    for decade in range(1, request.decades_below + 1):
+        lower = _response(work, request.output, request.first_hertz / 10.0**decade)
+        if abs(lower) >= AS_HIGH * abs(first) and abs(higher) < RISING * abs(lower):
+            found = lower
+        higher = lower
+    return found
 
 
 @compiled
@@ -79,7 +91,7 @@ def _crossing(
     It climbs by decades, following the phase, and then closes in.
     """
     hertz, output, above = request.first_hertz, request.output, scale * first
-    phase = math.atan(above.imag / above.real)
+    phase = _turn(1 + 0j, above)
     # Most amplifiers are still flat three decades up, where there is no phase to follow.
     ahead = scale * _response(work, output, hertz * 1000)
     if _power(ahead) >= 1 and _power(ahead - above) < _power(above) / 4:

@@ -23,6 +23,7 @@ from orchestrator_circuits.table.passives import Passive
 from orchestrator_circuits.table.transistors import Transistors
 
 MAX_UNKNOWNS = 300
+_HOLD_SIEMENS = 1e3
 _ZERO, _ONE = constant(0.0), constant(1.0)
 # The spaces keep these names apart from any node's.
 _DC, _AC_REAL, _AC_IMAGINARY = " dc", " ac real", " ac imaginary"
@@ -51,8 +52,8 @@ class Equations:
     def __init__(self, circuit: Circuit, only: Floats | None = None) -> None:
         """With `only`, one design's values, it may lack the tables for any other."""
         self.circuit = circuit
-        self.netlist = parse_netlist(circuit.statements)
         grid = circuit.grid
+        self.netlist = parse_netlist(circuit.statements).decided(grid.names)
         self._start = self._scope(grid.values(grid.start))
         self._changing = self.netlist.following(grid.names)
         self._columns: dict[Expression, int] = {}
@@ -94,6 +95,13 @@ class Equations:
         for element in others:
             if element.kind != "m":
                 self._stamp(element)
+        self.holds = [
+            column
+            for node, volts in self.netlist.nodesets.items()
+            if node in nodes
+            for column in self._hold(node, volts)
+        ]
+        """The columns that tie nodes to their `.nodeset` voltages, until they are set to 0."""
         self.levels = {each.name: self._column(each.values["dc"]) for each in sources}
         """The column of each voltage source's DC value."""
         drives = np.array([[self._column(value) for value in drive] for drive in pinned.values()])
@@ -183,6 +191,13 @@ class Equations:
             for column, sign in zip(control, (row_sign, -row_sign), strict=True):
                 if GROUND not in (row, column):
                     entries.append((self.rows[row], self.rows[column], self._column(value), sign))
+
+    def _hold(self, node: str, volts: Expression) -> list[int]:
+        conductance = constant(_HOLD_SIEMENS)
+        current = apply(np.multiply, conductance, volts)
+        self._couple((node, GROUND), (node, GROUND), conductance)
+        self._couple((GROUND, node), (_DC, GROUND), current)
+        return [self._column(conductance), self._column(current)]
 
     def _stamp(self, element: Element) -> None:
         kind, ends = element.kind, element.nodes[:2]

@@ -42,6 +42,14 @@ def sweep(linear: Linear, output: int, hertz: Floats) -> Complexes:
     return np.asarray(np.linalg.solve(conductance + s * capacitance, drives)[:, output, 0])
 
 
+def gains_at(linear: Linear, output: int, hertz: Floats) -> Floats:
+    """Each design's gain at a frequency of its own."""
+    s = 2j * np.pi * hertz[:, None, None]
+    drives = linear.drives[:, 0, :, None] + s * linear.drives[:, 1, :, None]
+    matrices = linear.matrices[:, 0] + s * linear.matrices[:, 1]
+    return np.asarray(np.abs(_solved(matrices, drives)[:, output, 0]))
+
+
 def gain_from(linear: Linear, pinned: list[int], output: int, hertz: float) -> Floats:
     """Each design's gain to the output from these pinned nodes, driven together."""
     s = 2j * np.pi * hertz
@@ -51,7 +59,7 @@ def gain_from(linear: Linear, pinned: list[int], output: int, hertz: float) -> F
 
 
 def loops(linear: Linear, output: int, rates: Floats, signs: Floats) -> Loops:
-    """Each is closed by feeding the output, times its sign, back to the AC sources."""
+    """Each is closed by feeding the output, times its factor in `signs`, back to the AC sources."""
     rate = rates[:, None, None]
     conductance, capacitance = linear.matrices.swapaxes(0, 1)
     resistive, reactive = (linear.drives.real * signs[:, None, None]).swapaxes(0, 1)[..., None]

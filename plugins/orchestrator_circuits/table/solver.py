@@ -39,6 +39,9 @@ class Linear(NamedTuple):
         matrices, pinned = (np.zeros((*shape, n)) for n in (system.unknowns, len(system.pinned)))
         return cls(matrices, np.zeros(shape, np.complex128), pinned)
 
+    def of(self, designs: NDArray[np.bool_]) -> "Linear":
+        return self._make(part[designs] for part in self)
+
 
 def _solver(sources: int) -> Callable[..., None]:
     """numba's cache notices a change to this file or to a closure, but not to the other files."""
