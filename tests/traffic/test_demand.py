@@ -48,6 +48,11 @@ def test_unsorted_routes_are_all_driven(routes, vehicles):
     assert ours["delay"] == pytest.approx(theirs["delay"], abs=0.1)
 
 
+def test_an_episode_that_outlasts_the_config_gets_the_later_vehicles():
+    task = crossroads(trip("a", 5) + trip("b", 250) + trip("c", 480), "", {"end": 20}, seconds=500)
+    assert own_program(task)["vehicles"] == 3
+
+
 def test_settings_that_clear_jams_or_change_units_change_nothing():
     def starved(task):
         (outcome,) = outcomes_of_rule(task, always(0), CASE)
@@ -59,7 +64,7 @@ def test_settings_that_clear_jams_or_change_units_change_nothing():
     routes = kind.format('timeToTeleport="20" timeToTeleportBidi="20"') + FLOWS
     assert starved(crossroads(routes, options=options, seconds=110)) == clean
     assert clean.metrics["teleports"] == 0 and clean.metrics["fuel"] > 50
-    assert plain_sumo("--time-to-teleport=-1")["vehicles"] > 0 < plain_sumo()["Teleports"]
+    assert plain_sumo("--time-to-teleport=-1")["Teleports"] > 0
 
 
 CALIBRATOR = '<calibrator id="c" edge="WC" pos="50"><flow begin="0" end="300" vehsPerHour="0"/>'
@@ -115,6 +120,8 @@ def test_check_says_what_it_read_and_each_warning_once(cli):
         <phase duration="4" state="rrryyyrrryyy"/></tlLogic>"""
     others = trip("t", "triggered") + '<Trip/><person id="p" depart="0"><walk edges="WC"/></person>'
     kind = '<vType id="DEFAULT_VEHTYPE" timeToTeleport="20" tau="0.5"/>'
+    ends = '<interval begin="0" end="9"><destProbReroute id="terminateRoute"/></interval>'
+    program += f'<rerouter id="r" edges="SC">{ends}</rerouter>'
     crossroads(kind + UNSORTED + others, program, {"max-depart-delay": 5})
     said = check(cli, "env.begin=100", "env.seconds=50", "steps=120", "seconds=60")
     for text in (
@@ -125,6 +132,7 @@ def test_check_says_what_it_read_and_each_warning_once(cli):
         "left out: max-depart-delay, timeToTeleport of a vType.",
         "x.rou.xml: the departures are not sorted",
         "1 <Trip>",
+        "terminateRoute",
         "wait for a passenger",
         "Their waiting is in no metric",
         "warning: SUMO says: Missing yellow phase in tlLogic 'C'",

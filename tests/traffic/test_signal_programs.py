@@ -25,7 +25,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def program(*phases):
-    return [Phase(state, seconds) for state, seconds in phases]
+    return [Phase(*phase) for phase in phases]
 
 
 def test_a_program_keeps_its_own_yellow_and_all_red():
@@ -69,6 +69,8 @@ def test_no_link_of_any_program_turns_red_without_its_yellow(phases):
     ("opening", "greens"),
     [
         ([("Grrr", 1), ("GGrr", 25)], ["GGrr"]),
+        ([("Grrr", 2, (1, 3)), ("GGrr", 25)], ["GGrr"]),
+        ([("Grrr", 2, (1, 30)), ("GGrr", 25)], ["Grrr", "GGrr"]),
         ([("Grrr", 2), ("GgGr", 1), ("GGGr", 25)], ["GGGr"]),
         ([("rrGr", 7), ("GGGr", 25)], ["GGGr"]),  # the walk signal comes first
         ([("GGrr", 25), ("GGGr", 2)], ["GGrr"]),
@@ -80,8 +82,8 @@ def test_a_lead_in_or_a_short_step_is_no_green(opening, greens):
     own = program(*opening, ("yyrr", 3), ("rrrG", 20), ("rrry", 3))
     found = greens_of(own, 3, {2})
     assert [green.phase.state for green in found] == [*greens, "rrrG"]
-    steps = [step for green in found for step in green.change]
-    assert all(phase in steps for phase in own if phase.state not in (*greens, "rrrG"))
+    steps = [step[:2] for green in found for step in green.change]
+    assert all(phase[:2] in steps for phase in own if phase.state not in (*greens, "rrrG"))
 
 
 @pytest.mark.parametrize(

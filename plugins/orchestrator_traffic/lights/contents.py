@@ -44,14 +44,14 @@ class Demand(NamedTuple):
 class _Series(NamedTuple):
     first: float
     spacing: float
-    count: float
+    number: float
     is_random: bool = False
 
     def due_by(self, time: float) -> float:
         if time < self.first or not self.spacing:
-            return self.count * (time >= self.first)
+            return self.number * (time >= self.first)
         gaps = (time - self.first) / self.spacing
-        return min(self.count, gaps if self.is_random else math.floor(gaps) + 1)
+        return min(self.number, gaps if self.is_random else math.floor(gaps) + 1)
 
 
 @dataclass
@@ -74,6 +74,8 @@ class Contents:
     """The factor on the demand of each vehicle type that has one."""
     has_people: bool = False
     has_jumps: bool = False
+    ends_routes: bool = False
+    """Whether a rerouter ends routes where it stands."""
     _departures: Counter[tuple[str, str]] = field(default_factory=Counter)
     _flows: list[Attributes] = field(default_factory=list)
     _interval: Attributes = field(default_factory=dict)
@@ -93,9 +95,9 @@ class Contents:
         elif tag == "vType" and "scale" in attributes:
             self.scales[get("id", "")] = attributes["scale"]
         elif tag == "tlLogic":
-            self._program = Nema([], {}) if get("type") == "NEMA" else None
-            if self._program:
-                self.nema[get("id", ""), get("programID", "<unknown>")] = self._program
+            # A program may be named again with no phases, to change its offset.
+            key, is_nema = (get("id", ""), get("programID", "<unknown>")), get("type") == "NEMA"
+            self._program = self.nema.setdefault(key, Nema([], {})) if is_nema else None
         elif tag == "phase" and self._program:
             self._program.phases.append(attributes)
         elif tag == "param" and parent == "tlLogic" and self._program:
@@ -106,6 +108,7 @@ class Contents:
             self.removers.add(tag)
         self.has_people |= tag in _PEOPLE
         self.has_jumps |= tag == "stop" and "jump" in attributes
+        self.ends_routes |= tag == "destProbReroute" and get("id") == "terminateRoute"
 
     def note_order(
         self, tag: str, attributes: Attributes, ancestors: Sequence[str], chain: Sequence[Path]
@@ -129,14 +132,14 @@ class Contents:
             factor = survey.scale * float(self.scales.get(kind, 1))
             is_exact &= factor == 1 and not series.is_random
             if math.isnan(series.first):
-                triggered += factor * series.count
+                triggered += factor * series.number
                 continue
             # One that is due after the start of the last step would enter in the next.
             last = finish if series.is_random else finish - survey.step_seconds + _TICK
             early, due = series.due_by(survey.begin - _TICK), series.due_by(last)
             before += factor * early
             during += factor * (due - early)
-            after += factor * (series.count - due)
+            after += factor * (series.number - due)
         return Demand(before, during, after, triggered, is_exact)
 
     def _series(self, survey: Survey, finish: float) -> Iterator[tuple[str, _Series]]:

@@ -120,7 +120,15 @@ def cautions(bundle: Bundle, demand: Demand) -> Iterator[str]:
             "not in `delay`. The metric `dropped` counts them."
         )
     if contents.has_jumps:
-        yield "A <stop> has `jump`, which moves its vehicle past any light and queue on the way."
+        yield (
+            "A <stop> has `jump`, which moves its vehicle past any light and queue on the way. "
+            "That counts as a teleport, and its time as delay."
+        )
+    if contents.ends_routes:
+        yield (
+            "A <rerouter> has `terminateRoute`. Its vehicles count as arrived there, and what they "
+            "would have lost later is not in `delay`."
+        )
     if contents.has_people:
         yield "The files have people on foot or on board. Their waiting is in no metric or reward."
     if bundle.unscheduled:

@@ -124,7 +124,8 @@ def _run(program: Sequence[Phase], index: int, direction: int) -> list[Phase]:
 def _is_step(program: Sequence[Phase], index: int) -> bool:
     """It only staggers the start or the end of a longer green, so it keeps its length."""
     phase = program[index]
-    if phase.limits or phase.seconds >= _LEAD_IN_SECONDS:
+    longest = phase.limits[1] if phase.limits else phase.seconds
+    if longest >= _LEAD_IN_SECONDS:
         return False
     after, before = _run(program, index, 1), _run(program, index, -1)
     for other in after:
@@ -133,7 +134,7 @@ def _is_step(program: Sequence[Phase], index: int) -> bool:
         if other.seconds > phase.seconds:
             return True
     neighbours = [x for x in after + before if _going(x) & _going(phase)]
-    return phase.seconds < _STEP_SECONDS and any(x.seconds > phase.seconds for x in neighbours)
+    return longest < _STEP_SECONDS and any(x.seconds > phase.seconds for x in neighbours)
 
 
 def _is_clearance(program: Sequence[Phase], index: int, crossings: Collection[int]) -> bool:

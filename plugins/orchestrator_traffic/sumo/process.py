@@ -16,7 +16,8 @@ from orchestrator_traffic.sumo.files import refusal, sumo_home
 
 log = logging.getLogger(__name__)
 _START_SECONDS = 60.0
-_WARNING = "Warning: "
+_LABELS = ("Warning: ", "Error: ")
+"""SUMO goes on after some errors."""
 
 
 class SumoFailure(Exception):
@@ -79,7 +80,7 @@ class SumoProcess:
         lines = self._messages.read().decode(errors="replace").splitlines()
         if lines:
             self._messages.truncate(0)
-        return [line.removeprefix(_WARNING) for line in lines if line.startswith(_WARNING)]
+        return [line.partition(": ")[2] for line in lines if line.startswith(_LABELS)]
 
     def close(self) -> None:
         self._end()
