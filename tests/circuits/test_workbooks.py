@@ -108,6 +108,19 @@ def test_a_formula_gives_its_stored_result(read, path):
     assert read() == [CASE]
 
 
+def test_a_formula_that_gives_empty_text_is_an_empty_cell(read, path):
+    workbook(specs=[HEADER, ROW, ['=""']]).save(path)
+    edit_sheet(path, b'<c r="A3">', b'<c r="A3" t="str">')
+    assert read() == [CASE]
+
+
+def test_the_zero_that_a_script_stores_for_a_formula_is_no_result(read, path):
+    workbook(specs=[["gain (dB)", *HEADER[1:]], ["=30*2", *ROW[1:]]]).save(path)
+    edit_sheet(path, b"</f><v />", b"</f><v>0</v>")
+    with pytest.raises(UserError, match="cell A2 has a formula and no result"):
+        read()
+
+
 def test_rows_beyond_the_stated_extent_are_read(read, path):
     workbook(specs=[HEADER, ROW, ROW]).save(path)
     edit_sheet(path, b'ref="A1:D3"', b'ref="A1:D2"')

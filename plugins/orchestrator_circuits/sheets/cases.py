@@ -3,6 +3,7 @@
 import csv
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -39,7 +40,6 @@ from orchestrator_circuits.text_files import decoded, read_bytes
 
 MAX_BYTES = 20_000_000
 MAX_CASES = 100_000
-MAX_COLUMNS = 1000
 _MAX_ROWS = 2 * MAX_CASES
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _SUMMARY = re.compile(r"(grand |sub ?)?(totals?|sum|average|mean):?", re.I)
@@ -107,7 +107,7 @@ def _no_header(place: str, sheets: Sequence[Sheet], specs: Specs) -> str:
 
 
 def _cases(sheet: Sheet, tables: Sequence[Table], specs: Specs, is_named: bool) -> Iterator[Case]:
-    mark = _decimal_mark(sheet, tables)
+    marks = _decimal_marks(sheet, tables)
     si_units = {f"target_{name}": spec.unit for name, spec in specs.items()}
     # A remark at the top or the foot of a sheet may be about any of its tables.
     remarks = [row for table in tables for row in table.remarks]
@@ -129,7 +129,7 @@ def _cases(sheet: Sheet, tables: Sequence[Table], specs: Specs, is_named: bool) 
                 )
             if is_named:
                 labels = {"worksheet" if "sheet" in labels else "sheet": sheet.name} | labels
-            targets = _targets(sheet.place, row, header, units, specs, mark)
+            targets = _targets(sheet.place, row, header, units, specs, marks)
             check_ranges(targets, specs, f"{sheet.place}, row {row.number}")
             yield LabelledCase(targets, labels, si_units)
 
@@ -144,9 +144,7 @@ def _where_blank(row: Row, header: Header) -> Row:
 
 
 def _check_widths(sheet: Sheet, table: Table, width: int) -> None:
-    for row in (table.header.row, *table.cases):
-        if len(row.cells) > MAX_COLUMNS:
-            raise UserError(f"{sheet.place}, {row} is over the limit of {MAX_COLUMNS:,} columns.")
+    for row in table.cases:
         # In a workbook no cell can slip into the next column.
         if sheet.delimiter and len(row.cells) > width:
             raise UserError(
@@ -162,7 +160,7 @@ def _targets(
     header: Header,
     units: Mapping[str, Units],
     specs: Specs,
-    mark: DecimalMark,
+    marks: Mapping[str, DecimalMark],
 ) -> Case:
     case = {}
     for name, column in header.columns.items():
@@ -174,7 +172,7 @@ def _targets(
                 unit = agreed(spec, unit, beside)
                 if units[name].is_needed and not row[index] and is_bare(cell):
                     raise ValueError(f"its unit is left empty. Fill it in, as {spec.unit or '-'}")
-            own_mark = "." if isinstance(cell, StoredNumber) else mark
+            own_mark = "." if isinstance(cell, StoredNumber) else marks[name]
             case[f"target_{name}"] = parse_quantity(cell, spec, unit, own_mark)
         except ValueError as error:
             where = f"{place}, row {row.number}, column '{header.row[column.index]}'"
@@ -182,18 +180,25 @@ def _targets(
     return case
 
 
-def _decimal_mark(sheet: Sheet, tables: Sequence[Table]) -> DecimalMark:
-    """How to read `1,234` and `1.234`, from the sheet's other numbers. None if they disagree."""
-    cells = {
-        row[index]
-        for table in tables
-        for row in table.cases
-        for index in table.header.indices
-        if not isinstance(row[index], StoredNumber)
-    }
-    if proven := {decimal_mark(cell) for cell in cells} - {None}:
-        return proven.pop() if len(proven) == 1 else None
-    return None if sheet.delimiter == ";" or any("," in cell for cell in cells) else "."
+def _decimal_marks(sheet: Sheet, tables: Sequence[Table]) -> dict[str, DecimalMark]:
+    """How to read each spec's `1,234` and `1.234`, from the other numbers. None if in doubt."""
+    texts: dict[str, set[str]] = defaultdict(set)
+    for table in tables:
+        for name, column in table.header.columns.items():
+            written = (row[column.index] for row in table.cases)
+            texts[name] |= {cell for cell in written if not isinstance(cell, StoredNumber)}
+    proven = {name: set(map(decimal_mark, cells)) - {None} for name, cells in texts.items()}
+    has_commas = sheet.delimiter == ";" or any("," in x for each in texts.values() for x in each)
+    found = set[DecimalMark]().union(*proven.values()) or {None if has_commas else "."}
+    common = found.pop() if len(found) == 1 else None
+
+    def mark_of(name: str) -> DecimalMark:
+        # Where semicolons are used, 1.200 below 350 may be thousands whatever other columns show.
+        has_hundreds = any(cell.isdecimal() and len(cell) > 2 for cell in texts[name])
+        is_in_doubt = sheet.delimiter == ";" and common == "." and has_hundreds and not proven[name]
+        return None if is_in_doubt else common
+
+    return {name: mark_of(name) for name in texts}
 
 
 def check_ranges(case: Case, specs: Specs, place: str) -> None:

@@ -9,7 +9,7 @@ from orchestrator import UserError
 from orchestrator_circuits.description import Spec
 from orchestrator_circuits.measures import ALIASES
 from orchestrator_circuits.quantities import plain, starts_as_number, unit_scale
-from orchestrator_circuits.sheets.rows import Row
+from orchestrator_circuits.sheets.rows import MAX_COLUMNS, Row
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def names_of(name: str, spec: Spec) -> str:
 
 def find_columns(row: Row, specs: Mapping[str, Spec]) -> dict[str, list[Column]]:
     """The columns that each spec could have. A spec that no cell names is left out."""
-    cells = [plain(cell[:200]) for cell in row.cells]
+    cells = [plain(cell[:200]) for cell in row.cells[:MAX_COLUMNS]]
     return {name: found for name, spec in specs.items() if (found := _match(name, spec, cells))}
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 from orchestrator_circuits.quantities import starts_as_number
 
 DELIMITERS = ",;\t| "
+MAX_COLUMNS = 1000
 _MAX_LINES_IN_A_ROW = 100
 _INVISIBLE = " \x1a\u200b\ufeff"
 
@@ -63,6 +64,9 @@ def text_rows(lines: Sequence[str], delimiter: str, spec_count: int) -> Iterator
     """
     start = 0
     while start < len(lines):
+        if not lines[start].strip(DELIMITERS):  # a spreadsheet may save a million of these
+            start += 1
+            continue
         ahead = range(start, min(start + _MAX_LINES_IN_A_ROW, len(lines)))
         reader = csv.reader(
             (lines[n] + "\n" for n in ahead),

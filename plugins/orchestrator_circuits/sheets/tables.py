@@ -9,7 +9,7 @@ from itertools import pairwise
 from orchestrator import UserError
 from orchestrator_circuits.description import Spec
 from orchestrator_circuits.sheets.headers import Header, read_header
-from orchestrator_circuits.sheets.rows import Row, Sheet, holds_targets
+from orchestrator_circuits.sheets.rows import MAX_COLUMNS, Row, Sheet, holds_targets
 from orchestrator_circuits.sheets.units import names_units
 
 MAX_TITLE_ROWS = 50
@@ -51,7 +51,7 @@ def _uncommented(row: Row, sheet: Sheet) -> Row:
 
 def split_tables(sheet: Sheet, first: Header, specs: Mapping[str, Spec]) -> list[Table]:
     """Says which rows are left out. Whether a case's cells are numbers is not checked yet."""
-    _check_quotes(sheet)
+    _check_form(sheet)
     tables = [table := Table(first)]
     titles = [row for row in sheet.rows[:MAX_TITLE_ROWS] if row.number < first.row.number]
     _sort(sheet, titles, table, specs, are_titles=True)
@@ -79,8 +79,13 @@ def split_tables(sheet: Sheet, first: Header, specs: Mapping[str, Spec]) -> list
     return tables
 
 
-def _check_quotes(sheet: Sheet) -> None:
+def _check_form(sheet: Sheet) -> None:
     for row in sheet.rows:
+        if len(row.cells) > MAX_COLUMNS:
+            raise UserError(
+                f"{sheet.place}, row {row.number} is over the limit of {MAX_COLUMNS:,} columns. "
+                "Delete some."
+            )
         if row.quotes == "swallowing":
             raise UserError(
                 f"{sheet.place}, row {row.number}: a quote opens here and closes in a later row, "

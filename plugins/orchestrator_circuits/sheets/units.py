@@ -6,13 +6,20 @@ from dataclasses import dataclass
 
 from orchestrator import UserError
 from orchestrator_circuits.description import Spec
-from orchestrator_circuits.quantities import is_bare, parse_quantity, plain, same_unit, unit_scale
+from orchestrator_circuits.quantities import (
+    is_bare,
+    own_unit,
+    parse_quantity,
+    plain,
+    same_unit,
+    unit_scale,
+)
 from orchestrator_circuits.sheets.headers import Header, names_of
 from orchestrator_circuits.sheets.rows import Row
 
 # Written like this, these are units and hardly anything else, unlike `A`, `k` or `x`.
 _UNMISTAKABLE = re.compile(
-    r"(?<![\w/])(?:dB|[kKMG]Hz|[fpnuμm][AVW]|[pnμm]s|[kM](?:Ω|Ohm)|V/[nuμm]s|[nuμm]m\^?2)\b"
+    r"\b(?:d[Bb]|(?i:[kmg]hz)|[fpnuμm][AVW]|[pnμm]s|[kM](?:Ω|Ohm)|V/[nuμm]s|[nuμm]m\^?2)\b"
 )
 _UNIT_WORD = r"[ _(\[-]*units?[ _()\[\]-]*"
 
@@ -133,14 +140,17 @@ def check_no_unit_is_lost(
     if not unitless:
         return
     taken = header.indices | {each.index for each in units.values()}
-    mentions: dict[str, Row] = {}
+    headings = (unit_in(cell) for at, cell in enumerate(header.row.cells) if at not in taken)
+    mentions = dict.fromkeys(filter(_UNMISTAKABLE.fullmatch, headings), header.row)
     for row in notes:
-        # In "a 20 MHz amplifier", the unit is that number's own.
-        text = re.sub(r"[0-9] ?[^\s,;]+", "", plain(" , ".join(row.cells)))
-        mentions |= dict.fromkeys(_UNMISTAKABLE.findall(text), row)
-    for row in (header.row, *cases):
-        others = (unit_in(cell) for index, cell in enumerate(row.cells) if index not in taken)
-        mentions |= dict.fromkeys(filter(_UNMISTAKABLE.fullmatch, others), row)
+        mentions |= dict.fromkeys(_mentioned(row.cells), row)
+    for row in cases:
+        labels = {index: cell for index, cell in enumerate(row.cells) if index not in taken}
+        # Without quotes, 1,5mA is cut into a target of 1 and a label.
+        tails = [
+            own_unit(x) for at, x in labels.items() if at - 1 in taken and row[at - 1].isdigit()
+        ]
+        mentions |= dict.fromkeys(_mentioned([*labels.values(), *tails]), row)
     for name in unitless:
         index = header.columns[name].index
         heading, value = header.row[index], next(x[index] for x in cases if is_bare(x[index]))
@@ -150,6 +160,11 @@ def check_no_unit_is_lost(
                     f"{place}, {row} mentions {unit}, and the column '{heading}' has no unit. "
                     f"Head it '{heading} ({unit})' or '{heading} ({specs[name].unit})'."
                 )
+
+
+def _mentioned(cells: Sequence[str]) -> list[str]:
+    """The units that stand alone. In "a 20 MHz amplifier", the unit is that number's own."""
+    return _UNMISTAKABLE.findall(re.sub(r"\b[0-9][0-9.]* ?[^\s,;]*", "", plain(" , ".join(cells))))
 
 
 def _could_be_in(unit: str, value: str, spec: Spec) -> bool:

@@ -5,7 +5,7 @@ import logging
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from itertools import groupby
 from pathlib import Path
@@ -18,6 +18,7 @@ from orchestrator import UserError
 from orchestrator_circuits.sheets.rows import Row, Sheet, StoredNumber, filled
 
 MAX_UNPACKED_BYTES = 20_000_000
+_CONTENTS = "xl/workbook.xml"
 _RAISED = str.maketrans("0123456789+-\u2212", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 _log = logging.getLogger(__name__)
 
@@ -27,8 +28,12 @@ def read_workbook(path: Path) -> list[Sheet]:
     try:
         # openpyxl warns of features that it would lose in saving, and goes by a name's ending.
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-            _check_archive(path, file)
-            return [sheet for sheet in _sheets(path, file) if sheet.rows]
+            with zipfile.ZipFile(file) as archive:
+                _check_archive(path, archive)
+                # Scripts that write formulas store 0 as their result, and ask for a calculation.
+                is_stale = b'fullCalcOnLoad="1"' in archive.read(_CONTENTS)
+            no_results = (None, 0) if is_stale else (None,)
+            return [sheet for sheet in _sheets(path, file, no_results) if sheet.rows]
     except UserError:
         raise
     except Exception as error:  # a damaged workbook raises errors of many kinds
@@ -38,10 +43,9 @@ def read_workbook(path: Path) -> list[Sheet]:
         ) from None
 
 
-def _check_archive(path: Path, file: BinaryIO) -> None:
-    with zipfile.ZipFile(file) as archive:
-        sizes = {each.filename: each.file_size for each in archive.infolist()}
-    if "xl/workbook.xml" not in sizes:
+def _check_archive(path: Path, archive: zipfile.ZipFile) -> None:
+    sizes = {each.filename: each.file_size for each in archive.infolist()}
+    if _CONTENTS not in sizes:
         raise UserError(
             f"{path} is an archive, such as .ods, .xlsb or .numbers, and not an .xlsx workbook. "
             "Save it as .xlsx or CSV."
@@ -53,7 +57,7 @@ def _check_archive(path: Path, file: BinaryIO) -> None:
         )
 
 
-def _sheets(path: Path, file: BinaryIO) -> Iterator[Sheet]:
+def _sheets(path: Path, file: BinaryIO, no_results: Collection[object]) -> Iterator[Sheet]:
     # One reading gives either formulas or their results. Without the first, a row of formulas
     # that were never calculated would look empty.
     results = openpyxl.load_workbook(file, data_only=True, rich_text=True, keep_links=False)
@@ -63,20 +67,20 @@ def _sheets(path: Path, file: BinaryIO) -> Iterator[Sheet]:
             if sheet.sheet_state != "visible":
                 _log.warning("%s is hidden, and is not read.", place)
                 continue
-            rows = list(filled(_rows(place, formulas[sheet.title], sheet)))
+            rows = list(filled(_rows(place, formulas[sheet.title], sheet, no_results)))
             if hidden := [row for row in rows if sheet.row_dimensions[row.number].hidden]:
                 _log.warning("%s: hidden rows are read too, from %s on.", place, hidden[0])
             yield Sheet(place, rows, sheet.title)
 
 
-def _rows(place: str, formulas: Any, results: Any) -> Iterator[Row]:
+def _rows(place: str, formulas: Any, results: Any, no_results: Collection[object]) -> Iterator[Row]:
     formulas.reset_dimensions()  # some programs state too few rows
     written = (cell for row in formulas.iter_rows() for cell in row if cell.value is not None)
     for number, cells in groupby(written, lambda cell: cell.row):
         texts = {}
         for cell in cells:
             result = results.cell(number, cell.column)
-            if cell.data_type == "f" and result.value is None and result.data_type == "n":
+            if cell.data_type == "f" and result.data_type == "n" and result.value in no_results:
                 raise UserError(
                     f"{place}, cell {cell.coordinate} has a formula and no result. "
                     "Open the workbook in a spreadsheet program and save it."
