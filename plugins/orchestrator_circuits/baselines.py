@@ -33,7 +33,7 @@ def run_baselines(
     names = [set_name] if set_name in circuit.description.sets else task.sets
     fixed = best_fixed_design(circuit, names, simulator)
     efforts: dict[str, list[Effort]] = {}
-    with closing(simulator.open_bench(circuit)) as bench:
+    with closing(simulator.open_bench(circuit.for_scoring())) as bench:
         specs = bench.simulate(circuit.grid.values(fixed[None])).specs
         efforts["best_fixed_design"] = [(x, 1) for x in shortfall(specs, targets, circuit.signs)]
         # The lookup goes first, since it alone can be refused.

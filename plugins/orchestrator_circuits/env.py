@@ -126,7 +126,7 @@ class SizingEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         if seed is not None:
             self.walks.simulations[rows] = 0  # so that no earlier miss is replayed
         if cases is not None:
-            self._log, self._replay = None, 0.0  # an env that is given cases is not training
+            self._stop_training()
             given = np.array([row for row in rows if cases[row] is not None], np.intp)
             self.walks.restart(given, case_targets(self.circuit, [cases[row] for row in given]))
             self._ended[given] = False
@@ -171,6 +171,13 @@ class SizingEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_bench": None}
+
+    def _stop_training(self) -> None:
+        """An env that is given cases is being scored."""
+        self._log, self._replay = None, 0.0
+        if not self.circuit.checks_stability:
+            self.close_extras()
+            self.circuit = self.circuit.for_scoring()
 
     def _simulate(self, designs: Designs) -> Results:
         if self._bench is None:

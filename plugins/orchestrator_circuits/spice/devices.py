@@ -5,12 +5,13 @@ tabulates it from the outside, with the arguments of its instance.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import lru_cache
 
+from orchestrator_circuits.spice.conditions import under_conditions
 from orchestrator_circuits.spice.elements import NODES, NeedsNgspiceError, parse_element
 from orchestrator_circuits.spice.expressions import parse_expression
-from orchestrator_circuits.spice.outline import split_assignments
+from orchestrator_circuits.spice.outline import nodes_of, split_assignments
 from orchestrator_circuits.spice.statements import Statement
 from orchestrator_circuits.spice.subcircuits import Subcircuit, instance_of
 
@@ -30,7 +31,7 @@ def is_plain(body: Subcircuit) -> bool:
     try:
         for text in own_parameters(body).values():
             parse_expression(text)
-        for line in body.statements:
+        for line, _ in under_conditions(body.statements, None, lambda _, x: parse_expression(x)):
             if line.keyword[0] in NODES:
                 parse_element(line)
                 if line.keyword[0] in "rc" and modelled(line, body):
@@ -77,9 +78,17 @@ def modelled(line: Statement, body: Subcircuit) -> bool:
     return any(models_of(word, body) for word in line.text.split()[3:5] if "=" not in word)
 
 
+def touches(body: Subcircuit, nodes: Set[str]) -> bool:
+    """Whether it has a pin on one of these global nodes, which no port would show."""
+    return any(nodes & set(nodes_of(line)) for line in _elements(body))
+
+
 def _kinds(body: Subcircuit) -> Iterator[str]:
-    for line in body.statements:
-        if line.keyword[0] == "x":
-            yield from _kinds(instance_of(line, body)[0])
-        elif line.keyword[0] != ".":
-            yield line.keyword[0]
+    return (line.text[0] for line in _elements(body) if line.text[0] != "x")
+
+
+def _elements(body: Subcircuit) -> Iterator[Statement]:
+    for line in (each for each in body.statements if each.text[0] != "."):
+        yield line
+        if line.text[0] == "x":
+            yield from _elements(instance_of(line, body)[0])

@@ -1,6 +1,7 @@
 """Finds a netlist's subcircuits, and refuses one that would be endless or huge when flattened."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.errors import unknown
@@ -10,6 +11,7 @@ from orchestrator_circuits.spice.statements import Statement, needs_osdi
 
 MAX_NESTING = 16
 MAX_FLAT_LINES = 100_000
+_PLAIN = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?[a-z]*")
 
 
 @dataclass(eq=False)
@@ -73,6 +75,19 @@ def instance_of(
     if len(nodes) != len(inner.ports):
         raise statement.error(f"'{before[-1]}' has {len(inner.ports)} ports, not {len(nodes)}.")
     return inner, nodes, given
+
+
+def computed_in_order(own: Mapping[str, str], given: Mapping[str, str]) -> list[str]:
+    """An instance's parameters that are no plain numbers, as ngspice takes them.
+
+    That is the subcircuit's own order, except that a default comes after those that it reads.
+    """
+    depths = dict.fromkeys(own, 0)
+    reads = {x: set(re.findall(r"\b[a-z_]\w*", own[x])) & own.keys() - {x} for x in own}
+    for _ in range(min(len(own), MAX_NESTING)):
+        depths = {x: max((depths[other] + 1 for other in reads[x]), default=0) for x in own}
+    texts = {**own, **given}
+    return [x for x in sorted(own, key=depths.__getitem__) if not _PLAIN.fullmatch(texts[x])]
 
 
 def _measure(

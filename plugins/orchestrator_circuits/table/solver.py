@@ -40,7 +40,7 @@ class Linear(NamedTuple):
         return cls(matrices, np.zeros(shape, np.complex128), pinned)
 
     def of(self, designs: NDArray[np.bool_]) -> "Linear":
-        return self._make(part[designs] for part in self)
+        return Linear(self.matrices[designs], self.drives[designs], self.pinned[designs])
 
 
 def _solver(sources: int) -> Callable[..., None]:
