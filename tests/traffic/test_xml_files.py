@@ -39,6 +39,7 @@ def declared(encoding):
         ("Straße", lambda text: (declared("UTF-8") + text).encode("utf-16")),
         ("Straße", lambda text: (declared("ISO-8859-1") + text).encode("latin-1")),
         ("Łódź", lambda text: (declared("windows-1250") + text).encode("cp1250")),
+        ("中山路", lambda text: (declared("GBK") + text).encode("gbk")),
     ],
 )
 def test_files_read_the_same_however_they_are_saved(tmp_path, name, save):
@@ -90,12 +91,11 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
         (b'<a>\n<b id="&nbsp;"/></a>', "not well-formed.*line 2"),
         (b"", "not well-formed"),
         ('<a id="Straße"/>'.encode("cp1252"), "line 1, column 11.*save the file as UTF-8"),
-        (f'{declared("GBK")}<a id="中山路"/>'.encode("gbk"), "Save it as UTF-8"),
         (f"{declared('ANSI')}<a/>".encode(), "ANSI.*Save it as UTF-8"),
         (gzip.compress(b"<a/>")[:-9], "Cannot read"),
         (gzip.compress(b" " * 2_000_001), "over 2 MB"),
     ],
-    ids=["entities", "dtd", "undefined", "empty", "undeclared", "gbk", "unknown", "cut", "large"],
+    ids=["entities", "dtd", "undefined", "empty", "undeclared", "unknown", "cut", "large"],
 )
 def test_a_bad_file_is_refused_as_a_config_and_as_an_input(tmp_path, monkeypatch, content, message):
     monkeypatch.setattr("orchestrator_traffic.lights.xml_files.MAX_BYTES", 2_000_000)

@@ -5,6 +5,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -14,7 +15,7 @@ from xml.sax.saxutils import XMLGenerator
 from orchestrator import UserError
 
 MAX_BYTES = 200_000_000
-_MAX_INDENT = 40
+_MAX_INDENT, _DECLARATION_BYTES = 40, 200
 
 Attributes = dict[str, str]
 Edit = Callable[[str, Attributes, Sequence[str]], bool]
@@ -24,8 +25,7 @@ says whether the element stays."""
 
 def read_tree(path: Path) -> Element:
     """The root of a small file. Tags lose their namespace prefix."""
-    content, tree = _content(path), TreeBuilder()
-    parser = _parser(content)
+    content, tree, parser = _content(path), TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler = lambda name, attributes: tree.start(_tag(name), attributes)
     parser.EndElementHandler = lambda name: tree.end(_tag(name))
     parser.CharacterDataHandler = tree.data
@@ -40,7 +40,7 @@ def rewritten(path: Path, edit: Edit) -> bytes:
     a city's files would fill the memory.
     """
     content, text = _content(path), io.StringIO()
-    parser, writer = _parser(content), XMLGenerator(text, short_empty_elements=True)
+    parser, writer = expat.ParserCreate(), XMLGenerator(text, short_empty_elements=True)
     ancestors: list[str] = []
     staying: list[bool] = []
     line = 1
@@ -98,10 +98,17 @@ def _content(path: Path) -> bytes:
     return content
 
 
-def _parser(content: bytes) -> expat.XMLParserType:
+def _readable(content: bytes) -> bytes | str:
+    """Python's codecs read a declared encoding such as GBK, which SUMO knows and expat does not."""
+    declared, parser = list[str | None](), expat.ParserCreate()
+    parser.XmlDeclHandler = lambda _version, encoding, _standalone: declared.append(encoding)
+    with suppress(expat.ExpatError, LookupError, ValueError):
+        parser.Parse(content[:_DECLARATION_BYTES])
     # An editor that saves as UTF-16 leaves the old declaration in place, so the mark outranks it.
-    is_marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return expat.ParserCreate("UTF-16" if is_marked else None)
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16")
+    encoding = "".join(filter(None, declared)) or "utf-8"
+    return content if encoding.lower().startswith("utf") else content.decode(encoding)
 
 
 def _parse(parser: expat.XMLParserType, content: bytes, path: Path) -> None:
@@ -113,7 +120,7 @@ def _parse(parser: expat.XMLParserType, content: bytes, path: Path) -> None:
 
     parser.StartDoctypeDeclHandler = refuse  # entities can be declared nowhere else
     try:
-        parser.Parse(content, True)
+        parser.Parse(_readable(content), True)
     except expat.ExpatError as error:
         raise UserError(
             f"{path} is not well-formed XML: {error}. Mend that place or, if a letter such as ä "
