@@ -12,6 +12,7 @@ from harness import checkpoints, history, mlflow_client, mlflow_runs, result
 from orchestrator import load_policy
 from orchestrator.config.compose import load
 from orchestrator.config.stored import read_tree
+from orchestrator.envs.training import TrainingEnv
 from orchestrator.runs.checkpoints import Checkpoint
 from orchestrator.runs.journal import read_points, series
 from orchestrator.training.learner import Learner
@@ -98,4 +99,9 @@ def test_a_stored_run_with_wrapped_envs_goes_on_in_their_episodes(cli, untracked
 
 def test_weights_that_learnt_from_unscaled_pictures_keep_them(cli, untracked, replaying):
     cli("resume", "run=picture", "train.steps=400", "train.test=false")
-    assert "gain" not in load_policy("picture", "last").preprocessing.layout
+    policy = load_policy("picture", "last")
+    assert "gain" not in policy.preprocessing.layout
+    with closing(TrainingEnv(load([], read_tree(replaying / "picture/config.yaml")))) as new:
+        assert new.reset()[0].max() == 1
+        new.take_over(policy)
+        assert new.reset()[0].max() == 255

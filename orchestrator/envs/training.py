@@ -13,7 +13,15 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from orchestrator.config.schema import Config
-from orchestrator.envs.batch import SAME_STEP, BatchStep, BoundsGuard, make_batch, shows_same_step
+from orchestrator.envs.batch import (
+    SAME_STEP,
+    BatchStep,
+    BoundsGuard,
+    Copies,
+    is_native,
+    make_batch,
+    shows_same_step,
+)
 from orchestrator.envs.rewards import RewardShaper
 from orchestrator.envs.scorekeeping import games_going_on, raw_rewards
 from orchestrator.envs.snapshots import pickled, unpickled
@@ -241,7 +249,9 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         """Returns whether the running episodes came back."""
         own, episodes = cloudpickle.loads(snapshot)
         vars(self).update(own)
-        if not fresh_episodes and (restored := unpickled(episodes)) is not None:
+        restored = None if fresh_episodes else unpickled(episodes)
+        # An older checkpoint may hold a vector env that has to be adapted, and was not.
+        if restored is not None and (isinstance(restored, Copies) or is_native(restored)):
             self._env.close()
             self._env = restored
             return True

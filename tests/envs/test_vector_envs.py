@@ -91,3 +91,11 @@ def test_a_same_step_reset_that_comes_too_late_for_the_checker_stops_training():
 def test_another_count_of_copies_is_refused():
     with pytest.raises(UserError, match=r"make_env\(1\) gave a vector env of 2 copies"):
         check_env(Counting(habits="miscounts"), 50, 10)
+
+
+def test_a_stored_vector_env_that_was_not_adapted_gives_way_to_fresh_episodes():
+    task = CartPoles(mode="vector_entry_point", num_envs=3)
+    with training_env(task) as stored, training_env(task) as env:
+        assert env.restore(stored.snapshot())
+        stored._env = task.make_env(3)
+        assert not env.restore(stored.snapshot())
