@@ -25,7 +25,7 @@ from benchmarks.measure import (
 from orchestrator.config.compose import load
 from orchestrator.machine import cores
 
-SEEDS = sized(5, 1)
+SEEDS, QUICK_STEPS = sized(5, 1), 1088
 CARTPOLE, PENDULUM = "env.id=CartPole-v1", "env.id=Pendulum-v1"
 # One checkpoint, so that both sides test their final policy.
 COMMON = f"""env=gym env.num_envs=8 env.wrappers.normalize_observation=true
@@ -34,21 +34,20 @@ COMMON = f"""env=gym env.num_envs=8 env.wrappers.normalize_observation=true
 CONTINUOUS = """algo.learning_rate=0.003 algo.gamma=0.95 algo.tau=0.05 algo.batch_size=64
     algo.rollout_steps=4 algo.updates_per_step=0.25 env.wrappers.frame_stack=2"""
 SAC = f"{CONTINUOUS} algo.initial_temperature=0.1"
-DQN = """algo.learning_rate=0.002 algo.gamma=0.95 algo.batch_size=32 algo.rollout_steps=8
-    algo.updates_per_step=0.125 algo.target_update_every=128"""
+DQN = "algo.learning_rate=0.002 algo.gamma=0.95 algo.rollout_steps=8 algo.target_update_every=128"
 PPO = "algo.rollout_steps=64 algo.epochs=4"
 Plan = tuple[str, str, int, str]
 """An algorithm, the env's words, the count of steps and the other words."""
 SB3 = (
     ("sac", PENDULUM, 10_240, SAC),
     ("td3", PENDULUM, 10_240, f"{CONTINUOUS} env.wrappers.normalize_reward=true"),
-    ("dqn", CARTPOLE, 20_480, DQN),
-    ("ppo", CARTPOLE, 15_360, PPO),
+    ("dqn", CARTPOLE, 30_720, f"{DQN} algo.batch_size=64"),
+    ("ppo", CARTPOLE, 25_600, PPO),
     ("a2c", CARTPOLE, 20_480, ""),
 )
 RLLIB = (
     ("sac", f"{PENDULUM} env.kwargs.g=2", 4096, SAC),
-    ("dqn", CARTPOLE, 10_240, DQN),
+    ("dqn", CARTPOLE, 10_240, f"{DQN} algo.batch_size=32 algo.updates_per_step=0.125"),
     ("ppo", CARTPOLE, 15_360, PPO),
     ("appo", CARTPOLE, 20_480, ""),
     ("impala", CARTPOLE, 20_480, "algo.learning_rate=0.002"),
@@ -57,7 +56,7 @@ RLLIB = (
 
 def _words(backend: str, plan: Plan) -> list[str]:
     algo, env, steps, more = plan
-    chosen = f"backend={backend} algo={algo} train.steps={sized(steps, 1088)}"
+    chosen = f"backend={backend} algo={algo} train.steps={sized(steps, QUICK_STEPS)}"
     return f"{COMMON} {env} {chosen} {more}".split()
 
 
@@ -115,7 +114,12 @@ def _compare(backend: str, plans: Sequence[Plan]) -> None:
                 gap, is_no_worse = _difference(ours, plain)
                 yield [
                     *(algo, env.removeprefix("env.id=").replace(" env.kwargs.", ", ")),
-                    *(f"{steps:,}", interval(ours, ".0f"), interval(plain, ".0f"), gap),
+                    *(
+                        f"{sized(steps, QUICK_STEPS):,}",
+                        interval(ours, ".0f"),
+                        interval(plain, ".0f"),
+                        gap,
+                    ),
                     random_return("env=gym", *env.split()),
                     verdict("no worse", is_no_worse),
                 ]
@@ -143,7 +147,7 @@ def rllib() -> None:
     As for SB3, with `benchmarks/plain_rllib.py`: RLlib's own `Algorithm` in one process, with its
     own modules, `MeanStdFilter` and uniform replay buffer. That buffer holds observations as they
     were normalised when seen. Its IMPALA and APPO learn in a thread, so their figures differ from
-    one run to the next. Its replay is slow, so DQN gets half the steps, and SAC a pendulum under
+    one run to the next. Its replay is slow, so DQN gets fewer steps, and SAC a pendulum under
     weak gravity, which takes fewer to learn.
     """
     _compare("rllib", RLLIB)
