@@ -143,7 +143,9 @@ def amplifiers() -> None:
     as long as `least=current` took. It starts from AnalogGym's sizes and lowers the logarithm of
     the power plus four times the shortfall, and its designs need only have stable poles. The
     search of `size` was developed on Leung_NMCF, Qu2017_AZC and Song_DACFC. It steps the follower
-    because, without that, its designs for Leung_NMCNR and Qu2017_AZC fail this check.
+    because, without that, its designs for Leung_NMCNR and Qu2017_AZC fail this check. The check has
+    ngspice's default tolerances and steps of 20 ns, at which a frugal design for Qu2017_AZC can
+    jitter by millivolts though it settles with steps of 2 ns, Gear's method or `reltol=1e-6`.
     """
     if not ANALOGGYM or QUICK:
         print(NO_DATA)

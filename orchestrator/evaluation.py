@@ -6,7 +6,6 @@ import hashlib
 import io
 import json
 import logging
-import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -27,7 +26,6 @@ from orchestrator.policy.policy import Decision, Policy
 from orchestrator.task import Case, Episode, Outcome, Task
 
 log = logging.getLogger(__name__)
-Z95 = 1.959964
 # Some spreadsheets also begin a cell after a semicolon or a tab. A number such as -40 is harmless.
 _FORMULA = re.compile(r"^(?![+-][0-9]+(?:\.[0-9]+)?\Z)(?=\s*[=+@-]|[\t\r])|(?<=[;\t])(?=[=+@-])")
 
@@ -58,20 +56,13 @@ class Evaluation:
         return metric.startswith("success") and set(self.values(metric)) <= {0, 1}
 
     def interval(self, metric: str) -> tuple[float, float]:
-        """95 % for the mean over cases: Wilson's for a success rate, else Student's."""
-        values, mean = self.values(metric), self.means[metric]
-        count = len(values)
-        if self.is_rate(metric):
-            pull = Z95**2 / count
-            half = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
-            centre = (mean + pull / 2) / (1 + pull)
-            return max(0.0, centre - half), min(1.0, centre + half)
-        if count < 2:
-            return math.nan, math.nan
-        from scipy.special import stdtrit
+        """95 % for the mean over cases."""
+        from orchestrator import intervals
 
-        half = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(count)
-        return mean - half, mean + half
+        values = self.values(metric)
+        if self.is_rate(metric):
+            return intervals.of_rate(round(sum(values)), len(values))
+        return intervals.of_mean(values)
 
     @property
     def fingerprint(self) -> str:

@@ -65,16 +65,7 @@ def _figure(evaluation: Evaluation, metric: str, value: float | None = None) -> 
 
 
 def _interval(evaluation: Evaluation, metric: str) -> str:
-    from orchestrator import intervals
-
-    values = evaluation.values(metric)
-    if not values:
-        return "-"
-    is_rate = evaluation.is_rate(metric)
-    ends = (
-        intervals.of_rate(round(sum(values)), len(values)) if is_rate else intervals.of_mean(values)
-    )
-    if math.isnan(ends[0]):
+    if metric not in evaluation.means or math.isnan((ends := evaluation.interval(metric))[0]):
         return "-"
     low, high = (_figure(evaluation, metric, end) for end in ends)
     return f"{low.removesuffix(' %')} to {high}"

@@ -17,18 +17,19 @@ def evaluation_of(metric, values):
 
 
 @given(st.integers(1, 300), st.floats(0, 1))
-def test_a_success_rate_has_wilsons_interval(count, share):
+def test_a_success_rate_has_the_exact_interval(count, share):
     wins = round(count * share)
     ours = evaluation_of("success", [1] * wins + [0] * (count - wins)).interval("success")
     assert ours == pytest.approx(
-        stats.binomtest(wins, count).proportion_ci(method="wilson"), abs=1e-6
+        stats.binomtest(wins, count).proportion_ci(method="exact"), abs=1e-6
     )
 
 
-def test_a_mean_has_students_interval():
+def test_a_mean_has_at_least_students_interval():
     values = [1.0, 4.0, 2.0, 9.0]
     wanted = stats.ttest_1samp(values, 0).confidence_interval()
-    assert evaluation_of("return", values).interval("return") == pytest.approx(wanted)
+    low, high = evaluation_of("return", values).interval("return")
+    assert low <= wanted.low and wanted.high < high < 3 * wanted.high
 
 
 def test_outcomes_keep_the_order_of_the_cases_whatever_the_batch():

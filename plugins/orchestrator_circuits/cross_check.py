@@ -1,5 +1,6 @@
 """Compares a simulator with plain ngspice on the user's own text, before any slow work."""
 
+import logging
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -27,7 +28,7 @@ _RELATIVE, _DEGREES, _VOLTS = 0.05, 3.0, 2e-3
 # These are small differences of large numbers, or jump with a small change.
 _FRAGILE = {*OF_AMPLIFIER, "gain_margin", "settling_time"}
 _LEVELS = {"unity_gain_frequency": "1", "bandwidth": f"{GAIN} / sqrt(2)"}
-_WAY_ON = "To go on all the same, add env.cross_check=false."
+_log = logging.getLogger(__name__)
 
 
 def cross_check(circuit: Circuit, simulator: CircuitSimulator) -> None:
@@ -47,7 +48,11 @@ def cross_check(circuit: Circuit, simulator: CircuitSimulator) -> None:
         ours = bench.simulate(designs).specs
     with tempfile.TemporaryDirectory() as folder:
         plain = _Plain(circuit, Program(path, circuit.settings), Path(folder))
-        theirs = np.array(list(map(plain.measure, designs, ours)))
+        try:
+            theirs = np.array(list(map(plain.measure, designs, ours)))
+        except UserError as error:
+            _log.warning("%s is not cross-checked: %s", circuit.description.netlist, error)
+            return
     for column, spec in enumerate(circuit.description.specs.values()):
         pairs = ours[:, column], theirs[:, column]
         # Where we give no value, none is wrong. Plain ngspice gives an unstable design a margin.
@@ -132,8 +137,7 @@ class _Plain:
         text += [".control", "set num_threads=1", *script, "echo ended = 1", "quit", ".endc"]
         printed, said = self._program.run(self._folder, deck.name, "\n".join([*text, ".end", ""]))
         if "ended" not in printed:
-            netlist = self._circuit.description.netlist
-            raise UserError(f"Plain ngspice cannot read {netlist}. It says: {said} {_WAY_ON}")
+            raise UserError(f"plain ngspice cannot run it. It says: {said or '(nothing)'}")
         return printed
 
 
@@ -158,5 +162,5 @@ def _mismatch(
         f"For {circuit.description.netlist} with {sizes}, '{spec.quantity}' is "
         f"{f'{ours:.6g} {spec.unit}'.strip()} on this simulator, and plain ngspice gives {plain}. "
         "If the circuit has several operating points, pick one with .nodeset. If it is beyond "
-        f"the tables, use simulator=ngspice. {_WAY_ON}"
+        "the tables, use simulator=ngspice. To go on all the same, add env.cross_check=false."
     )

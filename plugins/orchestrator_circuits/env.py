@@ -88,6 +88,8 @@ class SizingEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
     `shortfall`, each spec and each parameter, in SI units.
     """
 
+    _is_scored = False  # on the class, for the envs in older checkpoints
+
     def __init__(
         self,
         copies: int,
@@ -175,13 +177,14 @@ class SizingEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
     def _stop_training(self) -> None:
         """An env that is given cases is being scored."""
         self._log, self._replay = None, 0.0
-        if not self.circuit.checks_stability:
+        if not (self._is_scored or self.circuit.checks_stability):
             self.close_extras()
-            self.circuit = self.circuit.for_scoring()
+        self._is_scored = True
 
     def _simulate(self, designs: Designs) -> Results:
         if self._bench is None:
-            self._bench = self.simulator.open_bench(self.circuit)
+            circuit = self.circuit.for_scoring() if self._is_scored else self.circuit
+            self._bench = self.simulator.open_bench(circuit)
         return self._bench.simulate(self.circuit.grid.values(designs))
 
     def _restart(self, rows: NDArray[np.intp]) -> None:

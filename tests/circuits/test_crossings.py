@@ -115,3 +115,19 @@ def test_every_witness_of_a_built_in_set_stands_the_check(name):
     with closing(TableSimulator().open_bench(circuit.for_scoring())) as bench:
         checked = bench.simulate(circuit.grid.values(known.designs)).specs
     np.testing.assert_array_equal(checked, known.specs)
+
+
+def test_a_built_in_circuit_is_scored_with_the_check_and_on_the_same_targets(make_task, tmp_path):
+    """The added tank rings at 1 GHz, where it lifts the gain above 1 again."""
+    tank = "gtank 0 ring plus 0 1m\nltank ring 0 25n\nctank ring 0 1p\nrtank ring 0 1meg\n"
+    (tmp_path / "tank.cir").write_text(f"{tank}gback 0 out ring 0 1m")
+    task = make_task(parasitics=tmp_path / "tank.cir", sets=["autockt"])
+    case = {"target_gain": 1, "target_ugbw": 1e3, "target_phm": 1, "target_ibias": 1}
+    passed = []
+    for is_scored in (False, True):
+        with closing(task.make_env(1)) as env:
+            env.reset(seed=0, options={"cases": [case]} if is_scored else None)
+            env.walks.targets[:] = list(case.values())
+            passed += list(env.step(np.zeros(env.action_space.shape))[2])
+            assert env.circuit is task.circuit
+    assert passed == [True, False]

@@ -209,3 +209,8 @@ def test_the_cross_check_sees_a_fault_in_a_meas_line(own_circuit, monkeypatch):
         cross_check(
             load_circuit(own_circuit(lines.replace("2^2", "2.0^2"), rest)), NgspiceSimulator()
         )
+
+
+def test_the_tables_take_a_supply_whose_waveform_a_corner_moved(own_circuit):
+    lines = ".param r=1k\nvdd vdd 0 dc 1.2 pwl(0 0 1n 1.2)\nr1 vdd out {r}\nr2 out 0 1k"
+    assert_everywhere(load_circuit(own_circuit(lines, f"{VOUT}\ncorners: {{supply: 80%}}")), [0.48])

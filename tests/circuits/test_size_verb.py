@@ -142,7 +142,8 @@ def test_ngspice_has_the_last_word(cli, runs, monkeypatch, tmp_path):
 
     monkeypatch.setattr(TableBench, "simulate", flattering)
     words = "bandwidth=150kHz", "least=current", "budget=2000", "out=d.cir"
-    said = cli("size", "run=divider", runs, *words).stdout
+    assert "plain ngspice gives" in cli("size", "run=divider", runs, *words, code=2).stderr
+    said = cli("size", "run=divider", runs, *words, "env.cross_check=false").stdout
     assert re.search("On ngspice that design missed bandwidth. .* met the spec there", said)
     assert run_alone(tmp_path / "d.cir")["bandwidth"] >= 150e3
 

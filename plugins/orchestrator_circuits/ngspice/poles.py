@@ -38,7 +38,9 @@ def read_poles(
     if wanted & CROSSING:
         verdicts = np.full((4, len(sweeps)), np.nan)
         for row in np.flatnonzero(rows & (np.abs(sweeps[:, 0]) >= 1)):
-            fit = _Fitted(hertz, sweeps[row] * (1 if circuit.is_amplifier else signs[row]))
+            # An amplifier's loop is closed as its pins say, and is unstable if they are swapped.
+            sign = 1 if circuit.is_amplifier else signs[row]
+            fit = _Fitted(hertz, sign * sweeps[row], sign * signs[row])
             if np.isfinite(fit.first[0]):
                 judged = judge(fit.loops, fit.margin, hertz[0], fit.first != fit.found)
                 verdicts[:, [row]] = fit.first, *judged
@@ -50,11 +52,11 @@ def read_poles(
 class _Fitted:
     """One sweep. Its fit has any resonance or notch that lies between the points."""
 
-    def __init__(self, hertz: Floats, sweep: Complexes) -> None:
+    def __init__(self, hertz: Floats, sweep: Complexes, sign: float = 1) -> None:
         self._unit = np.nan_to_num(crossing(sweep[None], hertz)[0][0], nan=ANY_HERTZ)
         self._support, self._values, self._weights = _fit(1j * hertz / self._unit, sweep)
         fine = np.geomspace(hertz[0], hertz[-1], _FINER * (len(hertz) - 1) + 1)
-        self.found, self.margin = crossing(self._at(fine)[None], fine)
+        self.found, self.margin = crossing(sign * self._at(fine)[None], fine)
         # At the edge of a notch even that sweep is too coarse.
         near = np.nan_to_num(self.found[0], nan=ANY_HERTZ) * np.geomspace(0.97, 1.03, 100)
         closer = crossing(self._at(near)[None], near)[0]

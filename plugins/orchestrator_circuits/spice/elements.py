@@ -15,6 +15,7 @@ GROUND = "0"
 GEOMETRY = ("w", "l", "nf", "ad", "as", "pd", "ps", "nrd", "nrs", "sa", "sb", "sd")
 """The instance parameters that tell one MOSFET's table from another's."""
 NODES = {"r": 2, "c": 2, "l": 2, "v": 2, "i": 2, "e": 4, "g": 4, "f": 2, "h": 2, "m": 4}
+_WAVE = re.compile(rf"(^|\n){WAVEFORM}\n?\((\{{[^{{}}]*\}}|'[^']*'|[^(){{']++)*+\)")
 _ZERO, _ONE = constant(0.0), constant(1.0)
 
 
@@ -98,7 +99,7 @@ def _linear_values(kind: str, parts: Sequence[str]) -> dict[str, Expression]:
 def _source_values(parts: Sequence[str]) -> dict[str, Expression]:
     values, expected = {}, ["dc"]
     # Only a transient reads the waveform, provided that the source has a DC value of its own.
-    text, waveforms = re.subn(rf"(^|\n){WAVEFORM}\n?\([^()]*\)", "", "\n".join(parts))
+    text, waveforms = _WAVE.subn("", "\n".join(parts))
     for word in filter(None, text.split("\n")):
         key, _, value = word.partition("=")
         if key == "dc":

@@ -66,6 +66,7 @@ def _serve(connection: Connection) -> None:
 
 if __name__ == "__main__":
     _die_with_parent(int(sys.argv[2]))
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler sends it to every process
+    for number in (signal.SIGTERM, signal.SIGHUP):  # a scheduler signals every process
+        signal.signal(number, signal.SIG_IGN)
     _skip_hooks()
     _serve(Connection(int(sys.argv[1])))
