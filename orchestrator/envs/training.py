@@ -248,6 +248,8 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
     def restore(self, snapshot: bytes, fresh_episodes: bool = False) -> bool:
         """Returns whether the running episodes came back."""
         own, episodes = cloudpickle.loads(snapshot)
+        if fresh_episodes:
+            del own["_guard"]  # An edit of the env may have moved its bounds.
         vars(self).update(own)
         restored = None if fresh_episodes else unpickled(episodes)
         # An older checkpoint may hold a vector env that has to be adapted, and was not.

@@ -56,8 +56,7 @@ class Learner:
         if isinstance(self.env, TrainingScenes):
             return Team(config, self.env, given, self._threads)
         if policy := given.get(GROUP):
-            returns = self.env.statistics[1] and (policy.reward_moments or self.env.statistics[1])
-            self.env.statistics = policy.preprocessing.moments, returns
+            self.env.take_over(policy)
         initial = policy.network if policy else None
         return config.backend.build(Job(config, self.env, self._threads, initial))
 
