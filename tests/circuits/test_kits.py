@@ -312,12 +312,13 @@ def test_the_sky130_example_trains_on_the_tables_and_holds_on_ngspice(
 
 
 @pytest.mark.parametrize("kit", ["gf180", "sky130"])
-def test_an_example_is_signed_off_and_slews(cli, tmp_path, kit):
-    """Both run transients, which crawl on gf180's capacitors at the usual tolerance."""
+def test_an_example_settles_and_slews(cli, tmp_path, kit):
+    """Both are transients, which crawl on gf180's capacitors at the usual tolerance."""
     shutil.copytree(EXAMPLES / kit, tmp_path / kit)
-    path, out = tmp_path / kit / "opamp.yaml", tmp_path / "amp.cir"
+    path = tmp_path / kit / "opamp.yaml"
     text = path.read_text().partition("specs:")[0]
     path.write_text(f"{text}specs: {{phm: {{at_least: 30}}, slew: {{at_least: 1e5}}}}\n")
-    said = cli("size", "env=circuit", f"env.file={path}", f"out={out}")
-    assert "Verified on ngspice" in said.stdout and "time-out" not in said.stderr
-    assert 1e5 < json.loads(out.with_suffix(".json").read_text())["specs"]["slew"] < 1e8
+    words = "env=circuit", f"env.file={path}", "simulator=ngspice", "out=design.json"
+    assert "time-out" not in cli("simulate", *words).stderr
+    specs = json.loads((tmp_path / "design.json").read_text())["specs"]
+    assert 30 < specs["phm"] < 90 and 1e5 < specs["slew"] < 1e8

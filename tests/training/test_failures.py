@@ -131,7 +131,16 @@ def test_closing_the_terminal_saves_the_run(tmp_path, run):
     ours, theirs = pty.openpty()
     words = [*BAD, "name=a", "train.steps=100000000", "train.checkpoint_every=100000000"]
     process = subprocess.Popen(
-        ["setsid", "--ctty", *COMMAND, *words, "env.workers=1", "env.kwargs.mode=talk"],
+        [
+            "env",
+            "--default-signal=HUP",
+            "setsid",
+            "--ctty",
+            *COMMAND,
+            *words,
+            "env.workers=1",
+            "env.kwargs.mode=talk",
+        ],
         cwd=tmp_path,
         **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
     )
