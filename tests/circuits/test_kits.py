@@ -61,6 +61,9 @@ def assert_agree(circuit, count=12, tolerance=1e-2):
     assert theirs.failed.mean() < 0.5
     np.testing.assert_allclose(ours.specs, theirs.specs, rtol=tolerance)
     assert np.nanstd(np.log(theirs.specs), axis=0).max() > 0.05, "the sizes must matter"
+    # An env simulates no design in a step in which all its copies reset.
+    for each in BOTH.args[1]:
+        assert measure(each, circuit, values[:0]).specs.shape == (0, len(circuit.specs))
 
 
 @BOTH

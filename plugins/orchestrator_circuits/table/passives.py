@@ -132,7 +132,7 @@ class Passive:
         weights = np.asarray(copies, np.float64)[..., None]
         for spline, size in zip(self._splines.values(), given, strict=True):
             weights = weights[..., None] * spline(np.log(size))[..., None, :]
-            weights = weights.reshape(*copies.shape, -1)
+            weights = weights.reshape(*copies.shape, weights.shape[-2] * weights.shape[-1])
         # Not a matrix product, whose rounding may change with the size of the batch.
         return np.asarray(np.einsum("...s,sc->...c", weights, table))
 
