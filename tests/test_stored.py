@@ -17,7 +17,7 @@ from orchestrator.runs.checkpoints import Checkpoint
 from orchestrator.runs.journal import read_points, series
 from orchestrator.training.learner import Learner
 
-ARCHIVES = sorted(Path(__file__).with_name("stored").glob("*.tar.xz"))
+ARCHIVES = sorted(Path(__file__).with_name("stored").glob("format-*.tar.xz"))
 
 
 def test_there_is_an_archive():
