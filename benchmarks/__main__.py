@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.measure import QUICK
 from benchmarks.page import MODULES
-from orchestrator.machine import cores
+from orchestrator.support.machine import cores
 
 
 def fails(module: str) -> bool:

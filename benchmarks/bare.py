@@ -14,8 +14,8 @@ import torch
 
 from orchestrator import value_at
 from orchestrator.config.compose import load
-from orchestrator.machine import tune_process
 from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS
+from orchestrator.support.machine import tune_process
 
 
 def sb3(config: Any) -> None:

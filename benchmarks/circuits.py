@@ -23,9 +23,9 @@ from benchmarks.measure import (
     verdict,
 )
 from benchmarks.simulator import COMPARED, EXAMPLE, compared
+from orchestrator.evaluation.reports import Score, score_set
 from orchestrator.runs.folder import find
 from orchestrator.runs.loading import load_config, load_policies
-from orchestrator.scoring import Score, score_set
 from orchestrator_circuits.circuit import LIBRARY, load_circuit
 
 SCORED = [

@@ -32,7 +32,7 @@ from benchmarks.measure import (
     sized,
     table,
 )
-from orchestrator.machine import cache_root, cores
+from orchestrator.support.machine import cache_root, cores
 from orchestrator_circuits import kits
 from orchestrator_circuits.circuit import Circuit, load_circuit
 from orchestrator_circuits.margins import shortfall

@@ -23,7 +23,7 @@ from benchmarks.measure import (
     verdict,
 )
 from orchestrator.config.compose import load
-from orchestrator.machine import cores
+from orchestrator.support.machine import cores
 
 SEEDS, QUICK_STEPS = sized(5, 1), 1088
 CARTPOLE, PENDULUM = "env.id=CartPole-v1", "env.id=Pendulum-v1"

@@ -27,7 +27,8 @@ from benchmarks.measure import (
 )
 from orchestrator import Case, Policy
 from orchestrator.config.compose import load
-from orchestrator.evaluation import Evaluation, evaluate
+from orchestrator.evaluation.scoring import evaluate
+from orchestrator.roles.evaluation import Evaluation
 from orchestrator.runs.loading import load_policies
 from orchestrator_traffic.lights.task import GridTask
 from orchestrator_traffic.simulator import SumoSimulator

@@ -26,11 +26,11 @@ from benchmarks.measure import (
 )
 from benchmarks.opamp import SMALL, Rows, means
 from orchestrator import Case
-from orchestrator.evaluation import evaluate_baselines
+from orchestrator.evaluation.reports import score_set
+from orchestrator.evaluation.scoring import evaluate_baselines
 from orchestrator.runs.folder import find
 from orchestrator.runs.journal import read_points, series
 from orchestrator.runs.loading import load_config, load_policies
-from orchestrator.scoring import score_set
 from orchestrator_circuits.circuit import Designs, Floats
 from orchestrator_circuits.env import case_targets
 from orchestrator_circuits.formulations import ATTEMPT

@@ -203,9 +203,9 @@ def profile() -> None:
     """
     from orchestrator.config.compose import load
     from orchestrator.envs.training import TrainingEnv
-    from orchestrator.training.learner import Learner
+    from orchestrator.training.state import TrainingState
 
-    def stretch(learner: Learner, spent: Counter[str]) -> list[float]:
+    def stretch(learner: TrainingState, spent: Counter[str]) -> list[float]:
         spent.clear()
         before = learner.env.steps
         while learner.env.steps < before + sized(100_000, 1):
@@ -230,7 +230,7 @@ def profile() -> None:
                 return mock.patch.object(owner, method, outer)
 
             with contextlib.ExitStack() as stack:
-                learner = Learner(load(["env=opamp", f"backend={backend}"]), None, False)
+                learner = TrainingState(load(["env=opamp", f"backend={backend}"]), None, False)
                 stack.callback(learner.close)
                 while learner.env.steps < sized(50_000, 1):
                     learner.trainer.step()

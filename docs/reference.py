@@ -12,10 +12,12 @@ from typing import Any
 
 import yaml
 
-from orchestrator import Algorithm, Backend, Config, Task, plugins
-from orchestrator.config.schema import GroupSettings, Train
-from orchestrator.config.typed import TARGET, as_text, hints, locate, to_tree
-from orchestrator.task import Wrappers
+from orchestrator import Algorithm, Backend, Config, Task
+from orchestrator.config import plugins
+from orchestrator.roles.settings import GroupSettings, Train
+from orchestrator.roles.task import Wrappers
+from orchestrator.support.names import locate
+from orchestrator.support.typed import TARGET, as_text, hints, to_tree
 
 PAGE = Path(__file__).with_name("config.md")
 HEAD = """\

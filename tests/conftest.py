@@ -21,10 +21,13 @@ for variable in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS")
 
 
 @pytest.fixture(autouse=True)
-def own_secrets(monkeypatch):
-    """A process remembers what its configs took from the environment. The next test must not."""
+def own_memory(monkeypatch):
+    """A process remembers its warnings and its configs' secrets. The next test must not."""
+    from orchestrator.support.errors import warn_once
+
+    warn_once.cache_clear()
     monkeypatch.setattr("orchestrator.config.references._WRITTEN_AS", {})
-    monkeypatch.setattr("orchestrator.confidential._IN_CONFIGS", set())
+    monkeypatch.setattr("orchestrator.support.confidential._IN_CONFIGS", set())
 
 
 @pytest.fixture(scope="session")
@@ -71,6 +74,6 @@ def untracked(monkeypatch):
     """For tests of something else than tracking: saves the seconds that MLflow takes to start."""
     from contextlib import nullcontext
 
-    for module in ("training.experiment", "verbs.evaluate"):
+    for module in ("training.experiment", "cli.verbs.evaluate"):
         monkeypatch.setattr(f"orchestrator.{module}.tracked", lambda run: nullcontext())
     monkeypatch.setattr("orchestrator.training.experiment.store_name", lambda: "none")

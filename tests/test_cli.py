@@ -9,8 +9,8 @@ import pytest
 from harness import TINY, WALK, finish, start
 from packaging.requirements import Requirement
 
-from orchestrator.cli import verbs
-from orchestrator.errors import install_line
+from orchestrator.cli.commands import verbs
+from orchestrator.support.installed import install_line
 
 MISTAKES = [
     ("env=cartpol", "Did you mean 'cartpole'"),
@@ -121,7 +121,9 @@ def test_the_install_line_of_a_git_url_with_spaces_is_one_that_pip_reads(monkeyp
 
 def test_a_missing_extra_gives_the_install_line(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    monkeypatch.setattr("orchestrator.envs.checker.check_env", None)  # it comes before slow work
+    monkeypatch.setattr(
+        "orchestrator.evaluation.checker.check_env", None
+    )  # it comes before slow work
     assert "pip install '.[rllib]'" in cli("backend=rllib", code=2).stderr
 
 

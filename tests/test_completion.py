@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from orchestrator.suggestions import suggestions
+from orchestrator.cli.suggestions import suggestions
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.cli import verbs
+from orchestrator.cli.commands import verbs
 from orchestrator.config import compose
 from orchestrator.sweeps.settings import read_hydra_words
 

@@ -8,8 +8,9 @@ from scipy import stats
 
 from orchestrator import Evaluation, Outcome
 from orchestrator.config.compose import load
-from orchestrator.evaluation import outcomes_of_rule, write_rows
-from orchestrator.labelled import LabelledCase
+from orchestrator.evaluation.scoring import outcomes_of_rule
+from orchestrator.roles.labelled import LabelledCase
+from orchestrator.support.spreadsheets import write_rows
 
 
 def evaluation_of(metric, values):

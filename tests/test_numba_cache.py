@@ -9,7 +9,7 @@ import numba
 import pytest
 from harness import isolated
 
-from orchestrator.numba_cache import guard_numba_cache
+from orchestrator.support.numba_cache import guard_numba_cache
 
 KERNEL = """
 import numba

@@ -1,6 +1,5 @@
 """Output folders that earlier releases wrote. Never make one anew: add one for each new format."""
 
-import pickle
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -15,7 +14,8 @@ from orchestrator.config.stored import read_tree
 from orchestrator.envs.training import TrainingEnv
 from orchestrator.runs.checkpoints import Checkpoint
 from orchestrator.runs.journal import read_points, series
-from orchestrator.training.learner import Learner
+from orchestrator.support.pickling import loads
+from orchestrator.training.state import TrainingState
 
 ARCHIVES = sorted(Path(__file__).with_name("stored").glob("format-*.tar.xz"))
 
@@ -65,19 +65,19 @@ def replaying(tmp_path):
 
 def stored_steps(run):
     """Observations, next observations and rewards in the last checkpoint's buffer."""
-    saved = pickle.loads((checkpoints(run)[-1] / "trainer/replay.pkl").read_bytes())
+    saved = loads((checkpoints(run)[-1] / "trainer/replay.pkl").read_bytes())
     if isinstance(saved, tuple):
         used, _, rows = saved
         columns = (rows[key][:used] for key in ("observations", "next_observations", "rewards"))
         return [column.reshape(-1, *column.shape[2:]) for column in columns]
-    return [saved._columns[key][: saved._added] for key in ("obs", "new_obs", "rewards")]
+    return [saved["columns"][key] for key in ("obs", "new_obs", "rewards")]
 
 
 @pytest.mark.parametrize("name", ["tank_sb3", "tank_rllib"])
 def test_a_normalised_replay_buffer_is_converted_once(cli, untracked, replaying, name):
     run, before = replaying / name, stored_steps(replaying / name)
     config, start = load([], read_tree(run / "config.yaml")), Checkpoint(checkpoints(run)[-1])
-    with closing(Learner(config, start, fresh_episodes=False)) as learner:
+    with closing(TrainingState(config, start, fresh_episodes=False)) as learner:
         normalise = (*[learner.env.normalise_observations] * 2, learner.env.normalise_rewards)
     for steps, is_converted in ((300, True), (400, False)):
         said = cli("resume", f"run={name}", f"train.steps={steps}", "train.test=false").stderr

@@ -10,10 +10,10 @@ import yaml
 from harness import QUICK_PPO, TINY, finish, start
 
 from orchestrator import load_policy
-from orchestrator.confidential import concealed
 from orchestrator.config.compose import load
 from orchestrator.config.stored import as_tree
 from orchestrator.envs.training import TrainingEnv
+from orchestrator.support.confidential import concealed
 from orchestrator_circuits.circuit import LIBRARY
 
 SECRET = "correct-horse-battery"
@@ -56,7 +56,7 @@ def test_nothing_that_an_edited_config_names_is_imported_or_unpickled(
     for section, change in (
         ("env", {"_target_": "planted.Task"}),
         ("env", {"id": "planted:CartPole-v1"}),
-        ("env", {"id": "orchestrator.files:sync"}),
+        ("env", {"id": "orchestrator.support.files:sync"}),
         ("env", {"id": "orchestrator_rllib.cluster:prepare"}),
         ("env", {"id": "orchestrator_gym.pettingzoo_scenes:ParallelScenes"}),
         ("env", {"wrappers": {"custom": [{"_target_": "planted.Wrapper"}]}}),

@@ -1,1 +1,1 @@
-_target_: orchestrator.algorithms.A2C
+_target_: orchestrator.A2C

@@ -1,1 +1,1 @@
-_target_: orchestrator.algorithms.APPO
+_target_: orchestrator.APPO

@@ -1,1 +1,1 @@
-_target_: orchestrator.algorithms.DQN
+_target_: orchestrator.DQN

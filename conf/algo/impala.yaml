@@ -1,1 +1,1 @@
-_target_: orchestrator.algorithms.IMPALA
+_target_: orchestrator.IMPALA

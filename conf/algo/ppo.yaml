@@ -1,1 +1,1 @@
-_target_: orchestrator.algorithms.PPO
+_target_: orchestrator.PPO

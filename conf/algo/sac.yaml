@@ -1,1 +1,1 @@
-_target_: orchestrator.algorithms.SAC
+_target_: orchestrator.SAC

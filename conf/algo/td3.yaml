@@ -1,1 +1,1 @@
-_target_: orchestrator.algorithms.TD3
+_target_: orchestrator.TD3

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from orchestrator.compare.statistics import band
-from orchestrator.errors import UserError
 from orchestrator.policy.layout import Array
 from orchestrator.runs.folder import Run
 from orchestrator.runs.journal import Point, read_points
+from orchestrator.support.errors import UserError
 
 Axis = Literal["step", "seconds"]
 GRID = 60

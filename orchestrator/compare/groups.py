@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestrator.config.plugins import GROUPS
 from orchestrator.config.stored import read_tree
-from orchestrator.config.typed import TARGET, as_text, leaves
-from orchestrator.errors import UserError
-from orchestrator.plugins import GROUPS
 from orchestrator.runs.folder import Run, Surveyed
+from orchestrator.support.errors import UserError
+from orchestrator.support.typed import TARGET, as_text, leaves
 
 Settings = Mapping[str, str]
 """Each value of a config as it is typed, by its dotted key. `algo` is that group's choice."""

@@ -12,9 +12,9 @@ import numpy as np
 
 from orchestrator.compare.groups import Field, Group, Settings, differing, gather, some
 from orchestrator.compare.statistics import Estimate, chance_above, interquartile_mean
-from orchestrator.errors import unknown
+from orchestrator.roles.task import Task
 from orchestrator.runs.folder import Run, Surveyed
-from orchestrator.task import Task
+from orchestrator.support.errors import unknown
 
 ENOUGH_SEEDS = 5
 Scored = tuple[Run, dict[str, Any], float]

@@ -9,9 +9,10 @@ from typing import Any
 
 from orchestrator.compare.rankings import Comparison, Question, Ranking, compare
 from orchestrator.compare.statistics import Estimate
-from orchestrator.files import write_atomically
 from orchestrator.runs.folder import Run, Surveyed, survey
-from orchestrator.terminal import number, print_table
+from orchestrator.support.files import write_atomically
+from orchestrator.support.spreadsheets import write_rows
+from orchestrator.support.terminal import number, print_table
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -44,8 +45,6 @@ def report(comparison: Comparison, title: str, paths: Sequence[Path]) -> None:
     tables = [(ranking, _chances(ranking)) for ranking in comparison.rankings]
     for path in paths:
         if path.suffix.lower() == ".csv":
-            from orchestrator.evaluation import write_rows
-
             write_rows(path, [row for table in tables for row in _records(*table)])
         else:
             write_atomically(path, _page(title, tables, comparison.warnings))

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
-from orchestrator.intervals import SKEWED_QUANTILE
 from orchestrator.policy.layout import Array
+from orchestrator.support.intervals import SKEWED_QUANTILE
 
 
 class Estimate(NamedTuple):

@@ -25,13 +25,14 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from orchestrator import plugins
+from orchestrator.config import plugins
 from orchestrator.config.identity import other_env, warn_of_other_env
 from orchestrator.config.references import resolved
-from orchestrator.config.schema import Config
 from orchestrator.config.stored import from_tree
-from orchestrator.config.typed import Tree, assign, build, with_defaults
-from orchestrator.errors import UserError, unknown
+from orchestrator.roles.backend import Config
+from orchestrator.support.errors import UserError, unknown
+from orchestrator.support.installed import CORE
+from orchestrator.support.typed import Tree, assign, build, with_defaults
 
 user_dirs: list[Path] = []
 
@@ -41,7 +42,7 @@ class _PluginConfigs(SearchPathPlugin):
         for folder in user_dirs:
             search_path.prepend("command-line", f"file://{folder}")
         for name, folder in plugins.config_dirs().items():
-            if name != plugins.CORE:
+            if name != CORE:
                 search_path.append(name, f"file://{folder}")
 
 

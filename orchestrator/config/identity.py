@@ -1,12 +1,13 @@
 """Which env a config runs. An override can make it another than its `env` file stands for."""
 
-import functools
 import logging
 from collections.abc import Callable
 
-from orchestrator import plugins
-from orchestrator.config.schema import Config
-from orchestrator.config.typed import TARGET, Tree, locate, with_defaults
+from orchestrator.config import plugins
+from orchestrator.roles.backend import Config
+from orchestrator.support.errors import warn_once
+from orchestrator.support.names import locate
+from orchestrator.support.typed import TARGET, Tree, with_defaults
 
 log = logging.getLogger(__name__)
 _NAMING_KEYS = ("id", "file", "builtin")
@@ -38,12 +39,11 @@ def other_env(before: Tree, after: Tree, written: Callable[[str], Tree]) -> str 
     return new_class.__name__.lower()
 
 
-@functools.cache
 def warn_of_other_env(asked: str, name: str) -> None:
-    log.warning(
-        "These settings run another env than env=%s, so the run is named for env=%s, and does not "
-        "get the preset of %s.",
-        *(asked, name, asked),
+    warn_once(
+        log,
+        f"These settings run another env than env={asked}, so the run is named for env={name}, and "
+        f"does not get the preset of {asked}.",
     )
 
 

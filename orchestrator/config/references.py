@@ -7,8 +7,8 @@ import os
 import re
 from typing import Any, cast
 
-from orchestrator.confidential import treat_as_secret
-from orchestrator.errors import UserError
+from orchestrator.support.confidential import treat_as_secret
+from orchestrator.support.errors import UserError
 
 Place = tuple[str | int, ...]
 _WRITTEN_AS: dict[tuple[Place, str], str] = {}

@@ -7,10 +7,11 @@ from typing import Any
 import yaml
 
 from orchestrator.config.references import as_written, resolved, variables
-from orchestrator.config.schema import Config
-from orchestrator.config.typed import TARGET, Tree, build, to_tree
-from orchestrator.errors import UserError
-from orchestrator.files import check_format
+from orchestrator.roles.backend import Config
+from orchestrator.support.errors import UserError
+from orchestrator.support.files import check_format
+from orchestrator.support.names import current_name, stable_name
+from orchestrator.support.typed import TARGET, Tree, build, to_tree
 
 FORMAT = 1
 COMPONENTS = ("env", "simulator", "algo", "backend")
@@ -28,8 +29,7 @@ def as_tree(config: Config) -> Tree:
     tree: Tree = as_written(to_tree(config))
     for key in COMPONENTS:
         if (component := getattr(config, key)) is not None:
-            schema = type(component)
-            tree[key] = {TARGET: f"{schema.__module__}.{schema.__qualname__}", **tree[key]}
+            tree[key] = {TARGET: stable_name(type(component)), **tree[key]}
     return tree
 
 
@@ -72,4 +72,7 @@ def read_tree(path: Path) -> Tree:
     except (OSError, yaml.YAMLError) as error:
         raise UserError(f"Cannot read the config {path}: {error}") from error
     check_format(tree, FORMAT, path)
+    for component in map(tree.get, COMPONENTS):
+        if isinstance(component, dict) and TARGET in component:
+            component[TARGET] = current_name(str(component[TARGET]))
     return {key: value for key, value in tree.items() if key != "format"}

@@ -2,21 +2,23 @@
 
 import copy
 import logging
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.utils import EzPickle
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from orchestrator.envs.bounds import Bounds
 from orchestrator.envs.scorekeeping import Env, Scorekeeper, Step
+from orchestrator.envs.snapshots import check_picklable
 from orchestrator.envs.wrappers import needs_single_envs, wrap
-from orchestrator.errors import RunError, UserError
 from orchestrator.policy.layout import Array
-from orchestrator.task import Case, Task
+from orchestrator.roles.task import Case, Task
+from orchestrator.support.errors import RunError, UserError
+from orchestrator.support.pickling import renaming
+from orchestrator.support.resumable import Resumable, restored, state_of
 
 log = logging.getLogger(__name__)
 Batch = VectorEnv[Any, Any, Any]
@@ -26,15 +28,6 @@ SAME_STEP = (
     "nothing but reset, with a reward of 0; or set metadata['autoreset_mode'] to "
     "AutoresetMode.SAME_STEP and give info['final_obs']; or return one plain env from make_env."
 )
-
-
-def make_batch(task: Task, copies: int) -> Batch:
-    """The task's env with its single-env wrappers, in this process or in `task.workers` others."""
-    if task.workers:
-        from orchestrator.envs.workers import WorkerBatch
-
-        return WorkerBatch(task, copies)
-    return local_batch(task, copies)
 
 
 def local_batch(task: Task, copies: int) -> Batch:
@@ -81,7 +74,7 @@ def with_copies(env: Batch, copies: int) -> Batch:
 
 
 def as_single(env: Env | Batch) -> Env:
-    return _Unbatched(with_copies(env, 1)) if isinstance(env, VectorEnv) else env
+    return Unbatched(with_copies(env, 1)) if isinstance(env, VectorEnv) else env
 
 
 def info_row(info: dict[str, Any], index: int) -> dict[str, Any]:
@@ -112,8 +105,10 @@ def add_info(infos: dict[str, Any], row: dict[str, Any], index: int, copies: int
     return infos
 
 
-class Copies(SyncVectorEnv):
+class Copies(Resumable, SyncVectorEnv):
     """Gymnasium's batch of plain envs, with a case for each copy at a reset."""
+
+    saved: ClassVar = {"envs": "envs", "env_obs": "_env_obs", "autoreset_envs": "_autoreset_envs"}
 
     def __init__(self, envs: Sequence[Env]) -> None:
         makers: list[Callable[[], Env]] = [(lambda env=env: env) for env in envs]  # type: ignore[misc]
@@ -142,56 +137,70 @@ class Copies(SyncVectorEnv):
     def _add_info(self, infos: dict[str, Any], row: dict[str, Any], index: int) -> dict[str, Any]:
         return add_info(infos, row, index, self.num_envs)
 
-    def __getstate__(self) -> dict[str, Any]:
-        if isinstance(env := self.envs[0].unwrapped, EzPickle):
-            raise TypeError(f"{type(env).__name__} pickles its arguments and not its state")
-        return self.__dict__
+    def get_state(self) -> dict[str, Any]:
+        check_picklable(self.envs[0])
+        return super().get_state()
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        for new, env in zip(self.envs, state["envs"], strict=True):
+            built, loaded = new.unwrapped, env.unwrapped
+            if isinstance(built, Unbatched):
+                loaded.batch = restored(built.batch, loaded.batch)
+            if not (isinstance(built, Unbatched) and loaded.batch is built.batch):
+                new.close()  # type: ignore[no-untyped-call]
+        super().set_state(state)
 
 
-class _Unbatched(gym.Env[Any, Any]):
+class Unbatched(gym.Env[Any, Any]):
     """A vector env of one copy as a plain env, so that Gymnasium's wrappers apply."""
 
-    _begun: tuple[Any, dict[str, Any]] | None = None
+    begun: tuple[Any, dict[str, Any]] | None = None
     """The start of the episode that a same-step reset has already begun."""
+    __setstate__ = renaming("_batch", "batch")
 
     def __init__(self, batch: Batch) -> None:
-        self._batch = batch
+        self.batch = batch
         self.observation_space = batch.single_observation_space
         self.action_space = batch.single_action_space
         self.render_mode, self.metadata = batch.render_mode, dict(batch.metadata)
 
     def _only(self, observations: Any) -> Any:
-        return copy.deepcopy(next(iterate(self._batch.observation_space, observations)))
+        return copy.deepcopy(next(iterate(self.batch.observation_space, observations)))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)
-        begun, self._begun = self._begun, None
+        begun, self.begun = self.begun, None
         if begun and seed is None and not options:
             return begun
         # Gymnasium's vector envs hand the options to a plain env, which reads `case`.
         options = {**options, "cases": [options["case"]]} if options else None
-        observations, info = self._batch.reset(seed=seed, options=options)
+        observations, info = self.batch.reset(seed=seed, options=options)
         return self._only(observations), info_row(info, 0)
 
     def step(self, action: Any) -> Step:
-        observations, rewards, ended, cut, info = self._batch.step(np.asarray(action)[None])
+        observations, rewards, ended, cut, info = self.batch.step(np.asarray(action)[None])
         observation, row = self._only(observations), info_row(info, 0)
         if "final_obs" in row:
-            self._begun = observation, row
+            self.begun = observation, row
             observation, row = row.pop("final_obs"), row.pop("final_info", {})
-        elif (ended[0] or cut[0]) and _autoreset_mode(self._batch) is AutoresetMode.SAME_STEP:
+        elif (ended[0] or cut[0]) and _autoreset_mode(self.batch) is AutoresetMode.SAME_STEP:
             raise UserError(SAME_STEP)
         return observation, float(rewards[0]), bool(ended[0]), bool(cut[0]), row
 
     def render(self) -> Any:
-        return (self._batch.render() or [None])[0]
+        return (self.batch.render() or [None])[0]
 
     def close(self) -> None:
-        self._batch.close()
+        self.batch.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"batch": state_of(self.batch)}  # `Copies.set_state` undoes this.
 
 
-class BoundsGuard:
+class BoundsGuard(Resumable):
     """Applies `env.out_of_bounds` to each batch of observations."""
+
+    saved: ClassVar = {"first_fault": "first_fault"}
 
     def __init__(self, task: Task, space: gym.Space[Any], quiet: bool = False) -> None:
         self._bounds, self._rule, self._quiet = Bounds(space), task.out_of_bounds, quiet

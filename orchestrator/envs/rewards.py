@@ -1,15 +1,20 @@
 """From the env's rewards to the ones that are learnt from."""
 
+from typing import ClassVar
+
 import numpy as np
 
-from orchestrator.algorithms import Algorithm
 from orchestrator.policy.layout import Array
 from orchestrator.policy.preprocessing import CLIP, Moments
-from orchestrator.task import Wrappers
+from orchestrator.roles.algorithms import Algorithm
+from orchestrator.roles.task import Wrappers
+from orchestrator.support.resumable import Resumable
 
 
-class RewardShaper:
+class RewardShaper(Resumable):
     """Sign, clip, divide by the deviation of the discounted return, scale: those that are set."""
+
+    saved: ClassVar = {"returns": "returns", "moments": "moments"}
 
     def __init__(self, wrappers: Wrappers, algo: Algorithm, shape: int | tuple[int, int]) -> None:
         self._signs_only, self._limit = wrappers.discrete_rewards, wrappers.clip_reward

@@ -5,7 +5,6 @@ the learner sees those, and every reported return is the whole game's.
 """
 
 import copy
-import functools
 import logging
 from typing import Any, SupportsFloat
 
@@ -13,12 +12,19 @@ import gymnasium as gym
 import numpy as np
 
 from orchestrator.policy.layout import Array
+from orchestrator.support.errors import warn_once
+from orchestrator.support.pickling import renaming
 
 log = logging.getLogger(__name__)
 Env = gym.Env[Any, Any]
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 _RAW_REWARD = "orchestrator_raw_reward"
 _GOES_ON = "orchestrator_game_goes_on"
+_CUT_SHORT = (
+    "A wrapper ends episodes before the env does, and then restarts the env. The return of such an "
+    "episode counts only the steps up to that end. A game with lives is still played whole in "
+    "validation and test."
+)
 
 
 def raw_rewards(rewards: Array, info: dict[str, Any]) -> Array:
@@ -77,14 +83,15 @@ class Scorekeeper(gym.Wrapper[Any, Any, Any, Any]):
 
     plays_whole_games = False
     """For evaluation: an episode is a game, however many the wrappers make of it."""
-    _was_ended_early = False
+    was_ended_early = False
+    __setstate__ = renaming("_tally", "tally")
 
     def __init__(self, env: Env, tally: Tally) -> None:
         super().__init__(env)
-        self._tally = tally
+        self.tally = tally
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        tally = self._tally
+        tally = self.tally
         # Wrappers would go on with the running game, and so ignore the seed or the case.
         needs_new_game = seed is not None or self.plays_whole_games
         tally.is_abandoned = needs_new_game and tally.last_step is not None
@@ -94,18 +101,18 @@ class Scorekeeper(gym.Wrapper[Any, Any, Any, Any]):
             self.env.step(self.action_space.sample())
             observation, info = self.env.reset(seed=seed, options=options)
             tally.is_abandoned = False
-        if self._was_ended_early and tally.was_cut_short:
-            _say_cut_short()
-        self._was_ended_early = False
+        if self.was_ended_early and tally.was_cut_short:
+            warn_once(log, _CUT_SHORT)
+        self.was_ended_early = False
         earned, tally.earned_earlier = tally.earned_earlier, 0.0
         return observation, {**info, _RAW_REWARD: earned, _GOES_ON: not tally.has_restarted}
 
     def step(self, action: Any) -> Step:
-        tally = self._tally
+        tally = self.tally
         observation, reward, terminated, truncated, info = self.env.step(action)
         if self.plays_whole_games and (terminated or truncated) and not tally.is_over:
             observation, terminated, truncated = self._play_on(observation, terminated, info)
-        self._was_ended_early = terminated and not tally.is_over
+        self.was_ended_early = terminated and not tally.is_over
         earned = tally.earned_earlier + tally.earned
         tally.earned_earlier = tally.earned = 0.0
         info = {**info, _RAW_REWARD: earned, _GOES_ON: not tally.is_over}
@@ -119,7 +126,7 @@ class Scorekeeper(gym.Wrapper[Any, Any, Any, Any]):
         If they ask for a new game, then their end is a time limit or a rule of the user's task, and
         it stands. The loss of a life never does.
         """
-        tally, observation, stands = self._tally, copy.deepcopy(observation), False
+        tally, observation, stands = self.tally, copy.deepcopy(observation), False
         tally.is_kept = True
         try:
             observation, _ = self.env.reset()
@@ -133,12 +140,3 @@ class Scorekeeper(gym.Wrapper[Any, Any, Any, Any]):
 
 def _has_lives(env: Env, info: dict[str, Any]) -> bool:
     return "lives" in info or hasattr(env, "lives") or hasattr(env, "ale")
-
-
-@functools.cache
-def _say_cut_short() -> None:
-    log.warning(
-        "A wrapper ends episodes before the env does, and then restarts the env. The return of "
-        "such an episode counts only the steps up to that end. A game with lives is still played "
-        "whole in validation and test."
-    )

@@ -1,46 +1,59 @@
-"""Running episodes in a checkpoint, where the env can be pickled."""
+"""Running episodes in a checkpoint: a `Resumable` env's state, or else the pickled env."""
 
-import functools
 import logging
 import os
 from typing import Any
 
-import cloudpickle
+from gymnasium.utils import EzPickle
 
-from orchestrator.confidential import concealed, secrets
-from orchestrator.errors import Crash
+from orchestrator.support.confidential import concealed, secrets
+from orchestrator.support.errors import Crash, warn_once
+from orchestrator.support.pickling import dumps, loads
+from orchestrator.support.resumable import restored, state_of
 
 log = logging.getLogger(__name__)
 
 
-def pickled(env: object) -> bytes | str:
-    """The env, or the reason why it cannot be saved."""
+def check_picklable(env: Any) -> None:
+    """Refuse a Gymnasium or PettingZoo env that would come back from a pickle as a new one."""
+    if isinstance(env.unwrapped, EzPickle):
+        raise TypeError(f"{type(env.unwrapped).__name__} pickles its arguments and not its state")
+
+
+def save_episodes(env: object) -> bytes | str:
+    """The env's state, or the reason why it cannot be saved."""
     try:
-        saved = bytes(cloudpickle.dumps(env))
-    except Crash:  # a worker died, which is no fault of pickling
+        saved = dumps(state_of(env))
+    except Crash:  # A worker died, which is no fault of pickling.
         raise
     except Exception as error:
         return concealed(str(error)).strip().rpartition("\n")[2] or type(error).__name__
-    # Checkpoints are shared, and sent to tracking servers.
+    # Checkpoints are shared and sent to tracking servers, so they must hold no secret.
     for value, name in secrets().items():
         if os.fsencode(value) in saved:
-            return _left_out(name)
+            reason = f"it holds the value of ${name}"
+            warn_once(
+                log, f"The env is left out of checkpoints, as {reason}. A resume will not be exact."
+            )
+            return reason
     return saved
 
 
-@functools.cache
-def _left_out(variable: str) -> str:
-    reason = f"it holds the value of ${variable}"
-    log.warning("The env is left out of checkpoints, as %s. A resume will not be exact.", reason)
-    return reason
+def replaced(new: Any, state: Any) -> Any:
+    """The env that this state makes of a newly built one, which is closed if it is not needed."""
+    if (env := restored(new, state)) is not new:
+        if isinstance(env, dict):
+            raise TypeError("the checkpoint holds another kind of env")
+        new.close()
+    return env
 
 
-def unpickled(saved: bytes | str) -> Any:
-    """The env, or after a warning None."""
+def restore_episodes(new: Any, saved: bytes | str) -> Any:
+    """The env in its saved episodes, or after a warning None."""
     try:
         if isinstance(saved, str):
             raise TypeError(saved)
-        return cloudpickle.loads(saved)
+        return replaced(new, loads(saved))
     except Exception as error:
         log.warning(
             "The env cannot save its state (%s). Training goes on from fresh episodes, so it will "

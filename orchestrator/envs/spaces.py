@@ -7,12 +7,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from orchestrator.backend import Spaces
 from orchestrator.envs.bounds import Bounds
-from orchestrator.errors import UserError
 from orchestrator.policy.layout import Layout
 from orchestrator.policy.preprocessing import Moments, Preprocessing
-from orchestrator.task import Task
+from orchestrator.roles.task import Task
+from orchestrator.roles.trainer import Spaces
+from orchestrator.support.errors import UserError
 
 SMALLEST_IMAGE = 36
 """Pixels a side that the convolutions need. Anything smaller is read as a vector."""

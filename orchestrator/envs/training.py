@@ -1,45 +1,35 @@
 """The env that every backend trains on. All that could differ between libraries is settled here."""
 
 import copy
-import functools
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
-import cloudpickle
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from orchestrator.config.schema import Config
 from orchestrator.envs.batch import (
     SAME_STEP,
     BatchStep,
     BoundsGuard,
-    Copies,
-    is_native,
-    make_batch,
     shows_same_step,
 )
 from orchestrator.envs.rewards import RewardShaper
 from orchestrator.envs.scorekeeping import games_going_on, raw_rewards
-from orchestrator.envs.snapshots import pickled, unpickled
+from orchestrator.envs.snapshots import restore_episodes, save_episodes
 from orchestrator.envs.spaces import action_layout, backend_spaces, training_preprocessing
-from orchestrator.errors import RunError
+from orchestrator.envs.workers import make_batch
 from orchestrator.policy.layout import ActionDecoder, Array, Layout, with_gains_of
 from orchestrator.policy.network import Network
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.preprocessing import Moments
-from orchestrator.task import FIRST_SEED, MAX_ENVS
-
-Statistics = tuple[Moments | None, Moments | None]
-"""Of observations and of returns, where they are normalised."""
-
-
-def _no_totals() -> defaultdict[str, Array]:
-    # A lambda would go into checkpoints as bytecode, which only one Python version reads.
-    return defaultdict(functools.partial(np.zeros, 2))
+from orchestrator.roles.backend import Config
+from orchestrator.roles.task import FIRST_SEED, MAX_ENVS
+from orchestrator.roles.trainer import Statistics
+from orchestrator.support.errors import RunError
+from orchestrator.support.pickling import dumps, loads, without_underscores
+from orchestrator.support.resumable import Resumable
 
 
 @dataclass
@@ -47,7 +37,7 @@ class Report:
     """What an env has seen since its last report."""
 
     steps: int = 0
-    totals: defaultdict[str, Array] = field(default_factory=_no_totals)
+    totals: dict[str, Array] = field(default_factory=dict)
     """Sum and count by metric."""
     observations: Moments = field(default_factory=lambda: Moments.empty(()))
     returns: Moments = field(default_factory=lambda: Moments.empty(()))
@@ -55,7 +45,9 @@ class Report:
     """The first observation outside its space. In a worker nobody hears the warning."""
 
     def add(self, metric: str, values: Array) -> None:
-        self.totals[metric] += values.sum(), values.size
+        self.totals[metric] = self.totals.get(metric, np.zeros(2)) + np.array(
+            [values.sum(), values.size]
+        )
 
     def add_info(self, keys: Sequence[str], info: dict[str, Any], stepped: Array) -> None:
         for key in keys:
@@ -70,19 +62,28 @@ def training_seed(seed: int, stream: int, steps: int) -> int:
     return int(entropy.generate_state(1)[0]) % (FIRST_SEED["validation"] - MAX_ENVS)
 
 
-class TrainingEnv(VectorEnv[Any, Any, Any]):
-    """A batch in the form of `Spaces`, which counts its steps and its raw returns.
-
-    It resets on the step after an episode's end, unless `reset_mask` did so before. It keeps to its
-    own seed, and its info is empty.
-
-    A backend with a replay buffer calls `defer_normalising` first, and then normalises whatever it
-    hands to its networks.
+class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
+    """The `JobEnv`. It preprocesses a batch, and counts its steps and its raw returns.
 
     A backend that samples in other processes builds one there with a `stream` number of its own.
     After each rollout it hands their `report()` to `absorb` on the job's env, and that env's
     `statistics` back to them.
     """
+
+    saved: ClassVar = {
+        "steps": "steps",
+        "stream": "_stream",
+        "seeded": "_seeded",
+        "guard": "_guard",
+        "preprocessing": "_preprocessing",
+        "rewards": "_rewards",
+        "episode_starts": "episode_starts",
+        "report": "_report",
+        "frames": "_frames",
+        "done": "_done",
+        "returns": "_returns",
+        "lengths": "_lengths",
+    }
 
     def __init__(self, config: Config, copies: int | None = None, stream: int = 0) -> None:
         task = config.env
@@ -101,28 +102,19 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         self.action_space = batch_space(self.spaces.action, self.num_envs)
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.steps = 0
-        """Environment steps of the whole run. A step that only resets a copy does not count."""
         self.episode_starts = np.ones(self.num_envs, bool)
-        """The copies whose latest observation begins an episode."""
         self._report, self._defers = Report(), False
         self._frames: Array | None = None
         self._done = np.zeros(self.num_envs, bool)
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
 
     def defer_normalising(self) -> None:
-        """Make `reset` and `step` give observations and rewards that are not yet normalised.
-
-        The statistics move during a run, so a value that was normalised when it was seen means
-        something else by the time it is replayed.
-        """
         self._defers = True
 
     def normalise_observations(self, observations: Array) -> Array:
-        """A batch of deferred observations, by the statistics as they are now."""
         return self._preprocessing.normalise(observations)
 
     def normalise_rewards(self, rewards: Array) -> Array:
-        """A batch of deferred rewards, by the statistics as they are now."""
         return self._rewards.normalise(rewards)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
@@ -207,7 +199,7 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
         self.steps += report.steps
         self._report.steps += report.steps
         for name, total in report.totals.items():
-            self._report.totals[name] += total
+            self._report.totals[name] = self._report.totals.get(name, 0) + total
         self._merge_observations(report.observations)
         self._merge_returns(report.returns)
 
@@ -236,26 +228,21 @@ class TrainingEnv(VectorEnv[Any, Any, Any]):
             self._rewards.moments = policy.reward_moments
 
     def policy(self, network: Network) -> Policy:
-        """The network with this env's preprocessing, frozen as it is now."""
         preprocessing = copy.copy(self._preprocessing)
         return Policy(preprocessing, network, self._action_layout, self._rewards.moments)
 
     def snapshot(self) -> bytes:
         """The state for `restore`, with the running episodes if the env can be pickled."""
-        own = {key: value for key, value in vars(self).items() if key not in ("_env", "_config")}
-        return bytes(cloudpickle.dumps((own, pickled(self._env))))
+        return dumps((self.get_state(), save_episodes(self._env)))
 
     def restore(self, snapshot: bytes, fresh_episodes: bool = False) -> bool:
         """Returns whether the running episodes came back."""
-        own, episodes = cloudpickle.loads(snapshot)
+        own, episodes = loads(snapshot)
+        self.set_state(without_underscores(own))
         if fresh_episodes:
-            del own["_guard"]  # An edit of the env may have moved its bounds.
-        vars(self).update(own)
-        restored = None if fresh_episodes else unpickled(episodes)
-        # An older checkpoint may hold a vector env that has to be adapted, and was not.
-        if restored is not None and (isinstance(restored, Copies) or is_native(restored)):
-            self._env.close()
-            self._env = restored
+            self._guard.first_fault = None  # An edit of the env may have moved its bounds.
+        elif (env := restore_episodes(self._env, episodes)) is not None:
+            self._env = env
             return True
         self._seeded, self._frames, self._done = False, None, np.zeros(self.num_envs, bool)
         return False

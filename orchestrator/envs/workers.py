@@ -3,44 +3,46 @@
 Gymnasium's `AsyncVectorEnv` spends a process on every copy and cannot hold a native batch.
 """
 
-import contextlib
 import faulthandler
-import os
-import socket
-import sys
 import time
-import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from multiprocessing.connection import Connection
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from orchestrator.children import Child, ending
-from orchestrator.envs.batch import BatchStep, add_info, info_row, local_batch
-from orchestrator.errors import Crash, RunError, UserError
-from orchestrator.failures import explained
-from orchestrator.nests import join
-from orchestrator.numba_cache import guard_numba_cache
-from orchestrator.signals import leave_stopping_to_parent
-from orchestrator.task import Task
-from orchestrator.terminal import may_close
+from orchestrator.envs.batch import Batch, BatchStep, add_info, info_row, local_batch
+from orchestrator.envs.snapshots import replaced
+from orchestrator.roles.task import Task
+from orchestrator.support.errors import Crash
+from orchestrator.support.nests import join
+from orchestrator.support.numba_cache import guard_numba_cache
+from orchestrator.support.pickling import dumps, loads
+from orchestrator.support.resumable import Resumable, state_of
+from orchestrator.support.workers import ORPHAN_SECONDS, Worker, WorkerLost
 
 CLOSING_SECONDS = 5.0
 """For the envs' own `close`."""
-ORPHAN_SECONDS = 1.0
-"""For the same, once the run's process is dead or has stopped waiting for an answer."""
 
 
-class WorkerBatch(VectorEnv[Any, Any, Any]):
+def make_batch(task: Task, copies: int) -> Batch:
+    """The task's env with its single-env wrappers, in this process or in `task.workers` others."""
+    return WorkerBatch(task, copies) if task.workers else local_batch(task, copies)
+
+
+class WorkerBatch(Resumable, VectorEnv[Any, Any, Any]):
     def __init__(self, task: Task, copies: int) -> None:
         edges = np.linspace(0, copies, min(task.workers, copies) + 1).astype(int).tolist()
         self._shares = [slice(start, end) for start, end in pairwise(edges)]
-        facts = self._start("make", [(task, share.stop - share.start) for share in self._shares])[0]
+        self._workers, self._is_busy = list[Worker](), False
+        try:
+            self._workers.extend(Worker(_Share) for _ in self._shares)
+            facts = self._ask("make", [(task, x.stop - x.start) for x in self._shares])[0]
+        except BaseException:
+            self.close_extras()
+            raise
         self.single_observation_space, self.single_action_space, self.time_limit = facts[:3]
         self.render_mode, self.metadata = facts[3], {**facts[4]}
         self.metadata["autoreset_mode"] = AutoresetMode.NEXT_STEP
@@ -48,37 +50,18 @@ class WorkerBatch(VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(self.single_observation_space, copies)
         self.action_space = batch_space(self.single_action_space, copies)
 
-    def _start(self, request: str, arguments: Sequence[Any]) -> list[Any]:
-        """Start the workers, and give their replies to a first request."""
-        self._workers: list[tuple[Child, Connection]] = []
-        self._is_busy = False
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
-        try:
-            for _ in self._shares:
-                ours, theirs = socket.socketpair()
-                with theirs:
-                    command = [sys.executable, "-m", __name__, str(theirs.fileno())]
-                    ends = [theirs.fileno()]
-                    child = Child(command, ORPHAN_SECONDS, pass_fds=ends, env=environment)
-                self._workers.append((child, Connection(ours.detach())))
-            return self._ask(request, arguments)
-        except BaseException:
-            self.close_extras()
-            raise
-
-    def _ask(self, request: str, arguments: Sequence[Any] | None = None) -> list[Any]:
+    def _ask(self, method: str, arguments: Sequence[Any] | None = None) -> list[Any]:
+        """Each worker's answer to its own argument. All are heard before an error is raised."""
         replies, self._is_busy = [], True
-        for index, (child, pipe) in enumerate(self._workers):
-            message = cloudpickle.dumps((request, arguments and arguments[index]))
+        for index, worker in enumerate(self._workers):
+            worker.send(method, *([] if arguments is None else [arguments[index]]))
+        for worker in self._workers:
             try:
-                pipe.send_bytes(message)
-            except OSError:
-                raise _death(child) from None
-        for child, pipe in self._workers:
-            try:
-                replies.append(cloudpickle.loads(pipe.recv_bytes()))
-            except (EOFError, OSError):
-                raise _death(child) from None
+                replies.append(worker.receive())
+            except WorkerLost as lost:
+                raise Crash(f"An env worker process {lost.how}.") from None
+            except Exception as error:
+                replies.append(error)
         self._is_busy = False
         for reply in replies:
             if isinstance(reply, Exception):
@@ -112,27 +95,26 @@ class WorkerBatch(VectorEnv[Any, Any, Any]):
         return tuple(frame for frames in self._ask("render") for frame in frames)
 
     def close_extras(self, **kwargs: Any) -> None:
-        for _, pipe in self._workers:
-            pipe.close()
+        for worker in self._workers:
+            worker.hang_up()
         # If a request was cut short, a worker may be hanging in it.
         deadline = time.monotonic() + (ORPHAN_SECONDS if self._is_busy else CLOSING_SECONDS)
-        for child, _ in self._workers:
-            child.end(max(0.0, deadline - time.monotonic()))
+        for worker in self._workers:
+            worker.close(max(0.0, deadline - time.monotonic()))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_workers": self._ask("save")}
+    def get_state(self) -> dict[str, Any]:
+        return {"workers": self._ask("save")}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ = state.copy()
-        self._start("restore", state["_workers"])
-
-
-def _death(child: Child) -> Crash:
-    return Crash(f"An env worker process {ending(child.end(ORPHAN_SECONDS))}.")
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        self._ask("restore", state["workers"])
 
 
-class _Worker:
-    """The requests that a worker answers."""
+class _Share:
+    """One worker's copies, inside that worker."""
+
+    def __init__(self) -> None:
+        guard_numba_cache()
+        faulthandler.enable(all_threads=False)  # It shows the line at which an env crashed.
 
     def make(self, order: tuple[Task, int]) -> Any:
         self.env = env = local_batch(*order)
@@ -145,38 +127,17 @@ class _Worker:
     def step(self, actions: Any) -> Any:
         return self.env.step(actions)
 
-    def render(self, _: None) -> Any:
+    def render(self) -> Any:
         return self.env.render()
 
-    def save(self, _: None) -> Any:
-        return cloudpickle.dumps((self.env, np.random.get_state()))
+    def save(self) -> bytes:
+        return dumps((state_of(self.env), np.random.get_state()))
 
     def restore(self, saved: bytes) -> None:
-        self.env, random_state = cloudpickle.loads(saved)
+        state, random_state = loads(saved)
+        self.env = replaced(self.env, state)
         np.random.set_state(random_state)
 
-
-def _serve(pipe: Connection) -> None:
-    leave_stopping_to_parent()
-    guard_numba_cache()
-    faulthandler.enable(all_threads=False)  # shows the line of the env at which it crashed
-    worker = _Worker()
-    with contextlib.suppress(EOFError, OSError):  # the parent closed the pipe, or died
-        while True:
-            message = pipe.recv_bytes()
-            try:
-                with explained():
-                    request, argument = cloudpickle.loads(message)
-                    reply = cloudpickle.dumps(getattr(worker, request)(argument))
-            except (UserError, RunError) as error:
-                reply = cloudpickle.dumps(error)
-            except Exception:
-                reply = cloudpickle.dumps(RuntimeError(traceback.format_exc()))
-            pipe.send_bytes(reply)
-    if hasattr(worker, "env"):
-        worker.env.close()
-
-
-if __name__ == "__main__":
-    with may_close():
-        _serve(Connection(int(sys.argv[1])))
+    def close(self) -> None:
+        if hasattr(self, "env"):
+            self.env.close()

@@ -8,10 +8,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import wrappers
 
-from orchestrator.config.typed import TARGET, locate
 from orchestrator.envs.scorekeeping import Env, Scorekeeper, Step, Tally
-from orchestrator.errors import UserError, require
-from orchestrator.task import Wrappers
+from orchestrator.roles.task import Wrappers
+from orchestrator.support.errors import UserError
+from orchestrator.support.installed import require
+from orchestrator.support.names import locate
+from orchestrator.support.pickling import renaming
+from orchestrator.support.typed import TARGET
 
 
 def needs_single_envs(settings: Wrappers) -> bool:
@@ -44,7 +47,7 @@ def wrap(env: Env, settings: Wrappers) -> Env:
         env = wrappers.StickyAction(env, settings.sticky_actions)
     if settings.max_and_skip > 1:
         _needs_box(env, "max_and_skip")
-        env = _MaxAndSkip(env, settings.max_and_skip)
+        env = MaxAndSkip(env, settings.max_and_skip)
     if settings.resize:
         _needs_image(env, "resize", colour=False)
         require("cv2", "images", "env.wrappers.resize")
@@ -116,23 +119,21 @@ def _needs_image(env: Env, key: str, colour: bool) -> None:
         )
 
 
-class _MaxAndSkip(gym.Wrapper[Any, Any, Any, Any]):
+class MaxAndSkip(gym.Wrapper[Any, Any, Any, Any]):
     """Gymnasium's gives frames of the step before when an episode ends inside a skip."""
+
+    __setstate__ = renaming("_skip", "skip")
 
     def __init__(self, env: Env, skip: int) -> None:
         super().__init__(env)
-        self._skip = skip
+        self.skip = skip
 
     def step(self, action: Any) -> Step:
         frames, total = [], 0.0
-        for _ in range(self._skip):
+        for _ in range(self.skip):
             observation, reward, terminated, truncated, info = self.env.step(action)
             frames.append(np.array(observation))
             total += float(reward)
             if terminated or truncated:
                 break
         return np.max(frames[-2:], axis=0), total, terminated, truncated, info
-
-
-# Checkpoints name these classes by this module.
-_Tally, _ReportRawReward = Tally, Scorekeeper

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from orchestrator.errors import RunError
 from orchestrator.policy.layout import (
     ActionDecoder,
     Array,
@@ -18,6 +17,7 @@ from orchestrator.policy.layout import (
 from orchestrator.policy.onnx_graph import Graph, session
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.preprocessing import CLIP
+from orchestrator.support.errors import RunError
 
 TOLERANCE = 1e-4
 """Of a Box action's range. ONNX computes in float32."""

@@ -11,15 +11,6 @@ from orchestrator.policy.layout import Array
 Head = Literal["categorical", "q_values", "gaussian", "squashed_gaussian", "deterministic"]
 """What the actor's outputs are: logits, action values, a mean, a mean before tanh, the action."""
 
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "none": lambda x: x,
-    "tanh": np.tanh,
-    "relu": lambda x: np.maximum(x, 0),
-    "leaky_relu": lambda x: np.maximum(x, 0.01 * x),
-    "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
-    "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
-}
-
 
 @dataclass(frozen=True)
 class Layer:
@@ -55,22 +46,3 @@ class Network:
 
 def is_convolutional(layers: Sequence[Layer]) -> bool:
     return bool(layers) and layers[0].weight.ndim == 4
-
-
-def runner(layers: Sequence[Layer]) -> Callable[[Array], Array]:
-    """The function that the layers compute.
-
-    Dense layers run in float64, so that an action does not depend on the size of its batch.
-    """
-    if is_convolutional(layers):
-        from orchestrator.policy.onnx_graph import convolutional_runner
-
-        return convolutional_runner(layers)
-    steps = [(x.weight.T.astype(np.float64), x.bias, ACTIVATIONS[x.activation]) for x in layers]
-
-    def run(values: Array) -> Array:
-        for weight, bias, activation in steps:
-            values = activation(values @ weight + bias)
-        return values
-
-    return run

@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from orchestrator.policy.inference import runner
 from orchestrator.policy.layout import ActionDecoder, Array, Layout, parts
-from orchestrator.policy.network import Network, runner
+from orchestrator.policy.network import Network
 from orchestrator.policy.preprocessing import Moments, Preprocessing
 
+GROUP = "default"
+"""The name of the only group, and so of the only policy, of a task with one agent."""
 Rngs = Sequence[np.random.Generator]
 
 

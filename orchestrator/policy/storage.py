@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.backend import GROUP
-from orchestrator.errors import UserError, unknown
-from orchestrator.files import check_format
 from orchestrator.policy.layout import Array
 from orchestrator.policy.network import Layer, Network, is_convolutional
-from orchestrator.policy.policy import Policy
+from orchestrator.policy.policy import GROUP, Policy
 from orchestrator.policy.preprocessing import Moments, Preprocessing
+from orchestrator.support.errors import UserError, unknown
+from orchestrator.support.files import check_format
 
 FORMAT = 1
 

@@ -2,10 +2,13 @@
 
 import io
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+from orchestrator.support.pickling import Format1Unpickler
 
-def prepare(torch: Any, threads: int) -> None:
+
+def prepare_torch(torch: Any, threads: int) -> None:
     torch.set_num_threads(threads)
     # A third of PPO's time on small networks. The core checks losses and weights for NaN.
     torch.distributions.Distribution.set_default_validate_args(False)
@@ -21,7 +24,8 @@ def write_state(torch: Any, path: Path, state: dict[str, Any], device: Any) -> N
 
 def read_state(torch: Any, path: Path, device: Any) -> dict[str, Any]:
     """Undo `write_state`. The random generators are set here."""
-    state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=False)
+    reader = SimpleNamespace(__name__="pickle", Unpickler=Format1Unpickler)
+    state: dict[str, Any] = torch.load(path, "cpu", reader, weights_only=False)
     torch.set_rng_state(state["torch"])
     if state["cuda"] is not None and device.type == "cuda":
         torch.cuda.set_rng_state(state["cuda"])

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.errors import RunError, UserError, unknown
-from orchestrator.files import NewerFormat, read_json, sync, write_json
+from orchestrator.support.errors import RunError, UserError, unknown
+from orchestrator.support.files import NewerFormat, read_json, sync, write_json
 
 log = logging.getLogger(__name__)
 FORMAT = 1

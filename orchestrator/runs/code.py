@@ -9,13 +9,11 @@ import inspect
 import sys
 import sysconfig
 from collections.abc import Mapping
-from importlib import metadata
 from pathlib import Path
 
-from orchestrator.config.typed import TARGET
-from orchestrator.errors import DISTRIBUTION
-from orchestrator.plugins import CORE
-from orchestrator.task import Task
+from orchestrator.roles.task import Task
+from orchestrator.support.installed import own_packages
+from orchestrator.support.typed import TARGET
 
 Checksums = Mapping[str, str]
 """Of a module's file, by the module's name."""
@@ -33,12 +31,13 @@ def loaded_code(task: Task) -> Checksums:
         with contextlib.suppress(Exception):  # making the env says what is wrong with it
             importlib.import_module(name)
     packages = {name.partition(".")[0] for name in named}
-    checksums = {}
+    # Our own releases keep stored runs working, and the calling script is not the env's code.
+    left_out, checksums = {"__main__", "__mp_main__", *own_packages()}, {}
     for name, module in list(sys.modules.items()):
         package = name.partition(".")[0]
         # A plain look at an attribute would wake a module that is imported lazily.
         spec = inspect.getattr_static(module, "__spec__", None)
-        if package in _left_out() or not getattr(spec, "has_location", False):
+        if package in left_out or not getattr(spec, "has_location", False):
             continue
         if (package in packages or not _is_installed(spec.origin)) and (found := _checksum(name)):
             checksums[name] = found
@@ -65,11 +64,3 @@ def _checksum(name: str) -> str | None:
 def _is_installed(file: str) -> bool:
     is_standard = file.startswith(sysconfig.get_path("stdlib"))
     return is_standard or not _LIBRARY_FOLDERS.isdisjoint(Path(file).parts)
-
-
-@functools.cache
-def _left_out() -> set[str]:
-    """The calling script, and our own packages, whose releases keep stored runs working."""
-    entries = metadata.entry_points(group=CORE)
-    ours = [entry for entry in entries if entry.dist and entry.dist.name == DISTRIBUTION]
-    return {"__main__", "__mp_main__", CORE, *(entry.module.partition(".")[0] for entry in ours)}

@@ -16,8 +16,8 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
-from orchestrator.errors import UserError, unknown
-from orchestrator.files import read_json, write_atomically, write_json
+from orchestrator.support.errors import UserError, unknown
+from orchestrator.support.files import read_json, write_atomically, write_json
 
 log = logging.getLogger(__name__)
 FORMAT = 1

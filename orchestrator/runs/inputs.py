@@ -6,8 +6,8 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.config.schema import Config
 from orchestrator.config.stored import INPUTS, config_text
+from orchestrator.roles.backend import Config
 
 
 def first_files(config: Config) -> dict[str, str | bytes]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict
 
-from orchestrator.files import check_format, sync
+from orchestrator.support.files import check_format, sync
 
 FORMAT = 1
 FILE = "metrics.jsonl"

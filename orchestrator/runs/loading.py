@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.config.schema import Config
+from orchestrator.config.compose import load
 from orchestrator.config.stored import read_config
-from orchestrator.errors import UserError
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.storage import read_policies, read_policy
+from orchestrator.roles.backend import Config
 from orchestrator.runs import trust
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.folder import Run, find
+from orchestrator.support.errors import UserError
 
 
 def load_policy(
@@ -35,8 +36,6 @@ def load_policies(run_folder: str | Path) -> dict[str, Policy]:
 
 def load_config(run: Run, overrides: Sequence[str] = ()) -> Config:
     """Among the overrides, `allow_code=true` lets a run from elsewhere name any code."""
-    from orchestrator.config.compose import load
-
     given = dict(word.lstrip("+~").partition("=")[::2] for word in overrides)
     for key in given.keys() & {"env.wrappers.frame_stack", "env.wrappers.normalize_observation"}:
         raise UserError(f"{key} is part of the saved policy and cannot be changed. Leave it out.")

@@ -11,11 +11,14 @@ from typing import Any
 
 import platformdirs
 
-from orchestrator import plugins
 from orchestrator.config.stored import COMPONENTS
-from orchestrator.config.typed import TARGET, Tree, hints, locate
-from orchestrator.errors import UserError
+from orchestrator.roles import algorithms
+from orchestrator.roles.algorithms import Algorithm
 from orchestrator.runs.folder import Run
+from orchestrator.support import installed
+from orchestrator.support.errors import UserError
+from orchestrator.support.names import current_name, locate
+from orchestrator.support.typed import TARGET, Tree, hints
 
 ALLOW = "allow_code"
 
@@ -102,7 +105,10 @@ def _targets(value: Any) -> Iterator[str]:
 
 
 def _class_in_a_plugin(name: str) -> type | None:
-    homes = tuple(f"{home}." for home in (*plugins.packages(), "orchestrator.algorithms"))
+    homes, name = tuple(f"{home}." for home in installed.packages()), current_name(name)
+    if re.fullmatch(r"orchestrator\.\w+", name):
+        found = getattr(algorithms, name.partition(".")[2], None)
+        return found if isinstance(found, type) and issubclass(found, Algorithm) else None
     if not name.replace(":", ".").startswith(homes) or "__main__" in name:
         return None
     with contextlib.suppress(UserError):

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Glob, Override
 
-from orchestrator import plugins
-from orchestrator.config import compose
+from orchestrator.config import compose, plugins
 from orchestrator.config.stored import as_tree
-from orchestrator.config.typed import Tree
-from orchestrator.errors import UserError
+from orchestrator.support.errors import UserError
+from orchestrator.support.typed import Tree
 from orchestrator.sweeps.settings import MAX_JOBS, too_many
 from orchestrator.training.preflight import preflight
 

@@ -15,8 +15,8 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 
 from orchestrator.config.compose import hydra_config, hydra_session
-from orchestrator.files import write_atomically
 from orchestrator.runs.folder import Run
+from orchestrator.support.files import write_atomically
 from orchestrator.sweeps.job import JobProcess, SweepJob
 from orchestrator.sweeps.processes import Processes, Stop
 

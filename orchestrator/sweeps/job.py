@@ -9,16 +9,17 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any, Self
 
-from orchestrator.children import Child, ending
-from orchestrator.confidential import concealed
 from orchestrator.config.stored import from_tree
-from orchestrator.config.typed import Tree
-from orchestrator.errors import RunError, UserError
-from orchestrator.failures import explained
-from orchestrator.logs import log_to_screen
-from orchestrator.machine import tune_process
 from orchestrator.runs.folder import DONE, Run
+from orchestrator.support.children import Child, ending
+from orchestrator.support.confidential import concealed
+from orchestrator.support.errors import RunError, UserError
+from orchestrator.support.failures import explained
+from orchestrator.support.logs import log_to_screen
+from orchestrator.support.machine import tune_process
+from orchestrator.support.typed import Tree
 from orchestrator.tracking.tracker import fetch
 
 LOCK_PATIENCE_SECONDS = 60.0
@@ -38,7 +39,13 @@ class SweepJob:
     """The sweep's uid."""
     experiment: str
     uid: str = field(default_factory=lambda: uuid.uuid4().hex)
-    floors: list[tuple[float, float]] = field(default_factory=list)
+    prune_below: list[tuple[float, float]] = field(default_factory=list)
+    """Pairs of a share of the run, and the least validation score from there on."""
+
+    @classmethod
+    def read(cls, stored: Mapping[str, Any]) -> Self:
+        """Undo `asdict`. Format 1 has another name for `prune_below`."""
+        return cls(**{"prune_below" if k == "floors" else k: x for k, x in stored.items()})
 
     def run(self, output_dir: Path) -> Run:
         return Run(output_dir / "runs" / self.name, output_dir)
@@ -102,7 +109,7 @@ class JobProcess:
 
 
 def _work(job: SweepJob, output_dir: Path, remote: bool) -> None:
-    from orchestrator.training.experiment import conduct, create_run, stored_config
+    from orchestrator.training.experiment import create_run, stored_config, train_and_test
 
     run = job.run(output_dir)
     if remote:
@@ -113,7 +120,7 @@ def _work(job: SweepJob, output_dir: Path, remote: bool) -> None:
     with run.lock(LOCK_PATIENCE_SECONDS):
         if run.result()["status"] in DONE:
             return
-    conduct(run, stored_config(run), job.floors, track=remote)
+    train_and_test(run, stored_config(run), job.prune_below, track=remote)
 
 
 if __name__ == "__main__":

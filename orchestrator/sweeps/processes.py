@@ -8,8 +8,8 @@ from typing import Annotated, ClassVar, Protocol
 
 from pydantic import Field
 
-from orchestrator.machine import cores
 from orchestrator.runs.folder import Run
+from orchestrator.support.machine import cores
 from orchestrator.sweeps.job import JobProcess, SweepJob
 
 Stop = Callable[[], bool]

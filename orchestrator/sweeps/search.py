@@ -13,16 +13,16 @@ from optuna import distributions
 from optuna.trial import FrozenTrial, TrialState
 
 from orchestrator.config.stored import as_yaml
-from orchestrator.config.typed import as_text
-from orchestrator.errors import UserError
-from orchestrator.files import write_atomically
 from orchestrator.runs.folder import DONE, Run
 from orchestrator.runs.journal import read_points, series
+from orchestrator.support.errors import UserError
+from orchestrator.support.files import write_atomically
+from orchestrator.support.terminal import command, number, print_table
+from orchestrator.support.typed import as_text
 from orchestrator.sweeps.grid import Checker, title, values_of
 from orchestrator.sweeps.job import SweepJob
 from orchestrator.sweeps.processes import Stop
 from orchestrator.sweeps.settings import SearchSettings
-from orchestrator.terminal import command, number, print_table
 from orchestrator.tracking.location import sqlite_uri
 
 log = logging.getLogger(__name__)
@@ -132,12 +132,12 @@ class Search:
                 config=config | {"seed": seed, "train": config["train"] | {"test": False}},
                 parent=facts["uid"],
                 experiment=facts["experiment"],
-                floors=self._floors(),
+                prune_below=self._thresholds(),
             )
             jobs.append(asdict(job))
         trial.set_user_attr("jobs", jobs)
 
-    def _floors(self) -> list[tuple[float, float]]:
+    def _thresholds(self) -> list[tuple[float, float]]:
         """The median rule, worked out in advance: a job may have no way to reach the study."""
         complete = self._study.get_trials(states=[TrialState.COMPLETE])
         if not self._settings.prune or len(complete) < self._settings.n_startup_trials:
@@ -155,7 +155,7 @@ class Search:
         ]
 
     def _jobs(self, trial: FrozenTrial) -> list[SweepJob]:
-        return [SweepJob(**job) for job in trial.user_attrs["jobs"]]
+        return [SweepJob.read(job) for job in trial.user_attrs["jobs"]]
 
     def _statuses(self, trial: FrozenTrial) -> list[str | None]:
         """A run that diverged would do so again, so it counts as pruned."""

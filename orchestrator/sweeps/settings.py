@@ -10,8 +10,11 @@ from omegaconf import OmegaConf
 from pydantic import Field
 
 from orchestrator.config.compose import hydra_config, hydra_session, parse
-from orchestrator.config.typed import TARGET, Tree, assign, build, locate
-from orchestrator.errors import UserError, require, unknown
+from orchestrator.support.errors import UserError, unknown
+from orchestrator.support.installed import require
+from orchestrator.support.names import locate
+from orchestrator.support.typed import TARGET, Tree, assign, build
+from orchestrator.sweeps.hydra_launchers import HydraLauncher
 from orchestrator.sweeps.processes import Processes
 
 MAX_JOBS = 1000
@@ -82,7 +85,5 @@ def _launcher(name: str, values: Tree, words: list[str]) -> Processes:
             "hydra/launcher=submitit_slurm needs Slurm's sbatch, which is not on the PATH. Run "
             "this on the cluster's login node, or try it here with submitit_local."
         )
-    from orchestrator.sweeps.hydra_launchers import HydraLauncher
-
     at_once = values.get("array_parallelism") or max(values.get("n_jobs") or 0, 0) or None
     return HydraLauncher(n_jobs=at_once, words=words, threads=node.get("cpus_per_task") or 1)

@@ -13,19 +13,19 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.config import compose
-from orchestrator.config.typed import Tree
-from orchestrator.errors import UserError
-from orchestrator.files import read_json, write_json
-from orchestrator.logs import log_to_file
 from orchestrator.runs import folder
 from orchestrator.runs.code import edited
 from orchestrator.runs.folder import DONE, Run
-from orchestrator.signals import stop_requests
+from orchestrator.support.errors import UserError
+from orchestrator.support.files import read_json, write_json
+from orchestrator.support.logs import log_to_file
+from orchestrator.support.signals import stop_requests
+from orchestrator.support.terminal import command, number
+from orchestrator.support.typed import Tree
 from orchestrator.sweeps import grid
 from orchestrator.sweeps.job import SweepJob
 from orchestrator.sweeps.processes import Processes, Stop
 from orchestrator.sweeps.settings import SearchSettings, read_hydra_words
-from orchestrator.terminal import command, number
 from orchestrator.tracking.location import check_store
 from orchestrator.tracking.tracker import tracked
 
@@ -97,7 +97,7 @@ def start_sweep(
         )
         plan.jobs.append(asdict(job))
     files = {"sweep.json": json.dumps({"format": FORMAT, **asdict(plan)}, indent=2)}
-    return _conduct(folder.create(output_dir, "sweeps", stem, files, True, uid=uid), plan, sweep)
+    return _carry_out(folder.create(output_dir, "sweeps", stem, files, True, uid=uid), plan, sweep)
 
 
 def resume_sweep(run: Run, words: Sequence[str]) -> int:
@@ -115,7 +115,7 @@ def resume_sweep(run: Run, words: Sequence[str]) -> int:
         compose.add_config_dir(path)
     sweep = _Sweep(plan, run.output_dir)
     _warn_of_edits(run)
-    return _conduct(run, plan, sweep)
+    return _carry_out(run, plan, sweep)
 
 
 def _warn_of_edits(sweep: Run) -> None:
@@ -130,7 +130,7 @@ def _warn_of_edits(sweep: Run) -> None:
         )
 
 
-def _conduct(run: Run, plan: Plan, sweep: _Sweep) -> int:
+def _carry_out(run: Run, plan: Plan, sweep: _Sweep) -> int:
     with run.lock(), log_to_file(run.folder / "log.txt"):
         write_json(run.folder / "sweep.json", asdict(plan), FORMAT)  # a resume may add to it
         run.begin()
@@ -164,7 +164,7 @@ def _run_jobs(run: Run, plan: Plan, sweep: _Sweep, stop: Stop) -> bool:
         is_whole = search.run(lambda jobs: _launch(jobs, run, sweep.launcher, stop), slots, stop)
         search.conclude()
         return is_whole
-    jobs = [SweepJob(**job) for job in plan.jobs]
+    jobs = [SweepJob.read(job) for job in plan.jobs]
     done = sum(job.status(run.output_dir) in DONE for job in jobs)
     log.info("Sweep %s: %s jobs%s.", run.name, len(jobs), f", {done} of them finished" * bool(done))
     _launch(jobs, run, sweep.launcher, stop)

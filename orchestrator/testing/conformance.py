@@ -8,19 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.backend import GROUP, ActionKind
 from orchestrator.config.compose import component
 from orchestrator.config.compose import load as load_config
-from orchestrator.config.schema import Config
-from orchestrator.config.typed import TARGET, hints, locate
-from orchestrator.evaluation import evaluate
+from orchestrator.evaluation.scoring import evaluate
 from orchestrator.policy.layout import ActionDecoder
-from orchestrator.policy.policy import Policy
+from orchestrator.policy.policy import GROUP, Policy
 from orchestrator.policy.storage import read_policy, save_policies
+from orchestrator.roles.backend import ActionKind, Config
 from orchestrator.runs.checkpoints import TRAINER, Checkpoint
+from orchestrator.support.names import locate
+from orchestrator.support.typed import TARGET, hints
 from orchestrator.testing.envs import CUE_STEPS, TinyTask
-from orchestrator.training.learner import Learner
 from orchestrator.training.preflight import preflight, support
+from orchestrator.training.state import TrainingState
 
 GAMMA = 0.5
 # Small and quick. An algorithm gets those that it has.
@@ -80,11 +80,13 @@ def subjects(backend: str | None = None) -> list[Subject]:
 
 
 @contextmanager
-def _trained(config: Config, steps: int, start: Checkpoint | None = None) -> Iterator[Learner]:
-    with closing(Learner(config, start, fresh_episodes=False)) as learner:
-        while learner.env.steps < steps:
-            learner.trainer.step()
-        yield learner
+def _trained(
+    config: Config, steps: int, start: Checkpoint | None = None
+) -> Iterator[TrainingState]:
+    with closing(TrainingState(config, start, fresh_episodes=False)) as state:
+        while state.env.steps < steps:
+            state.trainer.step()
+        yield state
 
 
 def _expect(holds: object, complaint: str) -> None:
@@ -95,8 +97,8 @@ def _expect(holds: object, complaint: str) -> None:
 def learns_and_saves_what_it_learnt(subject: Subject) -> None:
     wrappers = "env.wrappers.frame_stack=2", "env.wrappers.normalize_observation=true"
     config = subject.config("cue", *wrappers)
-    with _trained(config, config.train.steps) as learner, tempfile.TemporaryDirectory() as folder:
-        live = learner.trainer.policies()[GROUP]
+    with _trained(config, config.train.steps) as state, tempfile.TemporaryDirectory() as folder:
+        live = state.trainer.policies()[GROUP]
         save_policies({GROUP: live}, Path(folder))
         saved = read_policy(Path(folder))
         _compare_with_live(saved, live)
@@ -117,8 +119,8 @@ def _compare_with_live(saved: Policy, live: Policy) -> None:
 def bootstraps_at_a_time_limit_only(subject: Subject) -> None:
     for problem, wanted in (("time_limit", 1 / (1 - GAMMA)), ("true_end", 1.0)):
         config = subject.config(problem)
-        with _trained(config, config.train.steps) as learner:
-            (value,) = learner.trainer.policies()[GROUP].act(np.ones((1, 1), np.float32)).values
+        with _trained(config, config.train.steps) as state:
+            (value,) = state.trainer.policies()[GROUP].act(np.ones((1, 1), np.float32)).values
         if not np.isnan(value):  # a method without a critic has nothing to bootstrap
             _expect(
                 abs(value - wanted) < 0.2, f"At a {problem} the value is {value}, not {wanted}."
@@ -132,8 +134,8 @@ def replays_under_the_latest_statistics(subject: Subject) -> None:
     # One at a time, since the two mistakes could cancel.
     for wrapper in ("normalize_observation", "normalize_reward"):
         config = subject.config("drift", f"env.wrappers.{wrapper}=true", "algo.buffer_size=5000")
-        with _trained(config, config.train.steps) as learner:
-            policy = learner.trainer.policies()[GROUP]
+        with _trained(config, config.train.steps) as state:
+            policy = state.trainer.policies()[GROUP]
         (value,) = policy.act(np.ones((1, 1), np.float32)).values
         value *= policy.reward_moments.deviation if policy.reward_moments else 1
         wanted = 1 / (1 - GAMMA)
@@ -153,14 +155,14 @@ def resumes_exactly(subject: Subject) -> None:
     config = subject.config("cue", *words)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        with _trained(config, 1500) as learner:
-            save_policies(learner.trainer.policies(), folder)
+        with _trained(config, 1500) as state:
+            save_policies(state.trainer.policies(), folder)
         straight = (folder / "policy.npz").read_bytes()
         (folder / TRAINER).mkdir()
-        with _trained(config, 700) as learner:
-            learner.save(folder)
-        with _trained(config, 1500, Checkpoint(folder)) as learner:
-            save_policies(learner.trainer.policies(), folder)
+        with _trained(config, 700) as state:
+            state.save(folder)
+        with _trained(config, 1500, Checkpoint(folder)) as state:
+            save_policies(state.trainer.policies(), folder)
         _expect((folder / "policy.npz").read_bytes() == straight, "A resumed run ends otherwise.")
 
 

@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from orchestrator.backend import ActionKind
-from orchestrator.task import Task
+from orchestrator.roles.backend import ActionKind
+from orchestrator.roles.task import Task
 
 CUE_STEPS = 4
 STEPS_BEFORE_DRIFT = 125

@@ -6,8 +6,8 @@ import urllib.request
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from orchestrator.confidential import without_passwords
-from orchestrator.errors import UserError
+from orchestrator.support.confidential import without_passwords
+from orchestrator.support.errors import UserError
 
 QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",

@@ -12,11 +12,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator.confidential import concealed
-from orchestrator.errors import UserError
-from orchestrator.machine import tune_process
 from orchestrator.runs.folder import Run
-from orchestrator.signals import leave_stopping_to_parent
+from orchestrator.support.confidential import concealed
+from orchestrator.support.errors import UserError
+from orchestrator.support.machine import tune_process
+from orchestrator.support.signals import leave_stopping_to_parent
 from orchestrator.tracking.location import (
     PATIENCE_SECONDS,
     database_file,

@@ -12,9 +12,9 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator.children import Child
-from orchestrator.confidential import concealed
-from orchestrator.errors import RunError, UserError
+from orchestrator.support.children import Child
+from orchestrator.support.confidential import concealed
+from orchestrator.support.errors import RunError, UserError
 from orchestrator.tracking.location import QUIET, tracking_uri
 
 HOST = "127.0.0.1"

@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 from filelock import FileLock
 
 from orchestrator.config.stored import read_tree
-from orchestrator.config.typed import as_text, leaves
 from orchestrator.runs.checkpoints import TRAINER
 from orchestrator.runs.folder import Run, phase
 from orchestrator.runs.journal import read_points
+from orchestrator.support.typed import as_text, leaves
 from orchestrator.tracking.location import (
     QUIET,
     configured_uri,

@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.confidential import concealed
 from orchestrator.runs.folder import Run, Surveyed
+from orchestrator.support.confidential import concealed
 from orchestrator.tracking.location import PATIENCE_SECONDS, store_name
 
 log = logging.getLogger(__name__)

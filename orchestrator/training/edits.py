@@ -4,14 +4,14 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from orchestrator.envs.fit import check_fit
-from orchestrator.errors import UserError
+from orchestrator.evaluation.fit import check_fit
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.storage import read_policies
+from orchestrator.roles.task import Task
 from orchestrator.runs.checkpoints import Checkpoint, Checkpoints
 from orchestrator.runs.code import edited, loaded_code
 from orchestrator.runs.folder import Run
-from orchestrator.task import Task
+from orchestrator.support.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -7,26 +7,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.confidential import concealed
-from orchestrator.config.schema import Config
 from orchestrator.config.stored import config_text, from_tree, read_config
-from orchestrator.errors import Crash, RunError, UserError
-from orchestrator.failures import DISK_ERRORS, explained
-from orchestrator.files import write_atomically
-from orchestrator.logs import log_to_file
+from orchestrator.evaluation.reports import Score, keep, score_set
 from orchestrator.policy.storage import read_policies
+from orchestrator.roles.backend import Config
 from orchestrator.runs import folder
 from orchestrator.runs.checkpoints import Checkpoint, Checkpoints
 from orchestrator.runs.folder import Run
 from orchestrator.runs.inputs import first_files
 from orchestrator.runs.provenance import provenance
 from orchestrator.runs.trust import seal
-from orchestrator.scoring import Score, keep, score_set
-from orchestrator.signals import StopRequest, stop_requests
+from orchestrator.support.confidential import concealed
+from orchestrator.support.errors import Crash, RunError, UserError
+from orchestrator.support.failures import DISK_ERRORS, explained
+from orchestrator.support.files import write_atomically
+from orchestrator.support.logs import log_to_file
+from orchestrator.support.signals import StopRequest, stop_requests
 from orchestrator.tracking.location import store_name
 from orchestrator.tracking.tracker import tracked
 from orchestrator.training.edits import notice_edits
-from orchestrator.training.loop import Floors, Loop
+from orchestrator.training.loop import Loop, PruningThresholds
 from orchestrator.training.progress import Progress
 from orchestrator.training.recorder import Recorder, by_set
 
@@ -47,7 +47,9 @@ def stored_config(run: Run) -> Config:
     return from_tree(read_config(run.folder / "config.yaml"))
 
 
-def conduct(run: Run, config: Config, floors: Floors = (), track: bool = True) -> dict[str, Score]:
+def train_and_test(
+    run: Run, config: Config, thresholds: PruningThresholds = (), track: bool = True
+) -> dict[str, Score]:
     """Take the run as far as it goes, from wherever it is. Returns its test scores.
 
     `track` is off where the run's sweep mirrors it into MLflow.
@@ -64,7 +66,7 @@ def conduct(run: Run, config: Config, floors: Floors = (), track: bool = True) -
             if track:
                 stack.enter_context(tracked(run))
             with stop_requests() as stop, explained():
-                return _train_and_test(run, config, start, stop, floors)
+                return _carry_out(run, config, start, stop, thresholds)
         except BaseException as error:
             is_disk_full = isinstance(error, OSError) and error.errno in DISK_ERRORS
             _record_failure(run, error)
@@ -91,15 +93,19 @@ def _record_failure(run: Run, error: BaseException) -> None:
             run.update(status="failed", error=concealed(reason), diverged=has_diverged)
 
 
-def _train_and_test(
-    run: Run, config: Config, start: Checkpoint | None, stop: StopRequest, floors: Floors
+def _carry_out(
+    run: Run,
+    config: Config,
+    start: Checkpoint | None,
+    stop: StopRequest,
+    thresholds: PruningThresholds,
 ) -> dict[str, Score]:
     with (
         contextlib.closing(Progress(config.train.steps, config.env.objective)) as progress,
         contextlib.closing(Recorder(run, config, progress)) as recorder,
     ):
         try:
-            status = Loop(run, config, recorder, stop, floors).run(start)
+            status = Loop(run, config, recorder, stop, thresholds).run(start)
         finally:
             from orchestrator.training.curve import draw_learning_curve
 

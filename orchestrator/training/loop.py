@@ -8,32 +8,37 @@ from contextlib import closing
 from pathlib import Path
 from statistics import fmean
 
-from orchestrator.config.schema import Config
 from orchestrator.config.stored import config_text
-from orchestrator.errors import Crash, RunError, UserError
-from orchestrator.evaluation import evaluate
-from orchestrator.failures import DISK_ERRORS, explained
+from orchestrator.evaluation.scoring import evaluate
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.storage import save_policies
+from orchestrator.roles.backend import Config
 from orchestrator.runs.checkpoints import Checkpoint, Checkpoints
 from orchestrator.runs.code import loaded_code
 from orchestrator.runs.folder import Run, Status
+from orchestrator.support.errors import Crash, RunError, UserError
+from orchestrator.support.failures import DISK_ERRORS, explained
 from orchestrator.training.edits import is_outdated, score_again
-from orchestrator.training.learner import Learner, random_state, set_random_state
 from orchestrator.training.recorder import Recorder
+from orchestrator.training.state import TrainingState, random_state, set_random_state
 
 log = logging.getLogger(__name__)
 CURVE_POINTS = 200
-Floors = Sequence[tuple[float, float]]
+PruningThresholds = Sequence[tuple[float, float]]
 """For pruning: the least best validation score from each share of the run onwards."""
 
 
 class Loop:
     def __init__(
-        self, run: Run, config: Config, recorder: Recorder, stop: Callable[[], bool], floors: Floors
+        self,
+        run: Run,
+        config: Config,
+        recorder: Recorder,
+        stop: Callable[[], bool],
+        thresholds: PruningThresholds,
     ) -> None:
         self._run, self._config, self._recorder = run, config, recorder
-        self._stop_requested, self._floors = stop, floors
+        self._stop_requested, self._thresholds = stop, thresholds
         self._checkpoints = Checkpoints(run.folder)
         self._cases = config.env.cases("validation", config.env.validation_cases)
         self._deadline = time.monotonic() + (config.train.time_limit or math.inf)
@@ -48,16 +53,18 @@ class Loop:
             self._recorder.start(start)
             # An exact replay of a crash that has come twice would bring it a third time.
             repeats = len(crashed_at) > 1 and crashed_at[-1] == crashed_at[-2]
-            with closing(Learner(self._config, start, repeats or is_outdated(start))) as learner:
+            with closing(
+                TrainingState(self._config, start, repeats or is_outdated(start))
+            ) as state:
                 try:
                     self._run.update(code=loaded_code(self._config.env))
                     with explained():
-                        return self._train(learner)
+                        return self._train(state)
                 except Exception as error:
                     if isinstance(error, UserError | RunError) and not isinstance(error, Crash):
                         raise
-                    self._check_weights(learner)
-                    crashed_at.append(learner.env.steps)
+                    self._check_weights(state)
+                    crashed_at.append(state.env.steps)
                     is_disk_full = isinstance(error, OSError) and error.errno in DISK_ERRORS
                     if is_disk_full or len(crashed_at) > self._config.train.max_failures:
                         raise
@@ -68,27 +75,27 @@ class Loop:
                     )
             start = self._checkpoints.to_resume()
 
-    def _train(self, learner: Learner) -> Status:
-        env, train = learner.env, self._config.train
+    def _train(self, state: TrainingState) -> Status:
+        env, train = state.env, self._config.train
         checkpoint_every = train.checkpoint_every or math.ceil(train.steps / 10)
         log_every = math.ceil(train.steps / CURVE_POINTS)
-        verdict = self._verdict(env.steps, floors=())  # its last score may be an old one
+        verdict = self._verdict(env.steps, thresholds=())  # its last score may be an old one
         while verdict is None:
             before = env.steps
-            losses = learner.trainer.step()
+            losses = state.trainer.step()
             _check_losses(losses, env.steps)
             is_last = env.steps >= train.steps or time.monotonic() > self._deadline
             if is_last or env.steps // log_every > before // log_every:
                 self._recorder.training(env.steps, env.report(), losses)
             if is_last or env.steps // checkpoint_every > before // checkpoint_every:
-                self._checkpoint(learner, validate=True)
-                verdict = "finished" if is_last else self._verdict(env.steps, self._floors)
+                self._checkpoint(state, validate=True)
+                verdict = "finished" if is_last else self._verdict(env.steps, self._thresholds)
             elif self._stop_requested():
-                self._checkpoint(learner, validate=False)
+                self._checkpoint(state, validate=False)
                 verdict = "stopped"
         return verdict
 
-    def _verdict(self, steps: int, floors: Floors) -> Status | None:
+    def _verdict(self, steps: int, thresholds: PruningThresholds) -> Status | None:
         """Why to stop at this checkpoint, if at all."""
         train, best = self._config.train, self._recorder.best
         if steps >= train.steps:
@@ -96,13 +103,13 @@ class Loop:
         if best and train.target_score is not None and best["score"] >= train.target_score:
             log.info("The validation score has reached train.target_score.")
             return "finished"
-        due = [floor for share, floor in floors if share <= steps / train.steps]
+        due = [least for share, least in thresholds if share <= steps / train.steps]
         if best and due and best["score"] < due[-1]:
             return "pruned"
         return "stopped" if self._stop_requested() else None
 
-    def _checkpoint(self, learner: Learner, validate: bool) -> None:
-        policies, steps = self._check_weights(learner), learner.env.steps
+    def _checkpoint(self, state: TrainingState, validate: bool) -> None:
+        policies, steps = self._check_weights(state), state.env.steps
         facts = self._validate(policies) if validate else {}
         # Points go to the disk first: a resume would not come by this step again.
         self._recorder.validation(steps, facts)
@@ -112,7 +119,7 @@ class Loop:
                 config_text(self._config, self._run.folder), "utf-8"
             )
             save_policies(policies, folder)
-            learner.save(folder)
+            state.save(folder)
 
         code = loaded_code(self._config.env)
         self._checkpoints.write(
@@ -124,9 +131,9 @@ class Loop:
         )
 
     def _validate(self, policies: Mapping[str, Policy]) -> dict[str, object]:
-        task, state = self._config.env, random_state()
+        task, random = self._config.env, random_state()
         sets = {name: evaluate(task, policies, c, name).means for name, c in self._cases.items()}
-        set_random_state(state)  # an env may draw from it, and training must not notice
+        set_random_state(random)  # An env may draw from it, and training must not notice.
         if any(task.objective not in metrics for metrics in sets.values()):
             raise RunError(
                 f"No validation episode reported env.objective={task.objective}, as happens when "
@@ -139,10 +146,10 @@ class Loop:
             "validation": sets,
         }
 
-    def _check_weights(self, learner: Learner) -> Mapping[str, Policy]:
-        policies = learner.trainer.policies()
+    def _check_weights(self, state: TrainingState) -> Mapping[str, Policy]:
+        policies = state.trainer.policies()
         if not all(policy.network.is_finite() for policy in policies.values()):
-            raise _diverged("A weight of the network is NaN or infinite", learner.env.steps)
+            raise _diverged("A weight of the network is NaN or infinite", state.env.steps)
         return policies
 
 

@@ -9,19 +9,22 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestrator import plugins
-from orchestrator.agents import MultiAgentTask
-from orchestrator.algorithms import OffPolicy
-from orchestrator.backend import GROUP, Backend, Spaces
+from orchestrator.config import plugins
 from orchestrator.config.compose import component
-from orchestrator.config.schema import Config
-from orchestrator.config.typed import TARGET, as_text, locate
-from orchestrator.errors import UserError, require, unknown
-from orchestrator.machine import gigabytes, memory_limit
-from orchestrator.task import Task
+from orchestrator.policy.policy import GROUP
+from orchestrator.roles.agents import MultiAgentTask
+from orchestrator.roles.algorithms import OffPolicy
+from orchestrator.roles.backend import Backend, Config
+from orchestrator.roles.task import Task
+from orchestrator.roles.trainer import Spaces
+from orchestrator.support.errors import UserError, unknown
+from orchestrator.support.installed import require
+from orchestrator.support.machine import gigabytes, memory_limit
+from orchestrator.support.names import locate
+from orchestrator.support.typed import TARGET, as_text
 
 if TYPE_CHECKING:
-    from orchestrator.envs.checker import Findings
+    from orchestrator.evaluation.checker import Findings
 
 log = logging.getLogger(__name__)
 
@@ -90,8 +93,8 @@ def _impossible(config: Config, kind: str | None) -> UserError:
 
 
 def _try_groups(config: Config, is_local: bool) -> dict[str, Spaces]:
-    from orchestrator.groups.settings import check_for_groups, group_spaces
-    from orchestrator.groups.stage import idle_actions
+    from orchestrator.envs.scenes import idle_actions
+    from orchestrator.training.groups.settings import check_for_groups, group_spaces
 
     check_for_groups(config)
     groups = _findings(config.env).groups
@@ -114,7 +117,7 @@ def _try_env(config: Config) -> Spaces:
 
 
 def _findings(task: Task) -> "Findings":
-    from orchestrator.envs.checker import check_env
+    from orchestrator.evaluation.checker import check_env
 
     findings = check_env(task, steps=50, seconds=0.5)
     if findings.fatal:
@@ -131,7 +134,7 @@ def _findings(task: Task) -> "Findings":
 
 
 def _check_objective(task: Task, rule: Callable[[Any], Any]) -> None:
-    from orchestrator.evaluation import outcomes_of_rule
+    from orchestrator.evaluation.scoring import outcomes_of_rule
 
     if task.objective not in ("return", type(task).objective):
         cases = next(iter(task.cases("train", 1).values()))

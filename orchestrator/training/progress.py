@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from rich import progress as bars
 from rich.console import Console
 
-from orchestrator.terminal import number
+from orchestrator.support.terminal import number
 
 log = logging.getLogger(__name__)
 QUIETEST_SECONDS = 30

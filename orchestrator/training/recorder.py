@@ -4,8 +4,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.config.schema import Config
 from orchestrator.envs.training import Report
+from orchestrator.roles.backend import Config
 from orchestrator.runs.checkpoints import Checkpoint, Checkpoints
 from orchestrator.runs.folder import Run
 from orchestrator.runs.journal import Journal

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.backend import GROUP, Spaces
-from orchestrator.config.schema import Config
 from orchestrator.config.stored import as_tree, read_tree
-from orchestrator.config.typed import TARGET, as_text, leaves
 from orchestrator.envs.spaces import backend_spaces
-from orchestrator.errors import UserError
 from orchestrator.policy.network import is_convolutional
-from orchestrator.policy.policy import Policy
+from orchestrator.policy.policy import GROUP, Policy
+from orchestrator.roles.backend import Config
+from orchestrator.roles.trainer import Spaces
 from orchestrator.runs.folder import find
 from orchestrator.runs.loading import load_policies
+from orchestrator.support.errors import UserError
+from orchestrator.support.typed import TARGET, as_text, leaves
 
 
 def starting_policies(config: Config) -> dict[str, Policy]:

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator import UserError, Verb, hookimpl
-from orchestrator.errors import unknown
+from orchestrator.toolkit.support import unknown
 
 if TYPE_CHECKING:
-    from orchestrator.config.schema import Config
-    from orchestrator.evaluation import Evaluation
+    from orchestrator import Config, Evaluation
 
 
 @hookimpl

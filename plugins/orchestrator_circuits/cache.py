@@ -14,7 +14,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from orchestrator.machine import cache_root
+from orchestrator.toolkit.support import cache_root
 from orchestrator_circuits.circuit import LIBRARY
 
 FORMAT = 1

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from orchestrator import UserError
-from orchestrator.errors import unknown
+from orchestrator.toolkit.support import unknown
 from orchestrator_circuits.description import Description, Name, spice_number
 from orchestrator_circuits.spice.expressions import evaluate
 from orchestrator_circuits.spice.outline import NOISE_TOTALS, Outline, with_parameters

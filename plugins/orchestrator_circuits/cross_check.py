@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator import UserError
-from orchestrator_circuits.circuit import Circuit, Floats, Spec
+from orchestrator_circuits.circuit import Circuit, Floats
 from orchestrator_circuits.corners import Deck
+from orchestrator_circuits.description import Spec
 from orchestrator_circuits.measures import OF_AMPLIFIER
 from orchestrator_circuits.ngspice import control
 from orchestrator_circuits.ngspice.program import Program, find_program

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator import UserError
-from orchestrator.errors import unknown
+from orchestrator.toolkit.support import unknown
 from orchestrator_circuits.amplifier import SLEW, Amplifier, without_elements
 from orchestrator_circuits.corners import Deck
 from orchestrator_circuits.spice.deck import Reader, offered

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from orchestrator import UserError
-from orchestrator.files import check_format, write_atomically
+from orchestrator.toolkit.support import check_format, write_atomically
 from orchestrator_circuits.circuit import Circuit, Designs, Floats
 
 FORMAT = 1

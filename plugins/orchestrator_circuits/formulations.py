@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator import UserError
-from orchestrator_circuits.circuit import Circuit, Designs, Floats, Hints, Span
+from orchestrator_circuits.circuit import Circuit, Designs, Floats
+from orchestrator_circuits.description import Hints, Span
 from orchestrator_circuits.env import Flags, Observations, Walks
 from orchestrator_circuits.margins import TOLERANCE, WORST, margins, relative
 from orchestrator_circuits.survey import Families

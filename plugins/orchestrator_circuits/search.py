@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator_circuits.circuit import Circuit, Designs, Floats, Grid, Slack, Span
+from orchestrator_circuits.circuit import Circuit, Designs, Floats, Grid
+from orchestrator_circuits.description import Slack, Span
 from orchestrator_circuits.margins import shortfall
 from orchestrator_circuits.simulator import Bench
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from orchestrator import Case, Episode, Outcome, Task, UserError
-from orchestrator_circuits.circuit import Circuit, Hints
+from orchestrator_circuits.circuit import Circuit
+from orchestrator_circuits.description import Hints
 from orchestrator_circuits.margins import TOLERANCE
 from orchestrator_circuits.simulator import CircuitSimulator
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from orchestrator import Case, UserError
-from orchestrator.errors import unknown
+from orchestrator.toolkit.support import unknown
 from orchestrator_circuits.circuit import Circuit
 from orchestrator_circuits.description import Span
 from orchestrator_circuits.measures import named

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from orchestrator import UserError
 from orchestrator_circuits.cache import Arrays, cached
-from orchestrator_circuits.circuit import Circuit, Designs, Floats, Slack, Span
+from orchestrator_circuits.circuit import Circuit, Designs, Floats
+from orchestrator_circuits.description import Slack, Span
 from orchestrator_circuits.margins import shortfall
 from orchestrator_circuits.search import (
     Cells,

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator import UserError
-from orchestrator.files import read_json, write_json
+from orchestrator.toolkit.support import read_json, write_json
 from orchestrator_circuits.cache import Arrays, cached
 from orchestrator_circuits.circuit import Circuit, Designs, Floats
 from orchestrator_circuits.search import breed, scatter

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Literal
 
 from orchestrator import Case, UserError
-from orchestrator.errors import unknown
+from orchestrator.toolkit.support import unknown
 from orchestrator_circuits.circuit import LIBRARY, Circuit, load_circuit
 from orchestrator_circuits.keeping import Keeper
+from orchestrator_circuits.sheets.cases import read_spec_file
 from orchestrator_circuits.simulator import CircuitSimulator
 from orchestrator_circuits.sizing_task import SizingTask
-from orchestrator_circuits.spec_files import read_spec_file
 from orchestrator_circuits.spice.statements import run_inputs
 
 Builtin = Literal["opamp", "ota", "tia"]

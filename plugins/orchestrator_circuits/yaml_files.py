@@ -11,7 +11,7 @@ import pydantic
 import yaml
 
 from orchestrator import UserError
-from orchestrator.errors import closest, unknown
+from orchestrator.toolkit.support import closest, unknown
 from orchestrator_circuits.text_files import read_text
 
 FORMAT = 1

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from orchestrator import UserError
-from orchestrator.errors import unknown
+from orchestrator.toolkit.support import unknown
 
 
 def takes(maker: Any, key: str) -> bool:

@@ -4,18 +4,15 @@ import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.utils import EzPickle
 from gymnasium.vector.utils import create_empty_array
 
-from orchestrator import Agents, Group, UserError
-from orchestrator.envs.batch import add_info
-from orchestrator.errors import RunError
-from orchestrator.nests import each_array, take
-from orchestrator.policy.layout import Array
+from orchestrator import Agents, Group, RunError, UserError
+from orchestrator.toolkit.envs import Array, add_info, check_picklable, each_array, take
+from orchestrator.toolkit.support import Resumable
 
 
 def _plain(name: object) -> str:
@@ -54,7 +51,9 @@ def group_agents(env: Any, patterns: Mapping[str, Sequence[str]]) -> dict[str, l
     return groups
 
 
-class ParallelScenes:
+class ParallelScenes(Resumable):
+    saved: ClassVar = {"envs": "_envs", "observations": "_observations", "live": "_live"}
+
     def __init__(
         self, envs: Sequence[Any], patterns: Mapping[str, Sequence[str]], needs_state: bool
     ) -> None:
@@ -154,10 +153,13 @@ class ParallelScenes:
         for env in self._envs:
             env.close()
 
-    def __getstate__(self) -> dict[str, Any]:
-        if isinstance(env := self._envs[0].unwrapped, EzPickle):
-            raise TypeError(f"{type(env).__name__} pickles its arguments and not its state")
-        return self.__dict__
+    def get_state(self) -> dict[str, Any]:
+        check_picklable(self._envs[0])
+        return super().get_state()
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        self.close()
+        super().set_state(state)
 
 
 def _fill(place: Array, values: Any) -> None:

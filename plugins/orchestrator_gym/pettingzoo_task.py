@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator import MultiAgentTask, Scenes, UserError
-from orchestrator.config.typed import locate
-from orchestrator.errors import unknown
+from orchestrator.toolkit.support import locate, unknown
 from orchestrator_gym.makers import check_kwargs
 
 

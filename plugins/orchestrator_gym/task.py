@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from orchestrator import Task, UserError
-from orchestrator.config.typed import locate
-from orchestrator.errors import unknown
+from orchestrator.toolkit.support import locate, unknown
 from orchestrator_gym.makers import check_kwargs, takes
 
 if TYPE_CHECKING:

@@ -2,8 +2,14 @@
 
 from pathlib import Path
 
+import lazy_loader
+
 from orchestrator import Config, hookimpl
-from orchestrator.errors import require
+from orchestrator.toolkit.support import require
+from orchestrator_rllib.backend import RLlib
+
+# Configs name these classes by the package alone.
+__getattr__, *_ = lazy_loader.attach(__name__, submod_attrs={"launcher": ["RayLauncher"]})
 
 
 @hookimpl
@@ -14,7 +20,5 @@ def orchestrator_config_dir() -> Path:
 @hookimpl
 def orchestrator_check(config: Config) -> None:
     """Here, and not in the backend's check, which comes after the env is compiled and tried."""
-    from orchestrator_rllib.backend import RLlib
-
     if isinstance(config.backend, RLlib):
         require("ray", "rllib", "backend=rllib")

@@ -2,70 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from orchestrator import Backend, Config, GroupJob, GroupTrainer, Job, Spaces, Trainer, UserError
-from orchestrator.algorithms import PPO, Count, Positive, Share
-from orchestrator.backend import ActionKind, choose_device
-from orchestrator.config.typed import build
+from orchestrator import (
+    PPO,
+    ActionKind,
+    Backend,
+    Config,
+    GroupJob,
+    GroupTrainer,
+    Job,
+    Spaces,
+    Trainer,
+    UserError,
+)
+from orchestrator.toolkit.support import choose_device
 from orchestrator_rllib.cluster import check_address, prepare
-
-
-# The settings of RLlib's config that its runners and learners read and no `algo.*` key sets.
-# The others belong to its training loop, evaluation and models, for which the core stands in.
-# A default of None leaves RLlib's own.
-@dataclass
-class _Options:
-    grad_clip_by: Literal["value", "norm", "global_norm"] = "global_norm"
-    num_cpus_per_env_runner: Positive = 1
-    custom_resources_per_env_runner: dict[str, Positive] | None = None
-
-
-@dataclass
-class _PpoOptions(_Options):
-    kl_coeff: Positive | None = None
-    use_critic: bool | None = None
-    vf_clip_param: Positive | None = None
-
-
-@dataclass
-class _ImpalaOptions(_Options):
-    vtrace_clip_rho_threshold: Positive | None = None
-    vtrace_clip_pg_rho_threshold: Positive | None = None
-
-
-@dataclass
-class _AppoOptions(_ImpalaOptions):
-    target_network_update_freq: Count | None = None
-    tau: Share | None = None
-
-
-@dataclass
-class _DqnOptions(_Options):
-    double_q: bool | None = None
-    td_error_loss_fn: Literal["huber", "mse"] = "huber"
-
-
-@dataclass
-class _SacOptions(_Options):
-    grad_clip: Positive | None = None
-
-
-_OPTIONS: dict[str, type[_Options]] = {
-    "ppo": _PpoOptions,
-    "impala": _ImpalaOptions,
-    "appo": _AppoOptions,
-    "dqn": _DqnOptions,
-    "sac": _SacOptions,
-}
-
-
-def given_options(config: Config) -> dict[str, Any]:
-    options = config.backend.options
-    checked = build(_OPTIONS[config.algo.name], options, "backend.options.")
-    return {key: value for key, value in vars(checked).items() if options.get(key) is not None}
+from orchestrator_rllib.options import given_options
 
 
 @dataclass

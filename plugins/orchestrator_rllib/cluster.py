@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
 from orchestrator import UserError
+from orchestrator_rllib.internals import drop_api_server
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -50,18 +51,6 @@ def prepare(address: str | None) -> None:
 
     for name in ("ray", "ray.rllib"):
         logging.getLogger(name).setLevel(logging.ERROR)
-
-
-def drop_api_server() -> None:
-    """Ray's API server asks the cloud metadata addresses which cloud it is on, whatever is set.
-
-    There is no public way to leave it out.
-    """
-    from ray._private.node import Node
-
-    if not hasattr(Node, "start_api_server"):
-        raise RuntimeError("This Ray starts its API server in a way that we cannot switch off.")
-    Node.start_api_server = lambda *args, **kwargs: None
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
 from orchestrator import Experience, GroupJob, Network
-from orchestrator.policy.layout import Array
+from orchestrator.toolkit.envs import Array
 from orchestrator_rllib.model import Model, losses
 from orchestrator_rllib.modules import CRITIC_INPUTS
 

@@ -16,15 +16,18 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from orchestrator import UserError
-from orchestrator.config.references import variables
-from orchestrator.errors import require
-from orchestrator.runs.folder import Run
-from orchestrator.runs.trust import adopt
-from orchestrator.sweeps.job import JobProcess, SweepJob
-from orchestrator.sweeps.processes import Processes, Running
-from orchestrator.tracking.location import configured_uri
-from orchestrator.tracking.tracker import fetch
+from orchestrator import Processes, UserError
+from orchestrator.toolkit.launchers import (
+    JobProcess,
+    Running,
+    SweepJob,
+    adopt,
+    configured_uri,
+    fetch,
+    variables,
+)
+from orchestrator.toolkit.support import require
+from orchestrator.toolkit.verbs import Run
 from orchestrator_rllib.cluster import check_address, connected, room_for
 
 

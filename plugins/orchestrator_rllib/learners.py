@@ -12,6 +12,8 @@ from ray.rllib.core.learner import Learner
 from ray.rllib.core.learner.training_data import TrainingData
 from ray.rllib.policy.sample_batch import SampleBatch
 
+from orchestrator_rllib import internals
+
 
 class PpoLearner(PPOTorchLearner):
     """Reports the KL divergence as SB3 estimates it. RLlib has none without its penalty."""
@@ -38,10 +40,10 @@ class _InStep(Learner):
 
     def build(self) -> None:
         super().build()
-        self._learner_thread.request_stop()
+        internals.stop_learner_thread(self)
 
     def update(self, *, episodes: list[Any], num_epochs: int, **kwargs: Any) -> Any:
-        made = self._make_batch_if_necessary(TrainingData(episodes=episodes))[DEFAULT_MODULE_ID]
+        made = internals.as_batch(self, TrainingData(episodes=episodes))[DEFAULT_MODULE_ID]
         # The loss cuts the batch into equal fragments. Copies of the last row, which is masked,
         # fill the last of them, so that no real step is dropped or bootstrapped from a stranger.
         length = self.config.get_rollout_fragment_length()
@@ -65,3 +67,6 @@ class ImpalaLearner(_InStep, IMPALATorchLearner):
 
 class AppoLearner(_InStep, APPOTorchLearner):
     pass
+
+
+LEARNERS = {"ppo": PpoLearner, "impala": ImpalaLearner, "appo": AppoLearner}

@@ -3,18 +3,17 @@
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.learner.torch import torch_learner
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
-from orchestrator import Config, Network, Spaces, value_at
-from orchestrator.algorithms import APPO, PPO, ActorCritic
-from orchestrator.backend import choose_device
-from orchestrator.policy.torch_state import prepare, read_state, write_state
+from orchestrator import APPO, PPO, ActorCritic, Config, Network, Spaces, value_at
+from orchestrator.toolkit.backends import prepare_torch, read_state, write_state
+from orchestrator.toolkit.support import choose_device
+from orchestrator_rllib import internals
+from orchestrator_rllib.learners import LEARNERS
 from orchestrator_rllib.modules import Module
 from orchestrator_rllib.settings import algorithm_config
 
@@ -30,7 +29,6 @@ _LOSSES = {
 }
 # What RLlib's own checkpoints lose.
 _VARIABLES = ("curr_kl_coeffs_per_module", "curr_log_alpha")
-_CLOCKS = ("last_update_ts_by_mid", "_last_update_ts_by_mid")
 
 
 def losses(results: Any) -> Mapping[str, float]:
@@ -43,15 +41,14 @@ class Model:
     def __init__(
         self, config: Config, spaces: Spaces, threads: int, initial: Network | None, workers: int
     ) -> None:
-        prepare(torch, threads)
+        prepare_torch(torch, threads)
         self._algo, self.settings = config.algo, algorithm_config(config, spaces, workers)
         self.device = torch.device(choose_device(config, spaces, torch.cuda.is_available))
-        # It would ask a running Ray which device is its own.
-        with mock.patch.object(torch_learner, "get_device", lambda *_: self.device):
-            self.learner = self.settings.build_learner(
-                spaces={DEFAULT_MODULE_ID: (spaces.observation, spaces.action)}
-            )
-        self.learner._optimizer_lr_schedules.clear()
+        own_spaces = {DEFAULT_MODULE_ID: (spaces.observation, spaces.action)}
+        learner_class = LEARNERS.get(config.algo.name)
+        self.learner = internals.build_learner(
+            self.settings, learner_class, own_spaces, self.device
+        )
         # Adam as the SB3 backend has it.
         self._set_optimizers(eps=1e-5 if isinstance(self._algo, PPO) else 1e-8, fused=True)
         self.module: Module = self.learner.module[DEFAULT_MODULE_ID]
@@ -61,7 +58,7 @@ class Model:
                 target.load_state_dict(network.state_dict())
 
     def _set_optimizers(self, **settings: Any) -> None:
-        for optimizer in self.learner._named_optimizers.values():
+        for optimizer in internals.optimizers(self.learner).values():
             for group in optimizer.param_groups:
                 group.update(settings)
 
@@ -86,11 +83,11 @@ class Model:
         learner = self.learner
         saved = {
             "module": self.module.state_dict(),
-            "optimizers": {k: x.state_dict() for k, x in learner._named_optimizers.items()},
+            "optimizers": {k: x.state_dict() for k, x in internals.optimizers(learner).items()},
             "variables": {
                 k: getattr(learner, k)[DEFAULT_MODULE_ID] for k in _VARIABLES if hasattr(learner, k)
             },
-            "clocks": {k: dict(getattr(learner, k)) for k in _CLOCKS if hasattr(learner, k)},
+            "clocks": {"target": dict(internals.target_clock(learner))},
         }
         write_state(torch, folder / "rllib.pt", saved | extra, self.device)
 
@@ -99,9 +96,9 @@ class Model:
         learner, saved = self.learner, read_state(torch, folder / "rllib.pt", self.device)
         self.module.load_state_dict(saved["module"])
         for name, state in saved["optimizers"].items():
-            learner._named_optimizers[name].load_state_dict(state)
+            internals.optimizers(learner)[name].load_state_dict(state)
         for name, variable in saved["variables"].items():
             getattr(learner, name)[DEFAULT_MODULE_ID].data.copy_(variable.data)
-        for name, clock in saved["clocks"].items():
-            getattr(learner, name).update(clock)
+        for clock in saved["clocks"].values():
+            internals.target_clock(learner).update(clock)
         return saved

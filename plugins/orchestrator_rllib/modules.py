@@ -21,7 +21,7 @@ from ray.rllib.core.rl_module.apis import (
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
-from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS, TorchBridge
+from orchestrator.toolkit.backends import TORCH_ACTIVATIONS, TorchBridge
 
 Batch = dict[str, Any]
 CRITIC_INPUTS = "critic_inputs"

@@ -3,20 +3,23 @@
 RLlib's own builds an episode object for every sampled step, which costs several times the update.
 """
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import SampleBatch
 
-from orchestrator.envs.stored_replay import unnormalise
-from orchestrator.envs.training import TrainingEnv
+from orchestrator import JobEnv
+from orchestrator.toolkit.backends import unnormalise
+from orchestrator.toolkit.support import Resumable
 
 
-class Replay:
+class Replay(Resumable):
     """It holds values that are not normalised, and normalises them when they are sampled."""
+
+    saved: ClassVar = {"added": "_added", "rng": "_rng"}
 
     def __init__(self, capacity: int, seed: int) -> None:
         self._capacity, self._added = capacity, 0
@@ -42,7 +45,7 @@ class Replay:
                 self._columns[name] = np.zeros((self._capacity, *values.shape[1:]), values.dtype)
             self._columns[name][places] = values
 
-    def sample(self, size: int, env: TrainingEnv, device: torch.device) -> Any:
+    def sample(self, size: int, env: JobEnv, device: torch.device) -> Any:
         rows = self._rng.integers(min(self._added, self._capacity), size=size)
         columns = {name: values[rows] for name, values in self._columns.items()}
         for name in (Columns.OBS, Columns.NEXT_OBS):
@@ -51,9 +54,9 @@ class Replay:
         columns["weights"] = columns["n_step"] = np.ones(size, np.float32)
         return SampleBatch({name: torch.from_numpy(x).to(device) for name, x in columns.items()})
 
-    def unnormalise(self, env: TrainingEnv, running: Iterable[Any]) -> None:
+    def unnormalise(self, env: JobEnv, running: Iterable[Any]) -> None:
         """Convert a buffer that was stored normalised, and the observations yet to be added."""
-        used = {name: values[: self._added] for name, values in self._columns.items()}
+        used = self.get_state()["columns"]
         seen = [used[Columns.OBS], used[Columns.NEXT_OBS]]
         for episode in running:
             if episode.is_reset:
@@ -61,9 +64,10 @@ class Replay:
                 episode.set_observations(new_data=seen[-1], at_indices=-1)
         unnormalise(env, seen, used[Columns.REWARDS])
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_columns": {k: x[: self._added] for k, x in self._columns.items()}}
+    def get_state(self) -> dict[str, Any]:
+        used = {name: values[: self._added] for name, values in self._columns.items()}
+        return super().get_state() | {"columns": used}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _columns={})
-        self._put(slice(self._added), state["_columns"])
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        super().set_state(state)
+        self._put(slice(self._added), state["columns"])

@@ -11,23 +11,18 @@ from gymnasium.wrappers.vector import DictInfoToList
 from ray.rllib.connectors.common import NumpyToTensor
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
-from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
-from orchestrator import Config, UserError
-from orchestrator.algorithms import OffPolicy
-from orchestrator.envs.training import Statistics, TrainingEnv
-from orchestrator.errors import RunError
-from orchestrator.noise import ActionNoise
-from orchestrator.policy.layout import Layout
+from orchestrator import Config, OffPolicy, RunError, UserError
+from orchestrator.toolkit.backends import ActionNoise, Layout, Statistics, TrainingEnv
+from orchestrator_rllib import internals
 
 log = logging.getLogger(__name__)
 MAX_LOSSES_IN_A_ROW = 10
-_EPISODES = ("_ongoing_episodes", "_cached_to_module", "_shared_data", "_needs_initial_reset")
 
 
 @dataclass(frozen=True)
-class Order:
+class RolloutRequest:
     """All that a runner needs for a rollout, so a worker that was just replaced lacks nothing."""
 
     weights: dict[str, Any]
@@ -49,7 +44,7 @@ class _Normalise(ConnectorV2):
         return batch
 
 
-class Runner(SingleAgentEnvRunner):
+class Runner(internals.RunnerInternals, SingleAgentEnvRunner):
     """RLlib's runner on the core's env: the job's own, or in a worker a share of its copies."""
 
     def __init__(self, *, config: Any, env: TrainingEnv | None = None, **kwargs: Any) -> None:
@@ -63,7 +58,7 @@ class Runner(SingleAgentEnvRunner):
         super().__init__(config=config, **kwargs)
         if isinstance(self._ours.algo, OffPolicy):
             env.defer_normalising()
-            self._env_to_module.insert_before(NumpyToTensor, _Normalise(env))
+            self.add_connector(_Normalise(env), before=NumpyToTensor)
         self._noise = ActionNoise.of(self._ours.algo, env, self._ours.seed + index)
         if self._noise:
             self.module.noise = lambda: self._noise and self._noise.draw(env.episode_starts)
@@ -71,21 +66,16 @@ class Runner(SingleAgentEnvRunner):
     def make_env(self) -> None:
         self.env, self.num_envs = DictInfoToList(self._training_env), self._training_env.num_envs
 
-    def _try_env_step(self, actions: Any) -> Any:
-        return self.env.step(actions)  # RLlib would log an error and raise a blank one
-
-    def collect(self, order: Order) -> list[Any]:
+    def collect(self, order: RolloutRequest) -> list[Any]:
         self.module.load_state_dict({k: torch.tensor(x) for k, x in order.weights.items()})
         self.module.random_share = order.random_share
         episodes: list[Any] = self.sample(
             num_timesteps=self._ours.algo.rollout_steps * self.num_envs
         )
-        # The core keeps the statistics; RLlib would hold every episode until it is asked for its.
-        self._done_episodes_for_metrics.clear()
-        self._ongoing_episodes_for_metrics.clear()
+        self.forget_metrics()
         return episodes
 
-    def collect_for_driver(self, order: Order) -> Any:
+    def collect_for_driver(self, order: RolloutRequest) -> Any:
         """An error is returned: raised, it would only get the worker replaced, again and again."""
         env = self._training_env
         env.steps, env.statistics, env.layout = order.steps, order.statistics, order.layout
@@ -97,29 +87,24 @@ class Runner(SingleAgentEnvRunner):
             return RuntimeError(f"In a Ray worker:\n{traceback.format_exc()}")
 
     def snapshot(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in (*_EPISODES, "_noise")}
+        return self.episodes_state() | {"noise": self._noise and self._noise.get_state()}
 
     def restore(self, snapshot: dict[str, Any], fresh_episodes: bool) -> None:
-        for key, value in snapshot.items():
-            setattr(self, key, value)
-        self._needs_initial_reset |= fresh_episodes
+        self.restore_episodes(snapshot, fresh_episodes)
+        if self._noise:
+            self._noise.set_state(snapshot["noise"])
 
 
 class Workers:
     """Remote runners, which Ray replaces when they die."""
 
     def __init__(self, config: Any, env: TrainingEnv, asynchronous: bool) -> None:
-        self._group = EnvRunnerGroup(config=config, _setup=False)
-        # Passed by reference, it could be lost with a node and no worker could be replaced.
-        self._group._remote_config_obj_ref = config
-        self._group._setup(
-            config=config, num_env_runners=config.num_env_runners, local_env_runner=False
-        )
+        self._group = internals.start_runners(config)
         self._env, self._asynchronous = env, asynchronous
         self._wanted: int = config.num_env_runners
         self._missing = self._losses_in_a_row = 0
 
-    def collect(self, order: Order) -> list[Any]:
+    def collect(self, order: RolloutRequest) -> list[Any]:
         while not (replies := self._ask(order)):
             if self._losses_in_a_row > MAX_LOSSES_IN_A_ROW * self._wanted:
                 raise RuntimeError("The Ray workers die again and again without a rollout.")
@@ -133,14 +118,12 @@ class Workers:
             self._env.absorb(reply[1])
         return episodes
 
-    def _ask(self, order: Order) -> list[Any]:
+    def _ask(self, order: RolloutRequest) -> list[Any]:
         group = self._group
         if self._missing:
             # With no worker left there is nothing to do but wait for one.
-            manager, waits = group._worker_manager, self._missing == self._wanted
-            if manager.probe_unhealthy_actors(
-                timeout_seconds=30 if waits else 0.05, mark_healthy=True
-            ):
+            waits = self._missing == self._wanted
+            if internals.replace_dead_runners(group, 30 if waits else 0.05):
                 log.info("A Ray worker was replaced.")
             elif waits:
                 self._losses_in_a_row += self._wanted

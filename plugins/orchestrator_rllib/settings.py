@@ -10,11 +10,9 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.core.rl_module import RLModuleSpec
 
-from orchestrator import Config, Spaces, value_at
-from orchestrator.algorithms import APPO, DQN, IMPALA, PPO, SAC, ActorCritic
+from orchestrator import APPO, DQN, IMPALA, PPO, SAC, ActorCritic, Config, Spaces, value_at
 from orchestrator_rllib import modules
-from orchestrator_rllib.backend import given_options
-from orchestrator_rllib.learners import AppoLearner, ImpalaLearner, PpoLearner
+from orchestrator_rllib.options import given_options
 from orchestrator_rllib.sampling import Runner
 
 _CLASSES = {
@@ -58,7 +56,6 @@ def algorithm_config(config: Config, spaces: Spaces, workers: int) -> Any:
         }
     if isinstance(algo, PPO):
         settings |= {
-            "_learner_class": PpoLearner,
             "lambda_": algo.gae_lambda,
             "clip_param": value_at(algo.clip_range, 0),
             "vf_clip_param": math.inf,
@@ -67,10 +64,9 @@ def algorithm_config(config: Config, spaces: Spaces, workers: int) -> Any:
         }
     if isinstance(algo, IMPALA):
         # Its value loss is half the squared error, where PPO's and A2C's is the whole.
-        settings |= {"vf_loss_coeff": 2 * algo.value_coefficient, "_learner_class": ImpalaLearner}
+        settings["vf_loss_coeff"] = 2 * algo.value_coefficient
     if isinstance(algo, APPO):
         settings |= {
-            "_learner_class": AppoLearner,
             "clip_param": value_at(algo.clip_range, 0),
             # With these, `target_network_update_freq` counts rollouts.
             "use_circular_buffer": False,

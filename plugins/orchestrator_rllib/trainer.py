@@ -10,17 +10,22 @@ import math
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME, NUM_ENV_STEPS_TRAINED_LIFETIME
 
-from orchestrator import GROUP, Job, Policy, UserError, value_at
-from orchestrator.algorithms import DQN, IMPALA, PPO, OffPolicy
-from orchestrator.envs.stored_replay import UNNORMALISED
+from orchestrator import DQN, GROUP, IMPALA, PPO, Job, OffPolicy, Policy, UserError, value_at
+from orchestrator.toolkit.backends import (
+    UNNORMALISED,
+    Format1Unpickler,
+    TrainingEnv,
+    without_underscores,
+)
+from orchestrator_rllib import internals
 from orchestrator_rllib.cluster import connected, room_for
 from orchestrator_rllib.model import Model, losses
 from orchestrator_rllib.replay import Replay
-from orchestrator_rllib.sampling import Order, Runner, Workers
+from orchestrator_rllib.sampling import RolloutRequest, Runner, Workers
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +33,7 @@ log = logging.getLogger(__name__)
 class RLlibTrainer:
     def __init__(self, job: Job, workers: int, address: str | None) -> None:
         self._job, algo = job, job.config.algo
+        self._env = cast(TrainingEnv, job.env)
         self._model = Model(job.config, job.env.spaces, job.threads, job.initial, workers)
         config = self._model.settings
         seed = job.config.seed
@@ -42,10 +48,10 @@ class RLlibTrainer:
                         f"backend.workers={workers}: the Ray cluster has room for {fitting}. "
                         "Ask for fewer workers, or for less per worker."
                     )
-                self._sampler = Workers(config, job.env, asynchronous=isinstance(algo, IMPALA))
+                self._sampler = Workers(config, self._env, asynchronous=isinstance(algo, IMPALA))
                 stack.callback(self._sampler.close)
             else:
-                self._sampler = Runner(config=config, env=job.env)
+                self._sampler = Runner(config=config, env=self._env)
             self._resources = stack.pop_all()
 
     def step(self) -> Mapping[str, float]:
@@ -58,7 +64,7 @@ class RLlibTrainer:
             random_share = 1.0
         weights = self._model.module.state_dict()
         arrays = {k: x.cpu().numpy() for k, x in weights.items() if not k.startswith("target.")}
-        order = Order(arrays, random_share, before, job.env.statistics, job.env.layout)
+        order = RolloutRequest(arrays, random_share, before, self._env.statistics, self._env.layout)
         episodes = self._sampler.collect(order)
         return losses(self._learn(episodes, job.env.steps - before))
 
@@ -73,7 +79,7 @@ class RLlibTrainer:
                 return {}
             for _ in range(algo.updates_for(new_steps)):
                 batch = self._replay.sample(algo.batch_size, self._job.env, self._model.device)
-                self._model.learner.update(batch, timesteps=clock, _no_metrics_reduce=True)
+                internals.update_without_metrics(self._model.learner, batch, clock)
             return self._model.learner.metrics.reduce()
         # A minibatch that is no smaller than the rollout is the whole rollout, as in SB3.
         is_split = isinstance(algo, PPO) and algo.minibatch_size < new_steps
@@ -93,18 +99,18 @@ class RLlibTrainer:
         self._model.save(folder, runner=runner, **{UNNORMALISED: True})
         if self._replay:
             with (folder / "replay.pkl").open("wb") as file:
-                pickle.dump(self._replay, file, protocol=5)
+                pickle.dump(self._replay.get_state(), file, protocol=5)
 
     def restore(self, folder: Path, fresh_episodes: bool) -> None:
         saved = self._model.restore(folder)
+        runner = without_underscores(saved["runner"] or {})
         if self._replay:
             with (folder / "replay.pkl").open("rb") as file:
-                self._replay = replay = pickle.load(file)
+                self._replay.set_state(Format1Unpickler(file).load())
             if UNNORMALISED not in saved:
-                running = saved["runner"]["_ongoing_episodes"] if saved["runner"] else []
-                replay.unnormalise(self._job.env, running)
+                self._replay.unnormalise(self._job.env, runner.get("ongoing_episodes", []))
         if isinstance(self._sampler, Runner):
-            self._sampler.restore(saved["runner"], fresh_episodes)
+            self._sampler.restore(runner, fresh_episodes)
         else:
             log.info("Ray workers keep no state, so training goes on from fresh episodes.")
 

@@ -4,9 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from orchestrator import Backend, Config, GroupJob, GroupTrainer, Job, Spaces, Trainer, UserError
-from orchestrator.algorithms import PPO
-from orchestrator.backend import ActionKind
+from orchestrator import (
+    PPO,
+    ActionKind,
+    Backend,
+    Config,
+    GroupJob,
+    GroupTrainer,
+    Job,
+    Spaces,
+    Trainer,
+    UserError,
+)
 
 
 @dataclass

@@ -7,8 +7,8 @@ import torch
 from stable_baselines3.common.buffers import RolloutBuffer
 
 from orchestrator import Experience, GroupJob, Network
-from orchestrator.policy.layout import Array
-from orchestrator.policy.torch_state import read_state, write_state
+from orchestrator.toolkit.backends import read_state, write_state
+from orchestrator.toolkit.envs import Array
 from orchestrator_sb3.model import Model
 
 

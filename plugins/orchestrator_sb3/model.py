@@ -6,10 +6,18 @@ from typing import Any
 import torch
 from stable_baselines3.common.logger import Logger
 
-from orchestrator import Config, Network, Spaces, value_at
-from orchestrator.algorithms import DQN, PPO, SAC, ActorCritic, ContinuousControl
-from orchestrator.policy.torch_bridge import TorchBridge
-from orchestrator.policy.torch_state import prepare
+from orchestrator import (
+    DQN,
+    PPO,
+    SAC,
+    ActorCritic,
+    Config,
+    ContinuousControl,
+    Network,
+    Spaces,
+    value_at,
+)
+from orchestrator.toolkit.backends import TorchBridge, prepare_torch
 from orchestrator_sb3.settings import build_model, with_options
 
 _LOSSES = {
@@ -28,7 +36,7 @@ class Model:
     def __init__(
         self, config: Config, spaces: Spaces, threads: int, initial: Network | None, **extra: Any
     ) -> None:
-        prepare(torch, threads)
+        prepare_torch(torch, threads)
         self._algo = config.algo
         self.sb3 = model = build_model(with_options(config, spaces) | extra, config, spaces)
         model.set_logger(Logger(None, []))

@@ -10,11 +10,21 @@ import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.torch_layers import NatureCNN
 
-from orchestrator import Config, Spaces, UserError, value_at
-from orchestrator.algorithms import A2C, DQN, PPO, SAC, TD3, ActorCritic, OffPolicy
-from orchestrator.backend import choose_device
-from orchestrator.errors import unknown
-from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS
+from orchestrator import (
+    A2C,
+    DQN,
+    PPO,
+    SAC,
+    TD3,
+    ActorCritic,
+    Config,
+    OffPolicy,
+    Spaces,
+    UserError,
+    value_at,
+)
+from orchestrator.toolkit.backends import TORCH_ACTIVATIONS
+from orchestrator.toolkit.support import choose_device, unknown
 
 # A saved policy could not express these, or the core does their job.
 _RESERVED = {"env", "use_sde", "action_noise", "tensorboard_log", "_init_setup_model"}

@@ -9,25 +9,35 @@ import numpy as np
 import torch
 from stable_baselines3.common.noise import VectorizedActionNoise
 
-from orchestrator import GROUP, Job, Policy
-from orchestrator.algorithms import OffPolicy
-from orchestrator.envs.stored_replay import UNNORMALISED, unnormalise
-from orchestrator.envs.training import TrainingEnv
-from orchestrator.noise import ActionNoise
-from orchestrator.policy.torch_state import read_state, write_state
+from orchestrator import GROUP, Job, JobEnv, OffPolicy, Policy
+from orchestrator.toolkit.backends import (
+    UNNORMALISED,
+    ActionNoise,
+    read_state,
+    unnormalise,
+    without_underscores,
+    write_state,
+)
 from orchestrator_sb3.model import Model
 from orchestrator_sb3.vec_env import ReplayEnv, SameStepEnv
 
-# What `model.save` leaves out or `model.load` starts afresh.
-_STATE = (
-    *("num_timesteps", "_n_updates", "_n_calls", "_episode_num", "exploration_rate"),
-    *("_last_obs", "_last_original_obs", "_last_episode_starts", "action_space"),
-)
+# What `model.save` leaves out or `model.load` starts afresh, by its name in a checkpoint.
+_STATE = {
+    "num_timesteps": "num_timesteps",
+    "n_updates": "_n_updates",
+    "n_calls": "_n_calls",
+    "episode_num": "_episode_num",
+    "exploration_rate": "exploration_rate",
+    "last_obs": "_last_obs",
+    "last_original_obs": "_last_original_obs",
+    "last_episode_starts": "_last_episode_starts",
+    "action_space": "action_space",
+}
 _BUFFER_ROWS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
 
 class _Noise(VectorizedActionNoise):
-    def __init__(self, noise: ActionNoise, env: TrainingEnv) -> None:
+    def __init__(self, noise: ActionNoise, env: JobEnv) -> None:
         self.noise, self._env = noise, env
 
     def __call__(self) -> Any:
@@ -60,9 +70,9 @@ class Sb3Trainer:
         model = self._model.sb3
         saved = {
             "parameters": model.get_parameters(),
-            "attributes": {key: getattr(model, key) for key in _STATE if hasattr(model, key)},
+            "attributes": {k: getattr(model, x) for k, x in _STATE.items() if hasattr(model, x)},
             "log_ent_coef": getattr(model, "log_ent_coef", None),
-            "noise": model.action_noise and model.action_noise.noise,
+            "noise": model.action_noise and model.action_noise.noise.get_state(),
             UNNORMALISED: True,
         }
         write_state(torch, folder / "sb3.pt", saved, model.device)
@@ -77,11 +87,12 @@ class Sb3Trainer:
         model = self._model.sb3
         saved = read_state(torch, folder / "sb3.pt", model.device)
         model.set_parameters(saved["parameters"], device=model.device)
-        vars(model).update(saved["attributes"])
+        for name, value in without_underscores(saved["attributes"]).items():
+            setattr(model, _STATE[name], value)
         if saved["log_ent_coef"] is not None:
             model.log_ent_coef.data.copy_(saved["log_ent_coef"].data)
         if saved["noise"]:
-            model.action_noise.noise = saved["noise"]
+            model.action_noise.noise.set_state(saved["noise"])
         if isinstance(self._job.config.algo, OffPolicy):
             self._restore_replay(folder, UNNORMALISED in saved, fresh_episodes)
         if fresh_episodes:

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
-from orchestrator.envs.training import TrainingEnv
+from orchestrator import JobEnv
 
 
 class SameStepEnv(VecEnv):
-    def __init__(self, env: TrainingEnv) -> None:
+    def __init__(self, env: JobEnv) -> None:
         self._env = env
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
 
@@ -52,7 +52,7 @@ class SameStepEnv(VecEnv):
 class ReplayEnv(SameStepEnv):
     """With the methods of `VecNormalize` through which SB3 fills and samples a replay buffer."""
 
-    def __init__(self, env: TrainingEnv) -> None:
+    def __init__(self, env: JobEnv) -> None:
         super().__init__(env)
         env.defer_normalising()
         self.normalize_obs = env.normalise_observations

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from orchestrator.machine import cache_root
+from orchestrator.toolkit.support import cache_root
 
 
 def cache_folder() -> Path:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator import Case, Evaluation, Policy
-from orchestrator.evaluation import evaluate
+from orchestrator.toolkit.envs import evaluate
 from orchestrator_traffic.recording import Recording
 from orchestrator_traffic.task import TrafficTask
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from orchestrator.numba_cache import guard_numba_cache
+from orchestrator.toolkit.support import guard_numba_cache
 from orchestrator_traffic.cache import cache_folder
 
 guard_numba_cache()

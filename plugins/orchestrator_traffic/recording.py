@@ -65,7 +65,7 @@ class Recording:
         return np.concatenate([np.empty(0, SAMPLE), *self.frames])
 
     def save(self, path: Path) -> None:
-        from orchestrator.files import write_atomically
+        from orchestrator.toolkit.support import write_atomically
 
         content = io.BytesIO()
         np.savez_compressed(
@@ -84,8 +84,8 @@ class Recording:
 
     @classmethod
     def read(cls, path: Path) -> "Recording":
-        from orchestrator.errors import UserError
-        from orchestrator.files import check_format
+        from orchestrator import UserError
+        from orchestrator.toolkit.support import check_format
 
         try:
             with zipfile.ZipFile(path) as archive:

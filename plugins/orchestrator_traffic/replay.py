@@ -11,12 +11,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from orchestrator.errors import RunError, UserError, unknown
-from orchestrator.files import write_atomically
-from orchestrator.overwriting import refuse_to_overwrite
-from orchestrator.runs.folder import Run, find
-from orchestrator.task import MAX_CASES
-from orchestrator.verbs.options import PolicyOptions, changes_env, check_out, read_options
+from orchestrator import RunError, UserError
+from orchestrator.toolkit.support import MAX_CASES, unknown, write_atomically
+from orchestrator.toolkit.verbs import (
+    PolicyOptions,
+    Run,
+    changes_env,
+    check_out,
+    find,
+    read_options,
+    refuse_to_overwrite,
+)
 
 if TYPE_CHECKING:
     from orchestrator_traffic.recording import Recording
@@ -95,8 +100,7 @@ def _kept(run: Run, name: str) -> list[Recording]:
 
 
 def _played(run: Run, options: ReplayOptions, overrides: Sequence[str]) -> list[Recording]:
-    from orchestrator.runs.checkpoints import Checkpoints
-    from orchestrator.runs.loading import load_config
+    from orchestrator.toolkit.verbs import Checkpoints, load_config
     from orchestrator_traffic.task import TrafficTask
 
     config = load_config(run, overrides)
@@ -106,8 +110,8 @@ def _played(run: Run, options: ReplayOptions, overrides: Sequence[str]) -> list[
             "For a video of another env, use: rollout out=FILE.mp4"
         )
     refuse_to_overwrite(options.out, task)
-    from orchestrator.envs.fit import check_fit
-    from orchestrator.policy.storage import read_policies
+    from orchestrator.toolkit.envs import check_fit
+    from orchestrator.toolkit.verbs import read_policies
     from orchestrator_traffic.filming import film
 
     policies = read_policies(Checkpoints(run.folder).choose(options.checkpoint).folder)

@@ -12,8 +12,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field
 
 from orchestrator import Case, Task, UserError
-from orchestrator.errors import install_line, require
-from orchestrator.task import MAX_CASES
+from orchestrator.toolkit.support import MAX_CASES, install_line, require
 from orchestrator_traffic.simulator import NativeSimulator, SumoSimulator
 
 log = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from orchestrator.backend import GROUP
 from orchestrator.config.compose import load
-from orchestrator.evaluation import evaluate
-from orchestrator.training.learner import Learner
+from orchestrator.evaluation.scoring import evaluate
+from orchestrator.policy.policy import GROUP
+from orchestrator.training.state import TrainingState
 
 TANK = ["env=gym", "env.id=sample_envs:Tank", "algo=sac", "env.wrappers.max_episode_steps=40"]
 TANK += ["env.wrappers.normalize_observation=true", "env.wrappers.frame_stack=5"]
@@ -17,7 +17,7 @@ TANK += ["env.wrappers.normalize_observation=true", "env.wrappers.frame_stack=5"
 
 def trained(words):
     config = load(words)
-    with closing(Learner(config, None, fresh_episodes=False)) as learner:
+    with closing(TrainingState(config, None, fresh_episodes=False)) as learner:
         while learner.env.steps < config.train.steps:
             learner.trainer.step()
         return config, learner

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from harness import WALK
 
-from orchestrator.backend import GROUP
 from orchestrator.config.compose import load
-from orchestrator.errors import UserError
+from orchestrator.policy.policy import GROUP
+from orchestrator.support.errors import UserError
 from orchestrator.testing import subjects
-from orchestrator.training.learner import Learner
 from orchestrator.training.preflight import preflight
+from orchestrator.training.state import TrainingState
 
 BASE = {
     "hidden_sizes": "[8]",
@@ -66,7 +66,7 @@ PAIRS = sorted({(s.backend, s.algo) for s in subjects() if s.backend in ("sb3", 
 def weights(words):
     config = load(words)
     preflight(config)
-    with closing(Learner(config, None, fresh_episodes=False)) as learner:
+    with closing(TrainingState(config, None, fresh_episodes=False)) as learner:
         while learner.env.steps < config.train.steps:
             learner.trainer.step()
         layers = learner.trainer.policies()[GROUP].network.named_layers()

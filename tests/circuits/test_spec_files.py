@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import UserError
-from orchestrator.logs import log_to_screen
+from orchestrator.support.logs import log_to_screen
 from orchestrator_circuits.circuit import LIBRARY, load_circuit
 from orchestrator_circuits.description import Spec
 from orchestrator_circuits.quantities import parse_quantity
-from orchestrator_circuits.spec_files import parse_targets, read_spec_file
+from orchestrator_circuits.sheets.cases import read_spec_file
+from orchestrator_circuits.spec_files import parse_targets
 from orchestrator_circuits.task import OpampTask
 
 HEADER = "gain,ugbw,phm,ibias\n"

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from orchestrator import Evaluation, Outcome, intervals
+from orchestrator import Evaluation, Outcome
 from orchestrator.compare.statistics import band, chance_above, interquartile_mean
-from orchestrator.scoring import Score, print_scores
+from orchestrator.evaluation.reports import Score, print_scores
+from orchestrator.support import intervals
 
 LEAST, COUNTS = 0.93, (3, 5, 10)
 SHAPES = {

@@ -9,8 +9,8 @@ from harness import QUICK_PPO, result
 from orchestrator import rollout
 from orchestrator.config.compose import load
 from orchestrator.envs import scorekeeping
-from orchestrator.envs.checker import check_env
 from orchestrator.envs.training import TrainingEnv
+from orchestrator.evaluation.checker import check_env
 from orchestrator.runs.journal import read_points, series
 
 GAME = ["env=gym", "env.id=sample_envs:Game"]
@@ -59,7 +59,6 @@ def training_returns(words, resets_itself):
 @pytest.fixture
 def warnings(monkeypatch):
     said = []
-    scorekeeping._say_cut_short.cache_clear()
     monkeypatch.setattr(scorekeeping.log, "warning", said.append)
     return said
 

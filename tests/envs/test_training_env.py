@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from orchestrator.algorithms import SAC
 from orchestrator.config.compose import load
-from orchestrator.envs.batch import make_batch
 from orchestrator.envs.bounds import Bounds
 from orchestrator.envs.training import TrainingEnv, training_seed
-from orchestrator.noise import ActionNoise
+from orchestrator.envs.workers import make_batch
 from orchestrator.policy.preprocessing import Moments
+from orchestrator.roles.algorithms import SAC
+from orchestrator.training.noise import ActionNoise
 
 BONUS = "custom=[{_target_:sample_envs.Bonus,amount:3}]"
 PICTURE = ["render_observation=true", "resize=[36,40]", "grayscale=true"]

@@ -8,12 +8,12 @@ import pytest
 from sample_vectors import CartPoles, Counters, Counting
 
 from orchestrator.config.compose import load
-from orchestrator.envs.batch import make_batch
-from orchestrator.envs.checker import check_env
 from orchestrator.envs.training import TrainingEnv
-from orchestrator.errors import RunError, UserError
-from orchestrator.evaluation import outcomes_of_rule
-from orchestrator.task import Wrappers
+from orchestrator.envs.workers import make_batch
+from orchestrator.evaluation.checker import check_env
+from orchestrator.evaluation.scoring import outcomes_of_rule
+from orchestrator.roles.task import Wrappers
+from orchestrator.support.errors import RunError, UserError
 
 GYMNASIUMS = [("vector_entry_point", None), ("sync", None), ("sync", "SameStep")]
 GYMNASIUMS += [("sync", "Disabled")]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from orchestrator import Agents, Group
 from orchestrator.config.compose import load
-from orchestrator.groups.experience import Collector
+from orchestrator.training.groups.experience import Collector
 
 GAMMA, DECAY, SHAPE = 0.9, 0.7, (2, 3)
 GROUP = Group(SHAPE[1], spaces.Box(-9, 9, (1,)), spaces.Discrete(2), spaces.Box(-9, 9, (1,)))

@@ -6,18 +6,18 @@ import torch
 from harness import WALK
 
 from orchestrator import Layer, Network, Policy
-from orchestrator.backend import GROUP
 from orchestrator.config.compose import load
-from orchestrator.envs.batch import make_batch
-from orchestrator.errors import RunError
-from orchestrator.evaluation import evaluate
+from orchestrator.envs.workers import make_batch
+from orchestrator.evaluation.scoring import evaluate
 from orchestrator.policy.export import as_onnx, verify
+from orchestrator.policy.inference import runner
 from orchestrator.policy.layout import ActionDecoder
-from orchestrator.policy.network import runner
+from orchestrator.policy.policy import GROUP
 from orchestrator.policy.preprocessing import Preprocessing
 from orchestrator.policy.storage import read_policy, save_policies
 from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS, TorchBridge
-from orchestrator.training.learner import Learner
+from orchestrator.support.errors import RunError
+from orchestrator.training.state import TrainingState
 
 BOX = {"kind": "box", "shape": [1], "dtype": "float32", "low": [-1.0], "high": [1.0]}
 SHOWN = ["env=gym", "env.id=sample_envs:Shown", "algo.hidden_sizes=[16]", "backend.threads=1"]
@@ -29,7 +29,7 @@ OFF_POLICY += ["algo.updates_per_step=0.125", "algo.rollout_steps=2"]
 def trained(words, steps, folder):
     """The policy as read from disk, once it and its ONNX model are seen to act as the live one."""
     config = load([*words, f"train.steps={steps}"])
-    with closing(Learner(config, None, fresh_episodes=False)) as learner:
+    with closing(TrainingState(config, None, fresh_episodes=False)) as learner:
         while learner.env.steps < steps:
             learner.trainer.step()
         live = learner.trainer.policies()[GROUP]

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from orchestrator import Decision, UserError, load_policy, rollout
-from orchestrator.evaluation import evaluate
-from orchestrator.nests import each_array, take
+from orchestrator.evaluation.scoring import evaluate
 from orchestrator.runs.folder import find
 from orchestrator.runs.loading import load_config
+from orchestrator.support.nests import each_array, take
 
 KELLY = ["env=gym", "env.id=kelly:CoinFlip"]
 
@@ -141,7 +141,7 @@ def test_a_callable_that_does_not_fit_is_told_why(policy, message):
 
 def test_more_than_memory_holds_is_refused_near_the_start(monkeypatch):
     calls = []
-    monkeypatch.setattr("orchestrator.rollouts.recording.MEMORY_SHARE", 1e-5)
+    monkeypatch.setattr("orchestrator.evaluation.rollouts.recording.MEMORY_SHARE", 1e-5)
     with pytest.raises(UserError, match="episodes=100000 would take over"):
         rollout(episodes=100_000, settings=KELLY, policy=lambda _: calls.append(1) or 0)
     assert len(calls) < 1000

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from orchestrator import UserError, load_trajectories, rollout
-from orchestrator.nests import each_array
+from orchestrator.support.nests import each_array
 
 NESTED = ["env=gym", "env.id=kelly:NamedCoinFlip"]
 

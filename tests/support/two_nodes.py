@@ -2,7 +2,8 @@
 
 import sys
 
-from orchestrator_rllib.cluster import drop_api_server, prepare
+from orchestrator_rllib.cluster import prepare
+from orchestrator_rllib.internals import drop_api_server
 
 prepare(None)
 drop_api_server()

@@ -7,11 +7,11 @@ import yaml
 from harness import TINY, result
 from optuna.trial import TrialState
 
-from orchestrator.config.schema import Config
-from orchestrator.config.typed import build
+from orchestrator.roles.backend import Config
+from orchestrator.roles.task import Task
+from orchestrator.support.typed import build
 from orchestrator.sweeps.processes import Processes
-from orchestrator.task import Task
-from orchestrator.training.experiment import conduct, create_run
+from orchestrator.training.experiment import create_run, train_and_test
 
 SEARCH = ["-m", *TINY, "algo.learning_rate=tag(log,interval(1e-6,1e-1))", "sweep=s"]
 
@@ -33,7 +33,7 @@ def in_process(monkeypatch):
             if interruptions and interruptions.pop():
                 raise KeyboardInterrupt
             create_run(config, sweep.output_dir, job.name, parent=job.parent)
-            conduct(run, config, job.floors, track=False)
+            train_and_test(run, config, job.prune_below, track=False)
             yield job, ""
 
     monkeypatch.setattr(Processes, "launch", launch)

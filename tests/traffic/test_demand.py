@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from sumo_cases import CASE, FLOWS, always, crossroads, plain_sumo
 
-from orchestrator.evaluation import outcomes_of_rule
+from orchestrator.evaluation.scoring import outcomes_of_rule
 from orchestrator_traffic.lights.inputs import Bundle
 from orchestrator_traffic.lights.network_survey import Survey
 

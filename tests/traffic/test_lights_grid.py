@@ -7,7 +7,7 @@ import pytest
 from harness import result
 
 from orchestrator import Episode, UserError
-from orchestrator.evaluation import outcomes_of_rule
+from orchestrator.evaluation.scoring import outcomes_of_rule
 from orchestrator_traffic.lights import controllers, readings
 from orchestrator_traffic.lights.controllers import Actuated, FixedTime, MaxPressure
 from orchestrator_traffic.lights.signals import Signals, Timings

@@ -11,7 +11,7 @@ from harness import result
 from sumo_cases import CASE, always, make, tool
 
 from orchestrator import UserError
-from orchestrator.evaluation import outcomes_of_rule
+from orchestrator.evaluation.scoring import outcomes_of_rule
 from orchestrator_traffic.lights.controllers import Actuated, MaxPressure, ScaledProgram
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "high_street"

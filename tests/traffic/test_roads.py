@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import Episode
-from orchestrator.evaluation import Evaluation, outcomes_of_rule
+from orchestrator.evaluation.scoring import outcomes_of_rule
+from orchestrator.roles.evaluation import Evaluation
 from orchestrator_traffic.driver import Driver
 from orchestrator_traffic.following import idm, safe_speed
 from orchestrator_traffic.roads import layouts, road

@@ -127,4 +127,4 @@ def test_the_code_is_the_users_own_and_what_the_task_names_even_if_not_yet_impor
     wrapper = "env.wrappers.custom=[{_target_:gymnasium.wrappers.ClipAction}]"
     code = loaded_code(load([*WORDS, wrapper]).env)
     assert {"edited_env", "edited_rules", "gymnasium.core"} <= set(code)
-    assert not {"numpy", "json", "orchestrator.task", "orchestrator_gym.task"} & set(code)
+    assert not {"numpy", "json", "orchestrator.roles.task", "orchestrator_gym.task"} & set(code)

@@ -12,8 +12,8 @@ import psutil
 import pytest
 from harness import COMMAND, TINY, checkpoints, finish, isolated, result, start, wait_for
 
-from orchestrator.children import Child, ending
-from orchestrator.signals import stop_requests
+from orchestrator.support.children import Child, ending
+from orchestrator.support.signals import stop_requests
 
 BAD = [*TINY, "env.id=misbehaving:Bad", "train.steps=1024"]
 
@@ -107,7 +107,7 @@ def test_a_hung_env_leaves_no_process_and_no_lock(cli, tmp_path, words, end, cod
 def test_a_child_gets_time_to_save_when_its_parent_dies(tmp_path):
     saves = "trap 'sleep 0.2; touch saved; exit' TERM; touch ready; sleep 600 & wait"
     script = f"""if True:
-        from orchestrator.children import Child
+        from orchestrator.support.children import Child
         Child(["sh", "-c", {saves!r}], 30)
         input("started\\n")
     """

@@ -1,1 +1,1 @@
-_target_: orchestrator.sweeps.processes.Processes
+_target_: orchestrator.Processes

@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator import UserError
-from orchestrator.children import ending
+from orchestrator.toolkit.support import ending
 
 LIBRARY_VARIABLE = "ORCHESTRATOR_LIBNGSPICE"
 # The default tolerance of 0.1 % would be the largest error in a table, and in a comparison.

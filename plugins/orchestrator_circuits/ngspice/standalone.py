@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from orchestrator_circuits import amplifier
 from orchestrator_circuits.area import gate_area
-from orchestrator_circuits.circuit import Circuit, Floats, Spec
+from orchestrator_circuits.circuit import Circuit, Floats
 from orchestrator_circuits.corners import Deck
+from orchestrator_circuits.description import Spec
 from orchestrator_circuits.measures import (
     AS_HIGH,
     CROSSING,

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from orchestrator import Case, UserError
-from orchestrator.labelled import LabelledCase
+from orchestrator.toolkit.support import LabelledCase
 from orchestrator_circuits.description import Spec
 from orchestrator_circuits.quantities import (
     DecimalMark,

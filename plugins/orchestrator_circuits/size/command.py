@@ -8,12 +8,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from orchestrator import Case
-from orchestrator.config.typed import hints
-from orchestrator.envs.fit import check_fit
-from orchestrator.errors import closest, unknown
-from orchestrator.policy.storage import read_policy
-from orchestrator.runs.checkpoints import Checkpoints
-from orchestrator.verbs.options import PolicyOptions, read_options
+from orchestrator.toolkit.envs import check_fit
+from orchestrator.toolkit.support import closest, hints, unknown
+from orchestrator.toolkit.verbs import Checkpoints, PolicyOptions, read_options, read_policy
 from orchestrator_circuits.circuit import Circuit
 from orchestrator_circuits.measures import named
 from orchestrator_circuits.size.files import MARK, check_files, write_files

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import UserError
-from orchestrator.files import write_atomically
-from orchestrator.verbs.options import check_out
+from orchestrator.toolkit.support import write_atomically
+from orchestrator.toolkit.verbs import check_out
 from orchestrator_circuits.circuit import Circuit, Floats
 from orchestrator_circuits.margins import margins
 from orchestrator_circuits.ngspice.standalone import design_deck, testbench_decks

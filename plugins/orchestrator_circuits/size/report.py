@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from orchestrator.terminal import print_table
-from orchestrator_circuits.circuit import Circuit, Floats, Spec
+from orchestrator.toolkit.support import print_table
+from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.description import Spec
 from orchestrator_circuits.margins import margins
 from orchestrator_circuits.simulator import Results
 from orchestrator_circuits.size.figures import engineering

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from orchestrator.machine import threads
+from orchestrator.toolkit.support import threads
 from orchestrator_circuits.circuit import Floats
 from orchestrator_circuits.margins import shortfall
 from orchestrator_circuits.ngspice.session import NgspiceMissingError

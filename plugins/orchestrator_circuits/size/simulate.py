@@ -10,12 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator import UserError
-from orchestrator.config.typed import hints
-from orchestrator.errors import unknown
-from orchestrator.terminal import print_table
-from orchestrator.verbs.options import PolicyOptions, check_out, read_options
-from orchestrator_circuits.circuit import Circuit, Floats, Span
-from orchestrator_circuits.description import spice_number
+from orchestrator.toolkit.support import hints, print_table, unknown
+from orchestrator.toolkit.verbs import PolicyOptions, check_out, read_options
+from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.description import Span, spice_number
 from orchestrator_circuits.ngspice.session import NgspiceMissingError
 from orchestrator_circuits.simulator import (
     CircuitSimulator,

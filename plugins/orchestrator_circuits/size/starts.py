@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from orchestrator import Case, Policy
-from orchestrator.evaluation import evaluate
-from orchestrator_circuits.circuit import Designs, Floats, Span
+from orchestrator.toolkit.envs import evaluate
+from orchestrator_circuits.circuit import Designs, Floats
+from orchestrator_circuits.description import Span
 from orchestrator_circuits.designs_seen import read_designs
 from orchestrator_circuits.size.figures import engineering
 from orchestrator_circuits.survey import least_margins

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator import UserError
-from orchestrator.config import compose
-from orchestrator.runs.folder import Run, find
-from orchestrator.runs.loading import load_config
-from orchestrator.verbs.options import PolicyOptions, changes_env
+from orchestrator.toolkit.verbs import PolicyOptions, Run, changes_env, find, load, load_config
 from orchestrator_circuits.task import CircuitTask
 
 
@@ -34,7 +31,7 @@ def read_subject(options: PolicyOptions, words: Sequence[str], rest: Sequence[st
             values[key] = text
     keys, run = {word.partition("=")[0] for word in words}, None
     if "env" in keys and "run" not in keys:
-        config, name = compose.load(overrides), "The config"
+        config, name = load(overrides), "The config"
     else:
         try:
             run = find(options.run, options.output_dir)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator import UserError
-from orchestrator.machine import threads
+from orchestrator.toolkit.support import threads
 from orchestrator_circuits import amplifier
 from orchestrator_circuits.circuit import Circuit, Floats
 from orchestrator_circuits.measures import (

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.errors import unknown
+from orchestrator.toolkit.support import unknown
 from orchestrator_circuits.circuit import Circuit, Floats
 from orchestrator_circuits.spice.elements import GROUND, Element, NeedsNgspiceError, unsupported
 from orchestrator_circuits.spice.expressions import Expression, Scope, apply, constant

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 import numba
 
-from orchestrator.numba_cache import guard_numba_cache
+from orchestrator.toolkit.support import guard_numba_cache
 
 guard_numba_cache()
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from rich.console import Console
 from rich.progress import track
 
-from orchestrator.machine import threads
+from orchestrator.toolkit.support import threads
 from orchestrator_circuits.cache import Arrays
 from orchestrator_circuits.table.characterising import family_table, stored_table
 from orchestrator_circuits.table.families import Family

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from orchestrator import Agents, UserError
-from orchestrator.errors import unknown
+from orchestrator.toolkit.support import unknown
 from orchestrator_traffic.lights import readings as column
 from orchestrator_traffic.lights.contents import Contents
 from orchestrator_traffic.lights.inputs import CONFIG_NAME, NOWHERE, Bundle

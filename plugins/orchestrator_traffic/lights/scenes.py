@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
 
 from orchestrator import Agents, Group
-from orchestrator.task import FIRST_SEED
+from orchestrator.toolkit.support import FIRST_SEED
 from orchestrator_traffic.lights.readings import AGE, CLOCK, HIGHEST, PHASE, READINGS
 from orchestrator_traffic.lights.signals import Signals, Timings
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
-from orchestrator.errors import RunError, UserError
+from orchestrator import RunError, UserError
 from orchestrator_traffic.lights.inputs import NOWHERE, named_path
 from orchestrator_traffic.lights.xml_files import read_tree
 from orchestrator_traffic.sumo.files import sumo_home

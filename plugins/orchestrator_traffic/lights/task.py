@@ -84,7 +84,7 @@ class LightsTask(TrafficTask, MultiAgentTask):
         return task
 
     def play(self, controller: Controller, cases: Sequence[Case]) -> list[Outcome]:
-        from orchestrator.evaluation import outcomes_of_rule
+        from orchestrator.toolkit.envs import outcomes_of_rule
         from orchestrator_traffic.lights.controllers import actions_of
 
         rule = functools.partial(actions_of, controller)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from orchestrator.errors import UserError
-from orchestrator.files import write_atomically
+from orchestrator import UserError
+from orchestrator.toolkit.support import write_atomically
 from orchestrator_traffic.pictures.palette import SPEEDS, top_speed
 from orchestrator_traffic.recording import Recording
 

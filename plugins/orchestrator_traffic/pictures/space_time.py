@@ -11,7 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from orchestrator.files import write_atomically
+from orchestrator.toolkit.support import write_atomically
 from orchestrator_traffic.pictures.palette import SPEEDS, top_speed
 from orchestrator_traffic.recording import Recording
 

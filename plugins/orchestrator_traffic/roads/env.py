@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from orchestrator import Case
-from orchestrator.task import FIRST_SEED
+from orchestrator.toolkit.support import FIRST_SEED
 from orchestrator_traffic.recording import Recording
 from orchestrator_traffic.roads.problem import Problem
 from orchestrator_traffic.roads.road import COLLISIONS, FAILED, TOTALS, Floats, Road, Rows

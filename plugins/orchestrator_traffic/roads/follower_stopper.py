@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator import Case, Outcome
-from orchestrator.evaluation import outcomes_of_rule
-from orchestrator.task import Wrappers
+from orchestrator import Case, Outcome, Wrappers
+from orchestrator.toolkit.envs import outcomes_of_rule
 from orchestrator_traffic.driver import EMERGENCY_BRAKING, LENGTH
 from orchestrator_traffic.roads.problem import Problem, box
 from orchestrator_traffic.roads.road import Floats, Traffic

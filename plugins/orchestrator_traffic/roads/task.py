@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from orchestrator import Case, Episode, Outcome, UserError
-from orchestrator.task import Baseline, Wrappers
+from orchestrator import Baseline, Case, Episode, Outcome, UserError, Wrappers
 from orchestrator_traffic.task import TrafficTask
 
 if TYPE_CHECKING:
@@ -119,7 +118,7 @@ class RoadTask(TrafficTask):
         return {"all_human": self.all_human(cases)}
 
     def all_human(self, cases: Sequence[Case]) -> list[Outcome]:
-        from orchestrator.evaluation import outcomes_of_rule
+        from orchestrator.toolkit.envs import outcomes_of_rule
 
         task = self.unwrapped()
         task.is_all_human = True

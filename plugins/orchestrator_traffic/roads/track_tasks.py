@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from orchestrator import Case, Episode, UserError
-from orchestrator.task import Baseline, Split
+from orchestrator import Baseline, Case, Episode, Split, UserError
 from orchestrator_traffic.driver import LENGTH, SUMO_DRIVER, Driver
 from orchestrator_traffic.roads.task import RoadTask, Steps, WarmUp
 

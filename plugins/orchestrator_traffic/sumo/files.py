@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from orchestrator.errors import RunError, UserError, require
-from orchestrator.files import write_atomically
+from orchestrator import RunError, UserError
+from orchestrator.toolkit.support import require, write_atomically
 from orchestrator_traffic.cache import cache_folder
 from orchestrator_traffic.sumo.markup import document, element
 

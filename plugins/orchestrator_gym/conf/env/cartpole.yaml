@@ -1,2 +1,2 @@
-_target_: orchestrator_gym.task.GymTask
+_target_: orchestrator_gym.GymTask
 id: CartPole-v1

@@ -1,1 +1,1 @@
-_target_: orchestrator_gym.task.GymTask
+_target_: orchestrator_gym.GymTask

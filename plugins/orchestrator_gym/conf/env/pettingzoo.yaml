@@ -1,1 +1,1 @@
-_target_: orchestrator_gym.pettingzoo_task.PettingZooTask
+_target_: orchestrator_gym.PettingZooTask

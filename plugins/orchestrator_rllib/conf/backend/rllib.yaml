@@ -1,1 +1,1 @@
-_target_: orchestrator_rllib.backend.RLlib
+_target_: orchestrator_rllib.RLlib

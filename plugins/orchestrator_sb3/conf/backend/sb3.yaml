@@ -1,1 +1,1 @@
-_target_: orchestrator_sb3.backend.StableBaselines3
+_target_: orchestrator_sb3.StableBaselines3

@@ -1,1 +1,1 @@
-_target_: orchestrator_rllib.launcher.RayLauncher
+_target_: orchestrator_rllib.RayLauncher

@@ -1,0 +1,3 @@
+"""The command line."""
+
+from orchestrator.cli.dispatch import main as main

@@ -1,0 +1,136 @@
+"""Score a run's policy, beside the env's baselines.
+
+python -m orchestrator evaluate run=latest simulator=ngspice set=autockt out=cases.csv
+
+run=RUN          latest (the default), a name, a folder or an MLflow id
+checkpoint=      best (the default), last or a step
+set=NAME         one set of test cases; by default all
+cases=FILE       your own cases, as CSV or .xlsx; its other columns are kept in the results
+count=N          the first N cases of each set
+horizon=N        steps allowed in an episode
+out=FILE.csv     a row per case
+allow_code=true  let a run from elsewhere import the code that its config names
+simulator=NAME, env.KEY=, output_dir=DIR
+"""
+
+import contextlib
+import hashlib
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from orchestrator.cli.options import PolicyOptions, changes_env, read_options
+from orchestrator.roles.labelled import LabelledCase, labels_of
+from orchestrator.roles.task import MAX_CASES, Case, Task
+from orchestrator.runs.checkpoints import Checkpoints
+from orchestrator.runs.folder import find, slug
+from orchestrator.runs.journal import Journal
+from orchestrator.runs.loading import load_config
+from orchestrator.runs.overwriting import check_out
+from orchestrator.runs.trust import is_own
+from orchestrator.support.errors import UserError, unknown
+from orchestrator.support.terminal import number, print_table
+from orchestrator.tracking.location import store_name
+from orchestrator.tracking.tracker import tracked
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class EvaluateOptions(PolicyOptions):
+    set: str | None = None
+    cases: Path | None = None
+    count: Annotated[int, Field(ge=1, le=MAX_CASES)] | None = None
+    horizon: Annotated[int, Field(ge=1)] | None = None
+    out: Path | None = None
+
+
+def main(words: Sequence[str]) -> int:
+    options, overrides = read_options(EvaluateOptions, words, changes_env)
+    if options.horizon:
+        overrides.append(f"env.wrappers.max_episode_steps={options.horizon}")
+    run = find(options.run, options.output_dir)
+    config = load_config(run, overrides)
+    checkpoint = Checkpoints(run.folder).choose(options.checkpoint)
+    if options.out:
+        check_out(options.out, [".csv"], options.cases, run, config.env)
+    sets, simulator = _chosen_cases(config.env, options), config.choices.get("simulator")
+    labels = {x: _label(x, checkpoint.step, simulator, sets[x], overrides) for x in sets}
+    kept = [run.folder / "evaluations" / f"{label}.csv" for label in labels.values()]
+    if options.cases and any(path.is_file() and path.samefile(options.cases) for path in kept):
+        # These cases came from an earlier evaluation's table, which stays as it is.
+        labels = {name: f"{label}_again" for name, label in labels.items()}
+
+    from orchestrator.evaluation.fit import check_fit
+    from orchestrator.evaluation.reports import keep, print_scores, score_set
+    from orchestrator.policy.storage import read_policies
+    from orchestrator.support.spreadsheets import write_rows
+
+    policies, scores = read_policies(checkpoint.folder), {}
+    check_fit(policies, config.env)
+    is_writable = os.access(run.folder, os.W_OK)
+    # Scoring someone else's run does not copy it into this store.
+    is_tracked = is_writable and is_own(run) and run.tracking().get("store") == store_name()
+    with (
+        tracked(run)
+        if is_tracked and run.folder.parent.name == "runs"
+        else contextlib.nullcontext()
+    ):
+        for name, cases in sets.items():
+            label = labels[name]
+            score = scores[name] = score_set(config, policies, name, cases, label)
+            if is_writable:
+                keep(config, score, run.folder)
+                metrics = {f"evaluate/{label}/{key}": x for key, x in score.policy.means.items()}
+                Journal(run.folder).log(checkpoint.step, checkpoint.manifest()["seconds"], metrics)
+        print(f"{run.name}, checkpoint {checkpoint.step}\n")
+        print_scores(scores, config.env.objective)
+        if options.out:
+            rows = [
+                {**row, "set": name} if len(scores) > 1 else row
+                for name, score in scores.items()
+                for row in score.policy.rows
+            ]
+            write_rows(options.out, rows)
+            print(f"\nWrote {len(rows):,} cases to {options.out}")
+    return 0
+
+
+def _chosen_cases(task: Task, options: EvaluateOptions) -> dict[str, list[Case]]:
+    if options.cases:
+        cases = task.read_cases(options.cases)
+        _print_first(cases, options.cases)
+        return {options.set or options.cases.stem: cases[: options.count]}
+    sets = task.cases("test", options.count or task.test_cases)
+    if options.set is None:
+        return sets
+    if options.set not in sets:
+        raise unknown("set", options.set, sets)
+    return {options.set: sets[options.set]}
+
+
+def _print_first(cases: Sequence[Case], path: Path) -> None:
+    """So that a lost row or a wrong unit shows before any result does."""
+    if not cases:
+        raise UserError(f"cases={path} holds no case. Add one.")
+    first = cases[0]
+    units = first.units if isinstance(first, LabelledCase) else {}
+    shown = {key: f"{number(value)} {units.get(key, '')}" for key, value in first.items()}
+    shown |= {key: " ".join(text.split())[:30] for key, text in list(labels_of(first).items())[:4]}
+    print(f"Read {len(cases):,} case{'s' * (len(cases) > 1)} from {path.name}. The first is:\n")
+    print_table(list(shown), [list(shown.values())])
+    print(flush=True)
+
+
+def _label(
+    name: str, step: int, simulator: str | None, cases: Sequence[Case], overrides: Sequence[str]
+) -> str:
+    """One evaluation never takes the place of another that differs from it."""
+    content = cases, sorted(overrides), *filter(None, map(labels_of, cases))
+    digest = hashlib.sha256(repr(content).encode()).hexdigest()[:6]
+    return "_".join(filter(None, [slug(name), str(step), slug(str(simulator or "")), digest]))

@@ -1,0 +1,65 @@
+"""Go on from the last checkpoint, in the same MLflow run.
+
+  python -m orchestrator resume run=latest train.steps=2000000
+  python -m orchestrator resume sweep=backends
+
+  run=RUN      latest, a name, a folder or an MLflow id; train.KEY= and device= may change
+  sweep=NAME   finished jobs are skipped; hydra/launcher= and hydra.launcher.KEY= may change
+  output_dir=DIR
+
+A checkpoint's trainer/ folder holds pickles, so resume only runs that you trust.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orchestrator.cli.options import Options, read_options
+from orchestrator.cli.verbs.train import train_and_report
+from orchestrator.runs.folder import find
+from orchestrator.runs.loading import load_config
+from orchestrator.runs.trust import ALLOW
+from orchestrator.support.errors import UserError
+from orchestrator.tracking.location import check_store
+from orchestrator.tracking.tracker import catch_up
+from orchestrator.training.preflight import preflight
+
+
+@dataclass
+class ResumeOptions(Options):
+    run: str | None = None
+    sweep: str | None = None
+
+
+def main(words: Sequence[str]) -> int:
+    options, overrides = read_options(
+        ResumeOptions, words, lambda key: "." in key or key in ("device", "seed", "hydra/launcher")
+    )
+    if bool(options.run) == bool(options.sweep):
+        raise UserError("Say what to resume: either run=RUN (such as run=latest) or sweep=NAME.")
+    if options.sweep:
+        from orchestrator.sweeps.sweep import resume_sweep
+
+        return resume_sweep(find(options.sweep, options.output_dir, "sweeps"), overrides)
+    run = find(str(options.run), options.output_dir)
+    for word in overrides:
+        may_change = word.startswith(("train.", "device=", "backend.threads=", "backend.address="))
+        if not may_change or word.startswith("train.init_from="):
+            raise UserError(
+                f"{word}: a resumed run keeps its settings, but for train.*, device, "
+                f"backend.threads and backend.address. Start anew with train.init_from={run.name}"
+            )
+    # Consent would guard nothing here: the trainer's state is a pickle.
+    config, result = load_config(run, [*overrides, f"{ALLOW}=true"]), run.result()
+    if result["status"] == "finished" and result["steps"] >= config.train.steps:
+        if overrides and (result["test"] or not config.train.test):
+            raise UserError(
+                f"'{run.name}' has finished with {result['steps']:,} steps. To go on, set "
+                "train.steps above that."
+            )
+        if not overrides:
+            catch_up([(run, result)])
+            print(f"'{run.name}' has finished. To train it further, add train.steps=N.")
+            return 0
+    preflight(config)
+    check_store()
+    return train_and_report(run, config)

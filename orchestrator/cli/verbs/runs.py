@@ -1,0 +1,59 @@
+"""List the runs, newest last.
+
+python -m orchestrator runs sweep=backends
+
+sweep=NAME   only this sweep's
+last=N       only the newest N
+output_dir=DIR
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from orchestrator.cli.options import Options, read_options
+from orchestrator.runs.folder import best_objective, find, survey
+from orchestrator.support.terminal import number, print_table
+from orchestrator.tracking.tracker import catch_up
+
+
+@dataclass
+class RunsOptions(Options):
+    sweep: str | None = None
+    last: Annotated[int, Field(ge=1)] | None = None
+
+
+def main(words: Sequence[str]) -> int:
+    options, _ = read_options(RunsOptions, words)
+    runs = survey(options.output_dir)
+    catch_up([*survey(options.output_dir, "sweeps"), *runs])
+    if options.sweep:
+        parent = find(options.sweep, options.output_dir, "sweeps").result()["uid"]
+        runs = [(run, result) for run, result in runs if result.get("parent") == parent]
+    if not runs:
+        print(f"There are no runs in {options.output_dir}.")
+        return 0
+    rows = [
+        [run.name, (result["run_id"] or run.tracking().get("run_id", "-"))[:8], *_columns(result)]
+        for run, result in runs[-(options.last or 0) :]
+    ]
+    print_table(["name", "id", "status", "started", "steps", "seconds", "best", "test"], rows)
+    return 0
+
+
+def _columns(result: dict[str, Any]) -> list[str]:
+    tests = [
+        number(metrics.get(result["objective"])) + ("" if name == "default" else f" {name}")
+        for name, metrics in result["test"].items()
+    ]
+    return [
+        result["status"],
+        time.strftime("%Y-%m-%d %H:%M", time.localtime(result["started"])),
+        f"{result['steps']:,}",
+        f"{result['seconds']:.0f}",
+        number(best_objective(result)),
+        ", ".join(tests) or "-",
+    ]

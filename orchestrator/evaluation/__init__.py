@@ -1,0 +1,1 @@
+"""Playing cases, to check an env, to score a policy or to record trajectories."""

@@ -1,0 +1,36 @@
+"""Runs a network's layers: dense ones on NumPy, and convolutions on onnxruntime."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from orchestrator.policy.layout import Array
+from orchestrator.policy.network import Layer, is_convolutional
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "none": lambda x: x,
+    "tanh": np.tanh,
+    "relu": lambda x: np.maximum(x, 0),
+    "leaky_relu": lambda x: np.maximum(x, 0.01 * x),
+    "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
+    "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
+}
+
+
+def runner(layers: Sequence[Layer]) -> Callable[[Array], Array]:
+    """The function that the layers compute.
+
+    Dense layers run in float64, so that an action does not depend on the size of its batch.
+    """
+    if is_convolutional(layers):
+        from orchestrator.policy.onnx_graph import convolutional_runner
+
+        return convolutional_runner(layers)
+    steps = [(x.weight.T.astype(np.float64), x.bias, ACTIVATIONS[x.activation]) for x in layers]
+
+    def run(values: Array) -> Array:
+        for weight, bias, activation in steps:
+            values = activation(values @ weight + bias)
+        return values
+
+    return run

@@ -1,0 +1,1 @@
+"""What any program needs: errors, files, settings, worker processes and the terminal."""

@@ -1,0 +1,1 @@
+"""What plugins need beyond the roles. docs/api.md describes each name."""

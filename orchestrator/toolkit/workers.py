@@ -1,0 +1,4 @@
+"""For a simulator in a process of its own. It is quick to import, also inside that process."""
+
+from orchestrator.support.workers import Worker as Worker
+from orchestrator.support.workers import WorkerLost as WorkerLost

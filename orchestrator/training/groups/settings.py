@@ -1,0 +1,56 @@
+"""Checks the `groups.*` keys against the groups that the env has."""
+
+from collections.abc import Mapping
+
+from orchestrator.envs.wrappers import needs_single_envs
+from orchestrator.roles.agents import Group
+from orchestrator.roles.algorithms import PPO
+from orchestrator.roles.backend import Config
+from orchestrator.roles.trainer import Spaces
+from orchestrator.support.errors import UserError, unknown
+from orchestrator.training.groups.experience import Collector
+
+
+def check_for_groups(config: Config) -> None:
+    """Refuse what only a single-agent run can honour."""
+    if not isinstance(config.algo, PPO):
+        raise UserError(
+            f"algo={config.algo.name}: this env has groups of agents, which learn with algo=ppo."
+        )
+    if config.env.workers:
+        raise UserError(
+            f"env.workers={config.env.workers}: scenes with groups of agents are stepped in one "
+            "process. Leave it out."
+        )
+    if needs_single_envs(config.env.wrappers):
+        raise UserError(
+            "This env has groups of agents. Of env.wrappers it takes max_episode_steps, "
+            "frame_stack and those for rewards and normalising. Leave the others out."
+        )
+
+
+def group_spaces(config: Config, groups: Mapping[str, Group]) -> dict[str, Spaces]:
+    for name in config.groups:
+        if name not in groups:
+            raise unknown("group", name, groups)
+    spaces = {}
+    for name, group in groups.items():
+        settings, key = config.group(name), f"groups.{name}"
+        if settings.frozen and not config.source_of(name):
+            raise UserError(
+                f"{key}.frozen=true needs a policy to hold. Add {key}.init_from=RUN to name one."
+            )
+        if settings.centralized_critic and group.state_space is None:
+            raise UserError(
+                f"{key}.centralized_critic=true, but the env gives this group no state for a "
+                "critic to see. Leave it out."
+            )
+        spaces[name] = Collector(config.for_group(name), group, settings.centralized_critic).spaces
+        if spaces[name].state_size and len(spaces[name].observation.shape) > 1:
+            raise UserError(
+                f"{key}.centralized_critic=true takes observations that are vectors, and this "
+                "group's are images. Leave it out."
+            )
+    if all(config.group(name).frozen for name in groups):
+        raise UserError("Every group is frozen, so none would learn. Set one's frozen=false.")
+    return spaces

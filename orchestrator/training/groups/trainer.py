@@ -1,0 +1,140 @@
+"""The env and the trainer of a multi-agent run, as the loop knows them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar, cast
+
+import numpy as np
+
+from orchestrator.envs.scenes import Actors, Stage
+from orchestrator.envs.snapshots import restore_episodes, save_episodes
+from orchestrator.envs.training import Report, training_seed
+from orchestrator.policy.policy import Policy
+from orchestrator.roles.agents import MultiAgentTask
+from orchestrator.roles.algorithms import PPO
+from orchestrator.roles.backend import Config, GroupJob
+from orchestrator.roles.trainer import GroupTrainer
+from orchestrator.support.pickling import dumps, loads
+from orchestrator.support.resumable import Resumable
+from orchestrator.training.groups.experience import Collector
+
+
+class TrainingScenes(Resumable):
+    """`given` has the policy of each group that is frozen or starts from another run."""
+
+    saved: ClassVar = {
+        "steps": "steps",
+        "stream": "_stream",
+        "report": "_report",
+        "collectors": "collectors",
+    }
+
+    def __init__(self, config: Config, given: Mapping[str, Policy], stream: int) -> None:
+        task = cast(MultiAgentTask, config.env)
+        self._config, self._stream = config, stream
+        self._stage = Stage(task, task.num_envs, task.wrappers.max_episode_steps, quiet=False)
+        self.collectors: dict[str, Collector] = {}
+        self._frozen: dict[str, Actors] = {}
+        for name, group in self._stage.groups.items():
+            settings = config.group(name)
+            if settings.frozen:
+                self._frozen[name] = Actors(given[name], group, task.num_envs)
+                continue
+            collector = Collector(config.for_group(name), group, settings.centralized_critic)
+            self.collectors[name] = collector
+            if name in given:
+                collector.take_over(given[name])
+        self.steps, self._report, self._is_running = 0, Report(), False
+
+    def advance(self, trainers: Mapping[str, GroupTrainer]) -> None:
+        """One step of every scene. Those that end begin anew."""
+        stage = self._stage
+        if not self._is_running:
+            stage.reset(training_seed(self._config.seed, self._stream, self.steps), {})
+            self._begin(np.ones(stage.copies, bool))
+        starts = stage.lengths == 0
+        actions = {name: act(stage.view[name], starts) for name, act in self._frozen.items()}
+        actions |= {name: x.act(trainers[name]) for name, x in self.collectors.items()}
+        ended, info = stage.step(actions)
+        for name, collector in self.collectors.items():
+            collector.follow(trainers[name], stage.view[name], ended)
+        self.steps += stage.copies
+        self._report.add_info(self._config.env.log_info, info, np.ones(stage.copies, bool))
+        if ended.any():
+            returns = {f"return_{name}": x[ended] for name, x in stage.returns.items()}
+            self._report.add("return", np.sum(list(returns.values()), axis=0))
+            self._report.add("episode_length", stage.lengths[ended])
+            for name, values in returns.items():
+                self._report.add(name, values)
+            stage.reset(None, {"reset_mask": ended})
+            self._begin(ended)
+
+    def _begin(self, scenes: np.typing.NDArray[np.bool_]) -> None:
+        self._is_running = True
+        for name, collector in self.collectors.items():
+            collector.begin(self._stage.view[name], scenes)
+
+    def report(self) -> Report:
+        report, self._report = self._report, Report()
+        return report
+
+    def snapshot(self) -> bytes:
+        seats = {name: (actors.seated, actors.frames) for name, actors in self._frozen.items()}
+        return dumps((self.get_state(), seats, save_episodes(self._stage)))
+
+    def restore(self, snapshot: bytes, fresh_episodes: bool) -> bool:
+        own, seats, episodes = loads(snapshot)
+        if isinstance(own, tuple):  # format 1
+            own = dict(zip(("steps", "stream", "report", "collectors"), own, strict=True))
+        self.set_state(own)
+        if not fresh_episodes and restore_episodes(self._stage, episodes):
+            self._is_running = True
+            for name, actors in self._frozen.items():
+                actors.seated, actors.frames = seats[name]
+        return self._is_running
+
+    def close(self) -> None:
+        self._stage.close()
+
+
+class Team:
+    """The Trainer of a multi-agent run: one of the backend's for each group that learns."""
+
+    def __init__(
+        self, config: Config, env: TrainingScenes, given: Mapping[str, Policy], threads: int
+    ) -> None:
+        self._config, self._env, self._given = config, env, given
+        self._algos, self._trainers = {}, {}
+        for name, collector in env.collectors.items():
+            own, initial = config.for_group(name), given[name].network if name in given else None
+            self._algos[name] = cast(PPO, own.algo)
+            job = GroupJob(own, collector.spaces, threads, initial)
+            self._trainers[name] = config.backend.build_group(job)
+
+    def step(self) -> Mapping[str, float]:
+        progress = min(1.0, self._env.steps / self._config.train.steps)
+        losses: dict[str, float] = {}
+        for _ in range(self._config.algo.rollout_steps):
+            self._env.advance(self._trainers)
+        for name, trainer in self._trainers.items():
+            algo, collector = self._algos[name], self._env.collectors[name]
+            if experience := collector.experience(trainer, algo.gamma, algo.gae_lambda):
+                losses |= {f"{name}/{k}": x for k, x in trainer.learn(experience, progress).items()}
+        return losses
+
+    def policies(self) -> Mapping[str, Policy]:
+        collectors = self._env.collectors
+        learnt = {name: collectors[name].policy(x.network()) for name, x in self._trainers.items()}
+        return dict(sorted({**self._given, **learnt}.items()))
+
+    def save(self, folder: Path) -> None:
+        for name, trainer in self._trainers.items():
+            (folder / name).mkdir()
+            trainer.save(folder / name)
+
+    def restore(self, folder: Path, fresh_episodes: bool) -> None:
+        for name, trainer in self._trainers.items():
+            trainer.restore(folder / name)
+
+    def close(self) -> None:
+        """A group's trainer holds nothing but memory."""
