@@ -203,19 +203,19 @@ class BoundsGuard(Resumable):
     saved: ClassVar = {"first_fault": "first_fault"}
 
     def __init__(self, task: Task, space: gym.Space[Any], quiet: bool = False) -> None:
-        self._bounds, self._rule, self._quiet = Bounds(space), task.out_of_bounds, quiet
+        self.bounds, self._rule, self._quiet = Bounds(space), task.out_of_bounds, quiet
         self.first_fault: str | None = None
 
     def __call__(self, observations: Any) -> Any:
-        fault = self._bounds.fault(observations)
+        fault = self.bounds.fault(observations)
         if fault is None:
             return observations
-        if not self._bounds.is_finite(observations):
+        if not self.bounds.is_finite(observations):
             raise RunError(f"The env's {fault}. Nothing can be learnt from it: fix the env.")
         if self._rule == "stop":
             raise RunError(f"The env's {fault}, and env.out_of_bounds=stop.")
         self.warn(fault)
-        return self._bounds.clip(observations) if self._rule == "clip" else observations
+        return self.bounds.clip(observations) if self._rule == "clip" else observations
 
     def warn(self, fault: str) -> None:
         if self.first_fault is None and not self._quiet:

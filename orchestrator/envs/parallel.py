@@ -1,4 +1,4 @@
-"""One scene of a multi-agent task as a PettingZoo parallel env, for other libraries."""
+"""One scene of a task as a PettingZoo parallel env, for other libraries."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,8 +8,8 @@ from pettingzoo import ParallelEnv
 
 from orchestrator.config.compose import load
 from orchestrator.envs.batch import info_row
-from orchestrator.envs.scenes import Stage, idle_actions
-from orchestrator.roles.agents import MultiAgentTask
+from orchestrator.envs.scenes import MonitoredScenes, idle_actions
+from orchestrator.roles.task import Task
 from orchestrator.support.errors import UserError
 from orchestrator.support.nests import take
 
@@ -20,20 +20,17 @@ def as_pettingzoo(settings: Sequence[str], lives: int = 1) -> "SceneEnv":
     Agents are named `<group>_<number>`. PettingZoo lists them all beforehand and lets none come
     back, so `lives` says how many may pass through one slot in an episode.
     """
-    task = load(settings).env
-    if not isinstance(task, MultiAgentTask):
-        raise UserError(f"{' '.join(settings)}: this env has one agent. Use its `make_env`.")
-    return SceneEnv(task, lives)
+    return SceneEnv(load(settings).env, lives)
 
 
 class SceneEnv(ParallelEnv):  # type: ignore[misc]
-    def __init__(self, task: MultiAgentTask, lives: int) -> None:
+    def __init__(self, task: Task, lives: int) -> None:
         self.metadata, self.render_mode = {"name": type(task).__name__}, None
-        self._stage = Stage(task, 1, task.wrappers.max_episode_steps, quiet=False)
+        self._scenes = MonitoredScenes(task, 1)
         self._lives, self._is_seeded = lives, False
         self._group_of = {
             f"{name}_{number}": group
-            for name, group in self._stage.groups.items()
+            for name, group in self._scenes.groups.items()
             for number in range(group.slots * lives)
         }
         self.possible_agents = list(self._group_of)
@@ -50,7 +47,7 @@ class SceneEnv(ParallelEnv):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: Mapping[str, Any] | None = None) -> Any:
         if seed is None and not self._is_seeded:
             seed = int(np.random.default_rng().integers(2**30))
-        self._stage.reset(seed, {})
+        self._scenes.reset(seed, {})
         self._is_seeded, self._seated, self._arrivals = True, {}, {}
         self._admit()
         self._pass_empty_steps()
@@ -61,10 +58,10 @@ class SceneEnv(ParallelEnv):  # type: ignore[misc]
         batch = self._idle()
         for (name, slot), agent in self._seated.items():
             batch[name][0, slot] = actions[agent]
-        (has_ended,), info = self._stage.step(batch)
+        (has_ended,), info = self._scenes.step(batch)
         observations, rewards, ended, cut = self._observations(self._seated), {}, {}, {}
         for (name, slot), agent in list(self._seated.items()):
-            group = self._stage.view[name]
+            group = self._scenes.view[name]
             is_present, rewards[agent] = group.present[0, slot], float(group.rewards[0, slot])
             goes_on = group.going_on[0, slot]
             ended[agent], cut[agent] = not goes_on, bool(goes_on and (has_ended or not is_present))
@@ -81,15 +78,15 @@ class SceneEnv(ParallelEnv):  # type: ignore[misc]
         return observations, rewards, ended, cut, {a: info_row(info, 0) for a in observations}
 
     def _idle(self) -> dict[str, Any]:
-        return {name: idle_actions(group, 1) for name, group in self._stage.groups.items()}
+        return {name: idle_actions(group, 1) for name, group in self._scenes.groups.items()}
 
     def _pass_empty_steps(self) -> None:
         """To PettingZoo, an env with no agents has ended."""
-        while not self._seated and not self._stage.step(self._idle())[0][0]:
+        while not self._seated and not self._scenes.step(self._idle())[0][0]:
             self._admit()
 
     def _admit(self) -> None:
-        for name, agents in self._stage.view.items():
+        for name, agents in self._scenes.view.items():
             for slot in np.flatnonzero(agents.present[0]).tolist():
                 if (name, slot) not in self._seated:
                     life = self._arrivals[name, slot] = self._arrivals.get((name, slot), -1) + 1
@@ -101,8 +98,8 @@ class SceneEnv(ParallelEnv):  # type: ignore[misc]
                     self._seated[name, slot] = f"{name}_{life * agents.present.shape[1] + slot}"
 
     def _observations(self, seated: Mapping[tuple[str, int], str]) -> dict[str, Any]:
-        view = self._stage.view
+        view = self._scenes.view
         return {a: take(view[name].observations, (0, slot)) for (name, slot), a in seated.items()}
 
     def close(self) -> None:
-        self._stage.close()
+        self._scenes.close()

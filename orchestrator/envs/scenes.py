@@ -1,99 +1,157 @@
-"""A task's scenes under the core's time limit, and stored policies acting in them."""
+"""Every task as scenes with groups of agents. One agent is a group with one slot.
+
+Checking, scoring and recording know only this form.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from orchestrator.envs.batch import BoundsGuard
+from orchestrator.envs.batch import Batch, BoundsGuard
+from orchestrator.envs.scorekeeping import raw_rewards
 from orchestrator.envs.snapshots import replaced
 from orchestrator.envs.spaces import action_layout
+from orchestrator.envs.workers import make_batch
 from orchestrator.policy.layout import ActionDecoder, Array
-from orchestrator.policy.policy import Policy
-from orchestrator.roles.agents import Agents, Group, MultiAgentTask
+from orchestrator.policy.policy import GROUP, Decision
+from orchestrator.roles.agents import Agents, Group, MultiAgentTask, Scenes
+from orchestrator.roles.task import Task
 from orchestrator.support.errors import RunError
-from orchestrator.support.nests import take
+from orchestrator.support.nests import each_array, take
 from orchestrator.support.resumable import Resumable, state_of
 
 View = Mapping[str, Agents]
+"""What each group sees after a reset or a step."""
+Decide = Callable[[Any, Any, Array], Decision]
+"""As `Policy.act`: from observations, the last decision's state and episode starts."""
+
+
+def make_scenes(task: Task, copies: int) -> Scenes:
+    if isinstance(task, MultiAgentTask):
+        return task.make_scenes(copies)
+    return OneAgent(make_batch(task, copies))
 
 
 def idle_actions(group: Group, scenes: int) -> Array:
-    """A valid action in every slot, to be written over where someone is present."""
+    """A valid action in every slot, to be written over where an agent is present."""
     layout = action_layout(group.action_space)
     zeros = np.zeros((scenes * group.slots, math.prod(layout["shape"])), int)
     return ActionDecoder(layout)(zeros).reshape(scenes, group.slots, *layout["shape"])
 
 
-class Stage(Resumable):
-    """Scenes that keep their latest view, and each episode's length and return by group."""
+class OneAgent(Resumable):
+    """A batch of single-agent envs as `Scenes`."""
 
-    saved: ClassVar = {"guards": "_guards", "lengths": "lengths", "returns": "returns"}
+    saved: ClassVar = {"batch": "_batch"}
 
-    def __init__(self, task: MultiAgentTask, copies: int, limit: int | None, quiet: bool) -> None:
-        self._scenes, self._limit = task.make_scenes(copies), limit or math.inf
-        self.groups, self.copies = dict(self._scenes.groups), copies
-        self._guards = {
+    def __init__(self, batch: Batch) -> None:
+        self._batch, self.num_envs, self.render = batch, batch.num_envs, batch.render
+        self.groups = {GROUP: Group(1, batch.single_observation_space, batch.single_action_space)}
+        self.render_mode, self.metadata = batch.render_mode, batch.metadata
+        self.time_limit: int | None = getattr(batch, "time_limit", None)
+
+    def reset(self, *, seed: int | None, options: Mapping[str, Any]) -> View:
+        observations, _ = self._batch.reset(seed=seed, options=dict(options))
+        return _view(np.ones(self.num_envs, bool), observations, np.zeros(self.num_envs))
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[View, Array, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = self._batch.step(actions[GROUP][:, 0])
+        return _view(~terminated, observations, rewards), terminated | truncated, info
+
+    def close(self) -> None:
+        self._batch.close()
+
+
+def _view(*arrays: Any) -> View:
+    """With an axis for the slot. The arrays are copied, as an env may write into its last ones."""
+    return {GROUP: Agents(*each_array(lambda array: np.array(array)[:, None], arrays))}
+
+
+class MonitoredScenes(Resumable):
+    """A task's scenes under a time limit, with their latest view and their episodes' totals."""
+
+    saved: ClassVar = {key: key for key in ("guards", "lengths", "returns", "newcomers")}
+
+    def __init__(self, task: Task, copies: int, quiet: bool = False) -> None:
+        self.env = make_scenes(task, copies)
+        self.groups, self.copies = dict(self.env.groups), copies
+        self.has_groups = isinstance(task, MultiAgentTask)
+        self.limit = task.wrappers.max_episode_steps or getattr(self.env, "time_limit", None)
+        self.guards = {
             name: BoundsGuard(task, group.observation_space, quiet)
             for name, group in self.groups.items()
         }
         self.view: View = {}
+        self.newcomers = {k: np.zeros((copies, x.slots), bool) for k, x in self.groups.items()}
+        """The slots whose agent has not acted yet."""
         self.lengths = np.zeros(copies, int)
         self.returns = {name: np.zeros(copies) for name in self.groups}
+        """Of the env's own rewards, beneath any wrapper."""
 
     def reset(self, seed: int | None, options: Mapping[str, Any]) -> None:
-        self._show(self._scenes.reset(seed=seed, options=options))
-        for totals in (self.lengths, *self.returns.values()):
-            totals[options.get("reset_mask", slice(None))] = 0
+        view = self.env.reset(seed=seed, options=options)
+        self.view = {name: self._guarded(name, agents) for name, agents in view.items()}
+        mask = options.get("reset_mask", np.ones(self.copies, bool))
+        self.lengths[mask] = 0
+        for name, agents in self.view.items():
+            self.returns[name][mask] = 0
+            self.newcomers[name] = np.where(mask[:, None], agents.present, self.newcomers[name])
 
     def step(self, actions: Mapping[str, Array]) -> tuple[Array, dict[str, Any]]:
         """Which scenes have ended, and the info."""
-        view, ended, info = self._scenes.step(actions)
+        view, ended, info = self.env.step(actions)
         for name, before in self.view.items():
-            earned = np.where(before.present, view[name].rewards, 0).sum(1)
+            earned = np.where(before.present, raw_rewards(view[name].rewards, info), 0).sum(1)
             if not np.isfinite(earned).all():
-                raise RunError(f"The env gave the group '{name}' a reward that is not finite.")
+                whom = f" the group '{name}'" * self.has_groups
+                raise RunError(f"The env gave{whom} a reward that is not finite.")
             self.returns[name] += earned
-        self._show(view)
+            self.newcomers[name] = view[name].present & ~before.present
+        self.view = {name: self._guarded(name, agents) for name, agents in view.items()}
         self.lengths += 1
-        return ended | (self.lengths >= self._limit), info
+        return ended | (self.lengths >= (self.limit or math.inf)), info
 
-    def _show(self, view: View) -> None:
-        # Clipping, if it is asked for, is part of each policy's preprocessing.
-        for name, agents in view.items():
-            self._guards[name](take(agents.observations, agents.present))
-        self.view = view
+    def _guarded(self, name: str, agents: Agents) -> Agents:
+        guard = self.guards[name]
+        # An empty slot may hold anything, but a lone agent's always holds an observation.
+        seen = take(agents.observations, agents.present if self.has_groups else np.s_[:, 0])
+        if guard(seen) is seen:
+            return agents
+        return replace(agents, observations=guard.bounds.clip(agents.observations))
 
     def get_state(self) -> dict[str, Any]:
-        return super().get_state() | {"view": dict(self.view), "scenes": state_of(self._scenes)}
+        return super().get_state() | {"view": dict(self.view), "scenes": state_of(self.env)}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        self._scenes, self.view = replaced(self._scenes, state["scenes"]), state["view"]
-        super().set_state(state)
+        self.env, self.view = replaced(self.env, state["scenes"]), state["view"]
+        super().set_state({"newcomers": self.newcomers, **state})  # Format 1 has none.
 
     def close(self) -> None:
-        self._scenes.close()
+        self.env.close()
 
 
-class Actors:
-    """A stored policy's most likely actions for whoever is present in one group."""
+class GroupPlayer:
+    """Has a policy decide for a group's agents, and keeps each agent's state for it."""
 
-    def __init__(self, policy: Policy, group: Group, scenes: int) -> None:
-        self._policy, self._idle = policy, idle_actions(group, scenes)
-        self.seated = np.zeros((scenes, group.slots), bool)
-        self.frames: Array | None = None
+    def __init__(self, decide: Decide, scenes: MonitoredScenes, name: str) -> None:
+        self._decide, self._scenes, self._name = decide, scenes, name
+        self._idle = idle_actions(scenes.groups[name], scenes.copies)
+        self.states: Array | None = None
+        self.decision: Decision | None = None
+        """The latest, with a row for each agent that was present."""
 
-    def __call__(self, agents: Agents, scene_starts: Array) -> Array:
-        present, actions = agents.present, self._idle.copy()
-        if present.any():
-            newcomers = (~self.seated | scene_starts[:, None])[present]
-            frames = None if self.frames is None else self.frames[present]
-            decision = self._policy.act(take(agents.observations, present), frames, newcomers)
-            actions[present] = decision.actions
-            if (stacked := decision.state) is not None:
-                if self.frames is None:
-                    self.frames = np.zeros(present.shape + stacked.shape[1:], stacked.dtype)
-                self.frames[present] = stacked
-        self.seated = present
+    def actions(self) -> Array:
+        agents, actions = self._scenes.view[self._name], self._idle.copy()
+        if (present := agents.present).any():
+            states = None if self.states is None else self.states[present]
+            starts = self._scenes.newcomers[self._name][present]
+            self.decision = self._decide(take(agents.observations, present), states, starts)
+            actions[present], states = self.decision.actions, self.decision.state
+            if states is not None:
+                if self.states is None:
+                    self.states = np.zeros(present.shape + states.shape[1:], states.dtype)
+                self.states[present] = states
         return actions

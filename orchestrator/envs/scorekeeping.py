@@ -29,7 +29,7 @@ _CUT_SHORT = (
 
 def raw_rewards(rewards: Array, info: dict[str, Any]) -> Array:
     """A batch's rewards as they were before the user's own wrappers."""
-    return np.asarray(info.get(_RAW_REWARD, rewards), np.float64)
+    return np.asarray(info.get(_RAW_REWARD, rewards), np.float64).reshape(rewards.shape)
 
 
 def games_going_on(info: dict[str, Any]) -> Array:

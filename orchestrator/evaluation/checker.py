@@ -3,10 +3,10 @@
 import contextlib
 import copy
 import math
-import numbers
+import re
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,21 +16,25 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from orchestrator.envs.batch import as_single, is_native, with_copies
 from orchestrator.envs.bounds import Bounds
-from orchestrator.envs.scorekeeping import Env
+from orchestrator.envs.scenes import View
 from orchestrator.envs.spaces import action_layout, observation_layout
 from orchestrator.envs.wrappers import layers, needs_single_envs, wrap
+from orchestrator.evaluation.gym_checker import Fatal, StrictEnv, member
 from orchestrator.evaluation.vector_checker import COPIES, vector_fault
-from orchestrator.roles.agents import Group, MultiAgentTask
+from orchestrator.policy.layout import Array
+from orchestrator.policy.policy import GROUP
+from orchestrator.roles.agents import Agents, Group, MultiAgentTask, Scenes
 from orchestrator.roles.task import Task, Wrappers
 from orchestrator.support.errors import RunError, UserError
 
 REPLAYED_STEPS = 10
+MAX_GROUPS = 64
+MAX_SLOTS = 10_000
 
 
 @dataclass
 class Findings:
-    observation_space: gym.Space[Any]
-    action_space: gym.Space[Any]
+    groups: dict[str, Group]
     fatal: str | None = None
     """A fault that no training survives. It ends the check."""
     faults: dict[str, str] = field(default_factory=dict)
@@ -38,191 +42,198 @@ class Findings:
     steps: int = 0
     episodes: int = 0
     info_keys: set[str] = field(default_factory=set)
-    groups: dict[str, Group] = field(default_factory=dict)
-
-
-class _Fatal(Exception):
-    pass
 
 
 def check_env(task: Task, steps: int, seconds: float) -> Findings:
     """The bare env goes first, so that its faults are not blamed on a wrapper."""
     if isinstance(task, MultiAgentTask):
-        from orchestrator.evaluation.scene_checker import check_scenes
+        return _check(_made(task.make_scenes), steps, seconds)
 
-        return check_scenes(task, steps, seconds)
-    if not needs_single_envs(task.wrappers):
-        env = _make(task)
-        findings = _check(env, Wrappers(), task, steps, seconds)
-        if isinstance(env, gym.vector.VectorEnv) and is_native(env) and not findings.fatal:
-            findings.fatal = _check_batch(task, steps, seconds)
-        return findings
-    faults = {}
-    # A wrapper may be there to make a supported space of one that is not.
-    with contextlib.suppress(UserError):
-        bare = _check(_make(task), Wrappers(), task, steps, seconds)
-        if bare.fatal:
-            return bare
-        faults = bare.faults
-    wrapped = _check(_make(task), task.wrappers, task, steps, seconds)
-    wrapped.faults |= faults
-    return wrapped
-
-
-def _check_batch(task: Task, steps: int, seconds: float) -> str | None:
-    with contextlib.closing(with_copies(_make(task, COPIES), COPIES)) as env:
-        try:
-            return vector_fault(env, steps, seconds)
-        except (UserError, RunError):
-            raise
-        except Exception as error:
-            return f"With {COPIES} copies and options['reset_mask'], the env {raised(error)}"
-
-
-def _make(task: Task, copies: int = 1) -> Any:
-    try:
-        return task.make_env(copies)
-    except UserError:
-        raise
-    except Exception as error:
-        raise UserError(f"Making the env {raised(error)}") from error
-
-
-def raised(error: Exception) -> str:
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"raised {type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
-
-
-def _check(made: Any, wrappers: Wrappers, task: Task, steps: int, seconds: float) -> Findings:
-    with contextlib.closing(env := wrap(as_single(made), wrappers)):
-        for name in ("observation_space", "action_space"):
-            if not isinstance(getattr(env, name, None), gym.Space):
-                raise UserError(f"The env needs an attribute {name} from gymnasium.spaces.")
-        observation_layout(env.observation_space)
-        action_layout(env.action_space)
-        findings = Findings(env.observation_space, env.action_space)
+    def check(made: Any, wrappers: Wrappers) -> Findings:
+        env = wrap(as_single(made), wrappers)
+        findings = _check(StrictEnv(env, task.log_info), steps, seconds)
         if any(type(x).__name__ == "NormalizeObservation" for x in (*layers(env), *layers(made))):
             findings.faults["statistics"] = (
                 "Gymnasium's NormalizeObservation keeps statistics that no validation, test or "
                 "saved policy has, so the policy is scored on other inputs than it learnt from. "
                 "Use env.wrappers.normalize_observation=true in its place."
             )
-        trial = _Trial(env, task, findings)
+        return findings
+
+    if not needs_single_envs(task.wrappers):
+        findings = check(env := _made(task.make_env), Wrappers())
+        if isinstance(env, gym.vector.VectorEnv) and is_native(env) and not findings.fatal:
+            findings.fatal = _check_batch(task, steps, seconds)
+        return findings
+    faults = {}
+    # A wrapper may be there to make a supported space of one that is not.
+    with contextlib.suppress(UserError):
+        if (bare := check(_made(task.make_env), Wrappers())).fatal:
+            return bare
+        faults = bare.faults
+    wrapped = check(_made(task.make_env), task.wrappers)
+    wrapped.faults |= faults
+    return wrapped
+
+
+def _check_batch(task: Task, steps: int, seconds: float) -> str | None:
+    with contextlib.closing(with_copies(_made(task.make_env, COPIES), COPIES)) as env:
+        try:
+            return vector_fault(env, steps, seconds)
+        except (UserError, RunError):
+            raise
+        except Exception as error:
+            return f"With {COPIES} copies and options['reset_mask'], the env {_raised(error)}"
+
+
+def _made(make: Callable[[int], Any], copies: int = 1) -> Any:
+    try:
+        return make(copies)
+    except (UserError, RunError):
+        raise
+    except Exception as error:
+        raise UserError(f"Making the env {_raised(error)}") from error
+
+
+def _raised(error: Exception) -> str:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"raised {type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
+
+
+def _check(scenes: Scenes, steps: int, seconds: float) -> Findings:
+    with contextlib.closing(scenes):
+        _check_groups(scenes.groups)
+        findings = Findings(dict(scenes.groups))
+        trial = _Trial(scenes, findings)
         try:
             first = trial.run(steps, time.monotonic() + seconds)
             counts = findings.steps, findings.episodes
-            second = trial.run(len(first) - 1, math.inf)
+            second = trial.run(min(findings.steps, REPLAYED_STEPS), math.inf)
             findings.steps, findings.episodes = counts
             if not data_equivalence(first, second, exact=True):
                 findings.faults["seed"] = (
                     "The env ignores its seed: the same seed and actions gave another episode, so "
-                    "runs cannot be repeated. Call super().reset(seed=seed) and draw from "
-                    "self.np_random."
+                    "runs cannot be repeated. Seed its random numbers in reset; a Gymnasium env "
+                    "calls super().reset(seed=seed) and draws from self.np_random."
                 )
-        except _Fatal as error:
-            findings.fatal = str(error)
-        except UserError:
+        except Fatal as error:
+            findings.fatal = f"{trial.when}, {error}"
+        except (UserError, RunError):
             raise
         except Exception as error:
-            findings.fatal = f"At step {findings.steps} the env {raised(error)}"
+            findings.fatal = f"{trial.when} the env {_raised(error)}"
         return findings
 
 
+def _check_groups(groups: Mapping[str, Group]) -> None:
+    if not 1 <= len(groups) <= MAX_GROUPS:
+        raise UserError(f"The env has {len(groups)} groups. It may have 1 to {MAX_GROUPS}.")
+    for name, group in groups.items():
+        if not re.fullmatch(r"[a-z0-9_]{1,40}", name):
+            raise UserError(
+                f"The env has a group '{name}'. Name it with up to 40 lower-case letters, digits "
+                "and underscores."
+            )
+        if not 1 <= group.slots <= MAX_SLOTS:
+            raise UserError(
+                f"The group '{name}' has {group.slots:,} slots. It may have 1 to {MAX_SLOTS:,}."
+            )
+        observation_layout(group.observation_space)
+        action_layout(group.action_space)
+
+
 class _Trial:
-    def __init__(self, env: Env, task: Task, findings: Findings) -> None:
-        self._env, self._task, self._findings = env, task, findings
-        self._bounds = Bounds(env.observation_space)
+    """Random play in one scene."""
+
+    def __init__(self, scenes: Scenes, findings: Findings) -> None:
+        self._scenes, self._findings, self.when = scenes, findings, ""
+        self._bounds = {name: Bounds(x.observation_space) for name, x in findings.groups.items()}
 
     def run(self, steps: int, deadline: float) -> list[Any]:
-        """Returns how the run began."""
-        actions = copy.deepcopy(self._env.action_space)
-        actions.seed(0)
-        history = [copy.deepcopy(self._reset(seed=0))]
-        for _ in range(steps):
-            observation, reward, done = self._step(actions.sample())
-            if len(history) <= REPLAYED_STEPS:
-                history.append((copy.deepcopy(observation), reward))
-            if done:
-                self._findings.episodes += 1
-                self._reset(seed=None)
+        """Returns what the agents saw and earned in the first steps."""
+        findings, spaces = self._findings, {}
+        for name, group in findings.groups.items():
+            spaces[name] = gym.vector.utils.batch_space(
+                copy.deepcopy(group.action_space), group.slots
+            )
+            spaces[name].seed(0)
+        view, history = self._reset(0, {})
+        for step in range(steps):
+            findings.steps += 1
+            self.when, before = f"At step {findings.steps}", view
+            view, ended, info = self._scenes.step({k: x.sample()[None] for k, x in spaces.items()})
+            seen = self._inspect(view, before)
+            history += seen if step < REPLAYED_STEPS else []
+            findings.info_keys.update(map(str, info))
+            if ended[0]:
+                findings.episodes += 1
+                view, _ = self._reset(None, {"reset_mask": ended})
             if time.monotonic() > deadline:
                 break
         return history
 
-    def _reset(self, seed: int | None) -> Any:
-        rule = "Write reset(self, *, seed=None, options=None) and return (observation, info)."
-        try:
-            result = self._env.reset(seed=seed, options=None)
-        except TypeError as error:
-            if "unexpected keyword argument" not in str(error):
-                raise
-            raise _Fatal(f"{error}. {rule}") from error
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-            raise _Fatal(f"reset returned no info, as in the old Gym. {rule}")
-        self._inspect(result[0], "After reset")
-        return result[0]
+    def _reset(self, seed: int | None, options: Mapping[str, Any]) -> tuple[View, list[Any]]:
+        self.when = "At a reset"
+        view = self._scenes.reset(seed=seed, options=options)
+        return view, self._inspect(view, None)
 
-    def _step(self, action: Any) -> tuple[Any, float, bool]:
-        result = self._env.step(action)
-        self._findings.steps += 1
-        when = f"At step {self._findings.steps}"
-        count = len(result) if isinstance(result, tuple) else 1
-        if count != 5:
-            raise _Fatal(
-                f"step returned {count} values{', as in the old Gym' if count == 4 else ''}. "
-                "Return five: observation, reward, terminated, truncated, info."
+    def _inspect(self, view: View, before: View | None) -> list[Any]:
+        seen, when = [], self.when
+        for name, group in self._findings.groups.items():
+            self.when = when if name == GROUP else f"{when}, in the group '{name}'"
+            _check_axes(agents := view[name], group)
+            for bounds, values in _arrays(self._bounds[name], agents.observations):
+                _check_shape(bounds.name, values, group, np.shape(values)[2:])
+                seen.append(self._inspect_array(bounds, np.asarray(values)[agents.present]))
+            seen.append(rewards := agents.rewards[before[name].present] if before else np.zeros(0))
+            for reward in rewards[~np.isfinite(rewards)]:
+                shown = "NaN" if np.isnan(reward) else reward
+                raise Fatal(f"the reward is {shown}. It must be one finite number.")
+        return seen
+
+    def _inspect_array(self, bounds: Bounds, rows: Array) -> Array:
+        space, faults = bounds.space, self._findings.faults
+        if rows.shape[1:] != space.shape:
+            raise Fatal(
+                f"{bounds.name} has shape {rows.shape[1:]}, but its space has shape {space.shape}. "
+                "Change one of the two."
             )
-        observation, reward, terminated, truncated, info = result
-        self._inspect(observation, when)
-        if not _is_number(reward) or not math.isfinite(reward):
-            shown = "NaN" if _is_number(reward) and math.isnan(reward) else repr(reward)
-            raise _Fatal(f"{when}, the reward is {shown}. It must be one finite number.")
-        if not isinstance(info, dict):
-            raise _Fatal(f"{when}, info is {info!r}. It must be a dict.")
-        self._findings.info_keys.update(map(str, info))
-        for key in self._task.log_info:
-            if key in info and not _is_number(info[key]):
-                raise _Fatal(f"env.log_info names '{key}', which is {info[key]!r} and no number.")
-        return observation, float(reward), bool(terminated or truncated)
-
-    def _inspect(self, observation: Any, when: str) -> None:
-        for bounds, value in _arrays(self._bounds, observation, when):
-            array, space = np.asarray(value), bounds.space
-            if array.shape != space.shape:
-                raise _Fatal(
-                    f"{when}, {bounds.name} has shape {array.shape}, but its space has shape "
-                    f"{space.shape}. Change one of the two."
-                )
-            if array.dtype != space.dtype and isinstance(space, gym.spaces.Box):
-                self._findings.faults.setdefault(
-                    "dtype",
-                    f"{when}, {bounds.name} has dtype {array.dtype}, but its space has "
-                    f"{space.dtype}. Return np.asarray(observation, np.{space.dtype}).",
-                )
-            if not np.can_cast(array.dtype, str(space.dtype), "same_kind"):
-                raise _Fatal(
-                    f"{when}, {bounds.name} has dtype {array.dtype}, which does not fit its "
-                    f"space's {space.dtype}. Change one of the two."
-                )
-            batch = array.astype(space.dtype)[None]
-            if fault := bounds.fault(batch):
-                if not bounds.is_finite(batch):
-                    raise _Fatal(f"{when}, {fault}. Observations must be finite.")
-                advice = "Widen the space, or set env.out_of_bounds=clip."
-                self._findings.faults.setdefault("bounds", f"{when}, {fault}. {advice}")
+        if rows.dtype != space.dtype and isinstance(space, gym.spaces.Box):
+            faults.setdefault(
+                "dtype",
+                f"{self.when}, {bounds.name} has dtype {rows.dtype}, but its space has "
+                f"{space.dtype}. Return np.asarray(observation, np.{space.dtype}).",
+            )
+        if not np.can_cast(rows.dtype, str(space.dtype), "same_kind"):
+            raise Fatal(
+                f"{bounds.name} has dtype {rows.dtype}, which does not fit its space's "
+                f"{space.dtype}. Change one of the two."
+            )
+        if fault := bounds.fault(cast := rows.astype(space.dtype)):
+            if not bounds.is_finite(cast):
+                raise Fatal(f"{fault}. Observations must be finite.")
+            advice = "Widen the space, or set env.out_of_bounds=clip."
+            faults.setdefault("bounds", f"{self.when}, {fault}. {advice}")
+        return rows
 
 
-def _arrays(bounds: Bounds, value: Any, when: str) -> Iterator[tuple[Bounds, Any]]:
+def _check_axes(agents: Agents, group: Group) -> None:
+    _check_shape("present", agents.present, group, ())
+    _check_shape("rewards", agents.rewards, group, ())
+    if group.state_space is not None:
+        _check_shape("state", agents.state, group, group.state_space.shape)
+
+
+def _check_shape(label: str, values: Any, group: Group, own: tuple[int, ...]) -> None:
+    if np.shape(values) != (1, group.slots, *own):
+        raise Fatal(
+            f"{label} has shape {np.shape(values)}. Its axes must be the scenes (1 here), the "
+            f"slots ({group.slots}), and then those of its space."
+        )
+
+
+def _arrays(bounds: Bounds, value: Any) -> Iterator[tuple[Bounds, Any]]:
     if not bounds.parts:
         yield bounds, value
     for key, part in bounds.parts.items():
-        try:
-            item = value[key]
-        except (KeyError, IndexError, TypeError):
-            raise _Fatal(f"{when}, {part.name} is missing. The space is {bounds.space}.") from None
-        yield from _arrays(part, item, when)
-
-
-def _is_number(value: Any) -> bool:
-    is_scalar_array = isinstance(value, np.ndarray) and value.shape == ()
-    return is_scalar_array or isinstance(value, numbers.Real | np.bool_)
+        yield from _arrays(part, member(bounds, value, key))

@@ -1,35 +1,38 @@
 """Whether a stored policy can act in an env whose settings were changed."""
 
+import copy
 from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
 from gymnasium import Space
 
-from orchestrator.envs.batch import local_batch
+from orchestrator.envs.scenes import make_scenes
 from orchestrator.envs.spaces import action_layout, observation_layout
 from orchestrator.policy.layout import Layout, parts
 from orchestrator.policy.policy import GROUP, Policy
-from orchestrator.roles.agents import MultiAgentTask
+from orchestrator.roles.agents import Group
 from orchestrator.roles.task import Task
 from orchestrator.support.errors import UserError
 
 
 def check_fit(players: Policy | Mapping[str, Policy], task: Task) -> None:
-    policies = {GROUP: players} if isinstance(players, Policy) else players
-    if isinstance(task, MultiAgentTask):
-        with closing(task.make_scenes(1)) as scenes:
-            spaces = {k: (x.observation_space, x.action_space) for k, x in scenes.groups.items()}
-    else:
-        with closing(local_batch(task, 1)) as env:
-            spaces = {GROUP: (env.single_observation_space, env.single_action_space)}
-    if set(spaces) != set(policies):
+    local = copy.copy(task)
+    local.workers = 0
+    with closing(make_scenes(local, 1)) as scenes:
+        check_groups_fit(
+            {GROUP: players} if isinstance(players, Policy) else players, scenes.groups
+        )
+
+
+def check_groups_fit(policies: Mapping[str, Policy], groups: Mapping[str, Group]) -> None:
+    if set(groups) != set(policies):
         raise UserError(
             f"The run has policies for {', '.join(policies)}, and this env has the groups "
-            f"{', '.join(spaces)}. Leave out the env settings that change them."
+            f"{', '.join(groups)}. Leave out the env settings that change them."
         )
-    for name, (observations, actions) in spaces.items():
-        _check_spaces(policies[name], observations, actions)
+    for name, group in groups.items():
+        _check_spaces(policies[name], group.observation_space, group.action_space)
 
 
 def _check_spaces(policy: Policy, observations: Space[Any], actions: Space[Any]) -> None:

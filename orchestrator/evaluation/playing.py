@@ -1,88 +1,83 @@
-"""Plays one episode per case over a batch whose copies reset one by one.
+"""Plays one episode per case, on scenes that each take the next case when theirs has ended.
 
 Every case is played to its end, so short episodes are no more likely to be counted than long ones.
 """
 
-import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from orchestrator.envs.batch import Batch, BoundsGuard
-from orchestrator.envs.scorekeeping import raw_rewards
+from orchestrator.envs.scenes import Decide, GroupPlayer, MonitoredScenes, View
 from orchestrator.policy.layout import Array
-from orchestrator.policy.policy import Decision
+from orchestrator.policy.policy import GROUP, Decision
 from orchestrator.roles.task import Case, Task
+from orchestrator.support.nests import take
 
 ENDLESS = 10_000
 """Steps after which an episode is cut, if neither the env nor the config gives a time limit."""
 
-Decide = Callable[[Any, Any, Array, Array], Decision]
-"""From observations, the last decision's state, episode starts and each copy's case number."""
+Rule = Callable[[Any], Any]
+"""A baseline: from a batch of observations to actions, or with groups from a `View` to theirs."""
 
 
 @dataclass(frozen=True)
 class Step:
-    """One step of the whole batch. A copy whose case number is -1 is idle."""
+    """One step of all scenes. While it is yielded, the scenes show what came of it."""
 
-    cases: Array
-    episode_starts: Array
-    observations: Any
-    decision: Decision
-    rewards: Array
-    raw_rewards: Array
-    next_observations: Any
-    terminated: Array
-    truncated: Array
+    before: View
+    newcomers: Mapping[str, Array]
+    """Who acted for the first time."""
+    decisions: Mapping[str, Decision | None]
+    ended: Array
     info: dict[str, Any]
 
 
-def time_limit(task: Task, env: Batch) -> int | None:
-    return task.wrappers.max_episode_steps or getattr(env, "time_limit", None)
+class CaseRunner:
+    def __init__(
+        self, task: Task, cases: Sequence[Case], copies: int, limit: int | None = None
+    ) -> None:
+        self.cases, self._waiting = cases, iter(range(len(cases)))
+        self.scenes = scenes = MonitoredScenes(task, min(copies, len(cases)), quiet=True)
+        self.has_limit = bool(limit or scenes.limit)
+        scenes.limit = limit or scenes.limit or ENDLESS
+        self.playing = np.full(scenes.copies, -1)
+        """Each scene's case number, or -1 if no case was left for it."""
 
+    def play(
+        self, players: Mapping[str, Decide] | Rule, on_reset: Callable[[], None] = lambda: None
+    ) -> Iterator[Step]:
+        scenes, deciders = self.scenes, {} if callable(players) else players
+        groups = {name: GroupPlayer(decide, scenes, name) for name, decide in deciders.items()}
+        seed: int | None = int(self.cases[0].get("seed", 0))
+        ended = np.ones(scenes.copies, bool)
+        while True:
+            if ended.any():
+                if (options := self._next_cases(ended)) is None:
+                    return
+                scenes.reset(seed, options)
+                seed = None
+                on_reset()
+            before, newcomers = scenes.view, dict(scenes.newcomers)
+            actions = {name: group.actions() for name, group in groups.items()}
+            ended, info = scenes.step(self._follow(players) if callable(players) else actions)
+            yield Step(before, newcomers, {k: x.decision for k, x in groups.items()}, ended, info)
 
-class Dealer:
-    """Hands the cases out to the copies of a batch as these fall free."""
+    def _follow(self, rule: Rule) -> Any:
+        view = self.scenes.view
+        if self.scenes.has_groups:
+            return rule(view)
+        return {GROUP: np.asarray(rule(take(view[GROUP].observations, np.s_[:, 0])))[:, None]}
 
-    def __init__(self, cases: Sequence[Case], copies: int) -> None:
-        self._cases, self._waiting = cases, iter(range(len(cases)))
-        self._seed: int | None = int(cases[0].get("seed", 0)) if cases else 0
-        self.playing = np.full(copies, -1)
-        """Each copy's case number, or -1."""
-
-    def deal(self, free: Array) -> dict[str, Any] | None:
-        """The arguments of the `reset` that begins the next cases, or None once all have ended."""
-        self.playing = self.playing.copy()
+    def _next_cases(self, free: Array) -> dict[str, Any] | None:
+        """The options of the reset that begins them, or None once every case has ended."""
         self.playing[free] = [next(self._waiting, -1) for _ in range(np.count_nonzero(free))]
         if self.playing.max() < 0:
             return None
         pairs = zip(self.playing, free, strict=True)
-        chosen = [self._cases[n] if n >= 0 and is_free else None for n, is_free in pairs]
-        options = {"cases": chosen} if free.all() else {"cases": chosen, "reset_mask": free}
-        seed, self._seed = self._seed, None
-        return {"seed": seed, "options": options}
+        chosen = [self.cases[n] if n >= 0 and is_free else None for n, is_free in pairs]
+        return {"cases": chosen} if free.all() else {"cases": chosen, "reset_mask": free}
 
-
-def play(task: Task, env: Batch, decide: Decide, cases: Sequence[Case], cap: int) -> Iterator[Step]:
-    """Episodes are cut after `cap` steps. While a step is yielded the env still shows it."""
-    guard = BoundsGuard(task, env.single_observation_space, quiet=True)
-    dealer, lengths = Dealer(cases, env.num_envs), np.zeros(env.num_envs, int)
-    starts, state = np.ones(env.num_envs, bool), None
-    while True:
-        if starts.any():
-            if (dealt := dealer.deal(starts)) is None:
-                return
-            observations = copy.deepcopy(guard(env.reset(**dealt)[0]))
-            playing, lengths[starts] = dealer.playing, 0
-        decision = decide(observations, state, starts, playing)
-        following, rewards, terminated, truncated, info = env.step(decision.actions)
-        following = copy.deepcopy(guard(following))  # an env may write into its last array
-        lengths += 1
-        truncated = (truncated | (lengths >= cap)) & ~terminated
-        yield Step(
-            *(playing, starts, observations, decision, rewards, raw_rewards(rewards, info)),
-            *(following, terminated, truncated, info),
-        )
-        observations, state, starts = following, decision.state, terminated | truncated
+    def close(self) -> None:
+        self.scenes.close()

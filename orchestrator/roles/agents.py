@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self
 
 from orchestrator.roles.task import Task
 from orchestrator.support.errors import UserError
@@ -12,11 +13,6 @@ from orchestrator.support.errors import UserError
 if TYPE_CHECKING:
     import gymnasium as gym
     from numpy.typing import NDArray
-
-FOR_ONE_AGENT = (
-    "This env has groups of agents, and this command is for one agent. Use `evaluate`, or in "
-    "Python `as_pettingzoo` and `load_policy(run, group=NAME)`."
-)
 
 
 @dataclass(frozen=True)
@@ -56,7 +52,10 @@ class Agents:
 
 
 class Scenes(Protocol):
-    """A batch of scenes. It gives new arrays each time, and its caller resets what has ended."""
+    """A batch of scenes. It gives new arrays each time, and its caller resets what has ended.
+
+    To be filmed, it also has `render_mode`, `metadata` and `render`, as Gymnasium's batches do.
+    """
 
     @property
     def num_envs(self) -> int: ...
@@ -88,12 +87,18 @@ class MultiAgentTask(Task):
     agents' rewards. A baseline's rule maps `{group: Agents}` to `{group: actions}`.
     """
 
-    needs_state: bool = field(default=False, init=False, repr=False)
-    """Whether any group has a centralized critic. If none has, a costly state may be left out."""
+    needs_state = False
+    """Whether a centralized critic will read the state. If not, it may be left out."""
+
+    def with_state(self) -> Self:
+        """A copy of this task whose `needs_state` is true."""
+        task = copy.copy(self)
+        task.needs_state = True
+        return task
 
     def make_scenes(self, copies: int) -> Scenes:
         """Scenes that can be pickled resume in the middle of their episodes."""
         raise NotImplementedError
 
     def make_env(self, copies: int) -> NoReturn:
-        raise UserError(FOR_ONE_AGENT)
+        raise UserError("This env has groups of agents. Use its `make_scenes`, or `as_pettingzoo`.")

@@ -21,6 +21,8 @@ Sizes = Annotated[list[Annotated[int, Field(ge=1, le=8192)]], Field(min_length=1
 @dataclass
 class Algorithm:
     name: ClassVar[str]
+    has_critic: ClassVar[bool] = False
+    """Whether its policies must give values. The conformance suite holds backends to this."""
     gamma: Share = 0.99
     """The discount."""
     learning_rate: Schedule = 1e-3
@@ -37,6 +39,7 @@ class Algorithm:
 
 @dataclass
 class ActorCritic(Algorithm):
+    has_critic = True
     entropy_coefficient: Schedule = 0.0
     """The weight of the entropy bonus."""
     value_coefficient: Annotated[float, Field(ge=0)] = 0.5
@@ -96,6 +99,7 @@ class APPO(IMPALA):
 
 @dataclass
 class OffPolicy(Algorithm):
+    has_critic = True
     hidden_sizes: Sizes = field(default_factory=lambda: [128, 128])
     activation: Activation = "relu"
     rollout_steps: Count = 1

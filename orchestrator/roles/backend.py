@@ -79,8 +79,13 @@ class Config:
         self.env.simulator = self.simulator
         for name in self.groups:
             self.for_group(name)
-            if isinstance(self.env, MultiAgentTask) and self.group(name).centralized_critic:
-                self.env.needs_state = True
+
+    @property
+    def training_task(self) -> Task:
+        """`env`, asked for its state if any group has a centralized critic."""
+        is_read = any(self.group(name).centralized_critic for name in self.groups)
+        task = self.env
+        return task.with_state() if is_read and isinstance(task, MultiAgentTask) else task
 
     def group(self, name: str) -> GroupSettings:
         return build(GroupSettings, self.groups.get(name, {}), f"groups.{name}.")
@@ -91,6 +96,8 @@ class Config:
 
     def for_group(self, name: str) -> Config:
         """The config with one group's `algo` settings in place."""
+        if not self.groups:
+            return self
         own, prefix = self.group(name).algo, f"groups.{name}.algo."
         algo = build(type(self.algo), to_tree(self.algo) | own, prefix)
         if algo.rollout_steps != self.algo.rollout_steps:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -116,12 +117,18 @@ class Task:
     """Episodes per set at the end."""
     simulator: Any = field(default=None, init=False, repr=False)
     """The object that the `simulator` config group made, if any."""
-    filmed: bool = field(default=False, init=False, repr=False)
+    _is_filmed = False
 
     @property
     def renders(self) -> bool:
         """Whether `make_env` should give an env whose `render_mode` is "rgb_array"."""
-        return self.filmed or self.wrappers.render_observation
+        return self._is_filmed or self.wrappers.render_observation
+
+    def for_video(self) -> Self:
+        """A copy of this task whose `renders` is true."""
+        task = copy.copy(self)
+        task._is_filmed = True
+        return task
 
     def make_env(self, copies: int) -> gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]:
         """One `gymnasium.Env`, which the core batches, or a native batch of `copies` envs.

@@ -14,11 +14,11 @@ from orchestrator.evaluation.scoring import evaluate
 from orchestrator.policy.layout import ActionDecoder
 from orchestrator.policy.policy import GROUP, Policy
 from orchestrator.policy.storage import read_policy, save_policies
-from orchestrator.roles.backend import ActionKind, Config
+from orchestrator.roles.backend import ActionKind, Backend, Config
 from orchestrator.runs.checkpoints import TRAINER, Checkpoint
-from orchestrator.support.names import locate
+from orchestrator.support.names import locate, stable_name
 from orchestrator.support.typed import TARGET, hints
-from orchestrator.testing.envs import CUE_STEPS, TinyTask
+from orchestrator.testing.envs import CUE_STEPS, TinyGroupTask, TinyTask
 from orchestrator.training.preflight import preflight, support
 from orchestrator.training.state import TrainingState
 
@@ -49,14 +49,19 @@ class Subject:
     algo: str
     actions: ActionKind
     overrides: Sequence[str] = field(default=())
+    as_group: bool = False
+    """Whether the backend's `GroupTrainer` is tested, in place of its `Trainer`."""
 
     def __str__(self) -> str:
-        return f"{self.backend}-{self.algo}-{self.actions}"
+        return f"{self.backend}-{self.algo}-{self.actions}" + "-group" * self.as_group
 
     def config(self, problem: str, *overrides: str) -> Config:
         algo = component("algo", self.algo)
         stored = {
-            "env": {TARGET: f"{TinyTask.__module__}.TinyTask", "num_envs": 16},
+            "env": {
+                TARGET: stable_name(TinyGroupTask if self.as_group else TinyTask),
+                "num_envs": 16,
+            },
             "algo": algo,
             "backend": component("backend", self.backend),
             "train": {"steps": 4000},
@@ -71,11 +76,13 @@ class Subject:
 def subjects(backend: str | None = None) -> list[Subject]:
     """Everything that the installed backends, or one of them, say they can do."""
     return [
-        Subject(name, algo, kind)
+        Subject(name, algo, kind, as_group=as_group)
         for name, schema in support().items()
         if backend in (None, name)
         for algo, kinds in schema.algorithms.items()
         for kind in kinds
+        for as_group in (False, True)
+        if not as_group or (algo == "ppo" and schema.build_group is not Backend.build_group)
     ]
 
 
@@ -119,12 +126,25 @@ def _compare_with_live(saved: Policy, live: Policy) -> None:
 def bootstraps_at_a_time_limit_only(subject: Subject) -> None:
     for problem, wanted in (("time_limit", 1 / (1 - GAMMA)), ("true_end", 1.0)):
         config = subject.config(problem)
-        with _trained(config, config.train.steps) as state:
-            (value,) = state.trainer.policies()[GROUP].act(np.ones((1, 1), np.float32)).values
-        if not np.isnan(value):  # a method without a critic has nothing to bootstrap
+        if (value := _learnt_value(config)) is not None:
             _expect(
                 abs(value - wanted) < 0.2, f"At a {problem} the value is {value}, not {wanted}."
             )
+
+
+def _learnt_value(config: Config) -> float | None:
+    """Of the observation 1, in the env's own rewards. None for a method that has no critic."""
+    with _trained(config, config.train.steps) as state:
+        policy = state.trainer.policies()[GROUP]
+    (value,) = policy.act(np.ones((1, 1), np.float32)).values
+    if np.isnan(value):
+        _expect(
+            not config.algo.has_critic,
+            f"algo={config.algo.name} has a critic, and the policy gives no value. Hand the "
+            "critic's layers to Network.",
+        )
+        return None
+    return float(value * (policy.reward_moments.deviation if policy.reward_moments else 1))
 
 
 def replays_under_the_latest_statistics(subject: Subject) -> None:
@@ -134,16 +154,12 @@ def replays_under_the_latest_statistics(subject: Subject) -> None:
     # One at a time, since the two mistakes could cancel.
     for wrapper in ("normalize_observation", "normalize_reward"):
         config = subject.config("drift", f"env.wrappers.{wrapper}=true", "algo.buffer_size=5000")
-        with _trained(config, config.train.steps) as state:
-            policy = state.trainer.policies()[GROUP]
-        (value,) = policy.act(np.ones((1, 1), np.float32)).values
-        value *= policy.reward_moments.deviation if policy.reward_moments else 1
-        wanted = 1 / (1 - GAMMA)
-        _expect(
-            np.isnan(value) or abs(value - wanted) < 0.5,
-            f"With {wrapper}, a state that was seen only early has the value {value:.2f}, not "
-            f"{wanted}. Call job.env.defer_normalising(), and normalise what is sampled.",
-        )
+        if (value := _learnt_value(config)) is not None:
+            _expect(
+                abs(value - (wanted := 1 / (1 - GAMMA))) < 0.5,
+                f"With {wrapper}, a state that was seen only early has the value {value:.2f}, not "
+                f"{wanted}. Call job.env.defer_normalising(), and normalise what is sampled.",
+            )
 
 
 def resumes_exactly(subject: Subject) -> None:

@@ -7,6 +7,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from orchestrator.envs.batch import local_batch
+from orchestrator.envs.scenes import OneAgent
+from orchestrator.roles.agents import MultiAgentTask, Scenes
 from orchestrator.roles.backend import ActionKind
 from orchestrator.roles.task import Task
 
@@ -101,3 +104,11 @@ class TinyTask(Task):
         if self.problem == "drift":
             return Drift(self.actions)
         return Annuity(self.actions, ends=self.problem == "true_end")
+
+
+@dataclass
+class TinyGroupTask(TinyTask, MultiAgentTask):  # type: ignore[misc]
+    """The same problems for a group with one slot, so that a `GroupTrainer` learns them."""
+
+    def make_scenes(self, copies: int) -> Scenes:
+        return OneAgent(local_batch(self, copies))

@@ -2,48 +2,43 @@
 
 import pickle
 import random
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from orchestrator.envs.training import TrainingEnv
-from orchestrator.policy.policy import GROUP, Policy
+from orchestrator.policy.policy import GROUP
 from orchestrator.policy.storage import read_policies
 from orchestrator.roles.agents import MultiAgentTask
 from orchestrator.roles.backend import Config, Job, is_large
-from orchestrator.roles.trainer import Trainer
+from orchestrator.roles.trainer import Spaces, Trainer
 from orchestrator.runs.checkpoints import TRAINER, Checkpoint
 from orchestrator.support.files import check_format
 from orchestrator.support.machine import threads
-from orchestrator.training.groups.trainer import Team, TrainingScenes
+from orchestrator.training.groups.trainer import GroupsTrainer, TrainingScenes
 from orchestrator.training.warm_start import starting_policies
 
 FORMAT = 2
+_Parts = tuple[TrainingEnv | TrainingScenes, list[Spaces], Callable[[int], Trainer]]
+"""An env, the spaces of each policy that learns in it, and what builds a trainer on N threads."""
 
 
 class TrainingState:
     def __init__(self, config: Config, start: Checkpoint | None, fresh_episodes: bool) -> None:
         random.seed(config.seed)
         np.random.seed(config.seed)
-        # With no checkpoint to go on from, only another stream gives other episodes.
+        saved = _read_core(start) if start else None
+        # Change the random stream, or a retry from the very start would replay the crash.
         stream = 2**31 if fresh_episodes and not start else 0
-        self.env: TrainingEnv | TrainingScenes
-        if isinstance(config.env, MultiAgentTask):
-            given = read_policies(start.folder) if start else starting_policies(config)
-            self.env = TrainingScenes(config, given, stream)
-        else:
-            given = {} if start else starting_policies(config)
-            self.env = TrainingEnv(config, stream=stream)
+        begin = _for_groups if isinstance(config.env, MultiAgentTask) else _for_one_agent
+        self.env, spaces, build = begin(config, start, stream)
         try:
-            saved = start and pickle.loads((start.folder / TRAINER / "core.pkl").read_bytes())
-            if start and saved:
-                check_format({"format": 1, **saved}, FORMAT, start.folder / TRAINER / "core.pkl")
-            # Sums are split by thread, so another number of threads would round differently.
-            usual = saved["threads"] if saved else self._usual_threads(config)
-            self._threads = config.backend.threads or usual
-            self.trainer = self._build(config, given)
+            usual = min(threads(), 4) if any(is_large(config, own) for own in spaces) else 1
+            # Sums are split by thread, so a resume on other threads would round differently.
+            self._threads = config.backend.threads or (saved["threads"] if saved else usual)
+            self.trainer = build(self._threads)
             if start and saved:
                 is_exact = self.env.restore(saved["env"], fresh_episodes)
                 self.trainer.restore(start.folder / TRAINER, fresh_episodes=not is_exact)
@@ -51,19 +46,6 @@ class TrainingState:
         except BaseException:
             self.env.close()
             raise
-
-    def _usual_threads(self, config: Config) -> int:
-        env = self.env
-        fed = env.collectors.values() if isinstance(env, TrainingScenes) else [env]
-        return min(threads(), 4) if any(is_large(config, x.spaces) for x in fed) else 1
-
-    def _build(self, config: Config, given: Mapping[str, Policy]) -> Trainer:
-        if isinstance(self.env, TrainingScenes):
-            return Team(config, self.env, given, self._threads)
-        if policy := given.get(GROUP):
-            self.env.take_over(policy)
-        initial = policy.network if policy else None
-        return config.backend.build(Job(config, self.env, self._threads, initial))
 
     def save(self, folder: Path) -> None:
         saved = {"format": FORMAT, "env": self.env.snapshot(), "random": random_state()}
@@ -77,6 +59,29 @@ class TrainingState:
             self.trainer.close()
         finally:
             self.env.close()
+
+
+def _for_one_agent(config: Config, start: Checkpoint | None, stream: int) -> _Parts:
+    """The library collects, so that its users' subclasses and callbacks work."""
+    policy = None if start else starting_policies(config).get(GROUP)
+    env, initial = TrainingEnv(config, stream=stream), policy.network if policy else None
+    if policy:
+        env.take_over(policy)
+    return env, [env.spaces], lambda count: config.backend.build(Job(config, env, count, initial))
+
+
+def _for_groups(config: Config, start: Checkpoint | None, stream: int) -> _Parts:
+    """The core collects, since the libraries cannot follow agents that come and go at its speed."""
+    given = read_policies(start.folder) if start else starting_policies(config)
+    env = TrainingScenes(config, given, stream)
+    spaces = [collector.spaces for collector in env.collectors.values()]
+    return env, spaces, lambda count: GroupsTrainer(config, env, given, count)
+
+
+def _read_core(checkpoint: Checkpoint) -> dict[str, Any]:
+    path = checkpoint.folder / TRAINER / "core.pkl"
+    check_format(saved := {"format": 1, **pickle.loads(path.read_bytes())}, FORMAT, path)
+    return saved
 
 
 def random_state() -> tuple[Any, Any]:

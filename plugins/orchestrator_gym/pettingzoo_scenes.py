@@ -58,6 +58,8 @@ class ParallelScenes(Resumable):
         self, envs: Sequence[Any], patterns: Mapping[str, Sequence[str]], needs_state: bool
     ) -> None:
         self._envs, self.num_envs, first = envs, len(envs), envs[0]
+        self.render_mode = getattr(first, "render_mode", None)
+        self.metadata = getattr(first, "metadata", {})
         members = group_agents(first, patterns)
         self._seats = {a: (name, n) for name, own in members.items() for n, a in enumerate(own)}
         self._has_state = getattr(first, "state_space", None) is not None
@@ -148,6 +150,9 @@ class ParallelScenes(Resumable):
                 each_array(_fill, place, seen[agent])
                 view[name].present[scene, slot] = agent in live
         return view
+
+    def render(self) -> list[Any]:
+        return [env.render() for env in self._envs]
 
     def close(self) -> None:
         for env in self._envs:

@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator import MultiAgentTask, Scenes, UserError
 from orchestrator.toolkit.support import locate, unknown
-from orchestrator_gym.makers import check_kwargs
+from orchestrator_gym.makers import check_kwargs, rendering
 
 
 @dataclass
@@ -38,7 +38,8 @@ class PettingZooTask(MultiAgentTask):
             raise UserError(f"{self.id} runs by itself and takes no simulator. Leave that out.")
         maker = self._maker()
         check_kwargs(self.id, maker, self.kwargs)
-        envs = [maker(**self.kwargs) for _ in range(copies)]
+        kwargs = rendering(maker, self.renders) | self.kwargs
+        envs = [maker(**kwargs) for _ in range(copies)]
         if not isinstance(envs[0], ParallelEnv):
             raise UserError(
                 f"env.id={self.id} gave a {type(envs[0]).__name__}, which must be a "

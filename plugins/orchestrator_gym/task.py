@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator import Task, UserError
 from orchestrator.toolkit.support import locate, unknown
-from orchestrator_gym.makers import check_kwargs, takes
+from orchestrator_gym.makers import check_kwargs, rendering
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -51,7 +51,7 @@ class GymTask(Task):
         if name not in gym.registry:
             raise unknown("env.id", name, gym.registry)
         # The core has a checker of its own, which says more and says it once.
-        settings = {"disable_env_checker": True, **self._render_mode(), **self.kwargs}
+        settings = {"disable_env_checker": True, **rendering(gym.make, self.renders), **self.kwargs}
         if self.wrappers.max_episode_steps:
             settings["max_episode_steps"] = self.wrappers.max_episode_steps
         try:
@@ -66,14 +66,10 @@ class GymTask(Task):
         import gymnasium as gym
 
         check_kwargs(self.id, maker, self.kwargs)
-        rendering = self._render_mode() if takes(maker, "render_mode") else {}
-        env = maker(**rendering | self.kwargs)
+        env = maker(**rendering(maker, self.renders) | self.kwargs)
         if not isinstance(env, gym.Env):
             raise UserError(
                 f"env.id={self.id} gave a {type(env).__name__}, which must be a subclass of "
                 "gymnasium.Env. For a class of the old Gym, write `import gymnasium as gym`."
             )
         return env
-
-    def _render_mode(self) -> dict[str, Any]:
-        return {"render_mode": "rgb_array"} if self.renders else {}

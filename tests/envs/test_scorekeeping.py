@@ -59,7 +59,7 @@ def training_returns(words, resets_itself):
 @pytest.fixture
 def warnings(monkeypatch):
     said = []
-    monkeypatch.setattr(scorekeeping.log, "warning", said.append)
+    monkeypatch.setattr(scorekeeping.log, "warning", lambda _, text: said.append(text))
     return said
 
 

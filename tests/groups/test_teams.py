@@ -39,7 +39,6 @@ def test_groups_with_their_own_spaces_and_settings_learn_together(cli, tmp_path)
     assert "39" in cli("evaluate", "run=both").stdout
     assert "group=clerk|guest" in cli("export", "run=both", code=2).stderr
     assert "guest.onnx" in cli("export", "run=both", "group=guest").stdout
-    assert "groups of agents" in cli("rollout", "run=both", code=2).stderr
 
 
 def test_sb3_trains_one_group_and_rllib_holds_it_frozen(cli, tmp_path):

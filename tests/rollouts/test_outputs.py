@@ -34,8 +34,8 @@ def test_nested_observations_need_no_pickle(tmp_path):
 
 
 def test_a_newer_or_damaged_file_is_named(tmp_path):
-    np.savez(path := tmp_path / "data.npz", format=2)
-    with pytest.raises(UserError, match="has format 2"):
+    np.savez(path := tmp_path / "data.npz", format=3)
+    with pytest.raises(UserError, match="has format 3"):
         load_trajectories(path)
     path.write_bytes(path.read_bytes()[:50])
     with pytest.raises(UserError, match="Cannot read trajectories"):

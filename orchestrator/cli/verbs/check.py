@@ -16,6 +16,7 @@ from pydantic import Field
 
 from orchestrator.cli.options import Options, read_options
 from orchestrator.config import compose
+from orchestrator.policy.policy import GROUP
 from orchestrator.support.errors import UserError
 
 
@@ -27,11 +28,14 @@ class CheckOptions(Options):
 
 def main(words: Sequence[str]) -> int:
     options, overrides = read_options(CheckOptions, words, passes=lambda key: True)
-    task = compose.load(overrides).env
+    task = compose.load(overrides).training_task
     from orchestrator.evaluation.checker import check_env
 
     findings = check_env(task, options.steps, options.seconds)
-    print(f"observations  {findings.observation_space}\nactions       {findings.action_space}")
+    for name, group in findings.groups.items():
+        if name != GROUP:
+            print(f"group         {name}, of up to {group.slots:,} agents")
+        print(f"observations  {group.observation_space}\nactions       {group.action_space}")
     print(f"tried         {findings.steps:,} steps, in which {findings.episodes:,} episodes ended")
     if faults := [fault for fault in (findings.fatal, *findings.faults.values()) if fault]:
         raise UserError("\n       ".join(faults))

@@ -1,21 +1,24 @@
 """What chooses the actions: a stored policy, chance, or the user's own callable.
 
-Each episode has a generator of its own, so it plays out the same in a batch of any size.
+Each agent has a generator of its own, so an episode plays out the same in a batch of any size.
 """
 
 import contextlib
 import inspect
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import compress, takewhile
 from typing import Any
 
 import numpy as np
 
-from orchestrator.envs.batch import Batch
+from orchestrator.envs.scenes import Decide, idle_actions
 from orchestrator.envs.spaces import action_layout
-from orchestrator.evaluation.playing import Decide
+from orchestrator.evaluation.playing import CaseRunner
 from orchestrator.policy.layout import ActionDecoder, Array
 from orchestrator.policy.policy import Decision, Policy
+from orchestrator.roles.agents import Group
 from orchestrator.support.errors import UserError
 from orchestrator.support.nests import each_array, take
 
@@ -24,30 +27,41 @@ _ACTIONS = 1
 
 
 class Generators:
-    def __init__(self, seed: int, copies: int) -> None:
-        self._seed, self._rngs = seed, [np.random.default_rng(0)] * copies
+    """Those of one group's agents. Each is seeded by its case, its slot and its first step."""
 
-    def __call__(self, starts: Array, playing: Array) -> list[np.random.Generator]:
-        for row in np.flatnonzero(starts & (playing >= 0)):
-            self._rngs[row] = np.random.default_rng([self._seed + playing[row], _ACTIONS])
-        return self._rngs
+    def __init__(self, seed: int, runner: CaseRunner, name: str) -> None:
+        self._seed, self._runner, self._name = seed, runner, name
+        earlier = takewhile(name.__ne__, groups := runner.scenes.groups)
+        self._first_slot = sum(groups[other].slots for other in earlier)
+        self._rngs: dict[tuple[int, int], np.random.Generator] = {}
+
+    def __call__(self, starts: Array) -> list[np.random.Generator]:
+        """One for each agent that is present."""
+        scenes, playing = self._runner.scenes, self._runner.playing
+        places = [(x, y) for x, y in np.argwhere(scenes.view[self._name].present).tolist()]
+        for scene, slot in compress(places, starts):
+            arrival = self._first_slot + slot, scenes.lengths[scene]
+            seed = [self._seed + max(playing[scene], 0), _ACTIONS, *arrival]
+            self._rngs[scene, slot] = np.random.default_rng(seed)
+        return [self._rngs[place] for place in places]
+
+    def have_a_case(self) -> Array:
+        """Which of those agents are not in an idle scene."""
+        scenes, _ = self._runner.scenes.view[self._name].present.nonzero()
+        return np.asarray(self._runner.playing[scenes] >= 0)
 
 
-def stored(policy: Policy, generators: Generators | None) -> Decide:
-    def decide(observations: Any, state: Any, starts: Array, playing: Array) -> Decision:
-        rngs = generators(starts, playing) if generators else None
-        return policy.act(observations, state, starts, rngs)
-
-    return decide
+def sampling(policy: Policy, generators: Generators) -> Decide:
+    return lambda seen, state, starts: policy.act(seen, state, starts, generators(starts))
 
 
-def uniform(env: Batch, generators: Generators) -> Decide:
-    layout = action_layout(env.single_action_space)
+def uniform(group: Group, generators: Generators) -> Decide:
+    layout = action_layout(group.action_space)
     decode = ActionDecoder(layout)
     widths = np.full(len(layout["low"]), 2) if decode.is_box else np.array(layout["counts"])
 
-    def decide(_: Any, __: Any, starts: Array, playing: Array) -> Decision:
-        draws = np.array([rng.random(len(widths)) for rng in generators(starts, playing)]) * widths
+    def decide(_: Any, __: Any, starts: Array) -> Decision:
+        draws = np.array([rng.random(len(widths)) for rng in generators(starts)]) * widths
         actions = decode(draws - 1 if decode.is_box else draws.astype(int))
         log_probabilities = np.full(len(starts), -np.log(widths).sum())
         return Decision(actions, log_probabilities, np.full(len(starts), np.nan), None)
@@ -55,44 +69,46 @@ def uniform(env: Batch, generators: Generators) -> Decide:
     return decide
 
 
-class Own:
-    """Calls the user's function once per running episode, with that episode's state."""
+@dataclass
+class _Memory:
+    """What is kept for one agent between two calls of the user's function."""
+
+    function: Callable[..., Any]
+    state: Any = None
+    recent: list[Any] | None = None
+
+
+class UserPolicy:
+    """Calls the user's function once for each agent, with that agent's state."""
 
     def __init__(
-        self, policy: Callable[..., Any], env: Batch, generators: Generators, history: int | None
+        self, policy: Callable[..., Any], group: Group, generators: Generators, history: int | None
     ) -> None:
         self._policy, self._generators, self._history = policy, generators, history
         self._extras, self._is_class = _extras(policy), inspect.isclass(policy)
-        self._space, copies = env.single_action_space, env.num_envs
-        layout = action_layout(self._space)
-        self._idle = ActionDecoder(layout)(np.zeros((copies, math.prod(layout["shape"])), int))
-        self._functions = [policy] * copies
-        self._states: list[Any] = [None] * copies
-        self._recent: list[Any] = [None] * copies
+        self._space, self._idle = group.action_space, idle_actions(group, 1)[0, :1]
 
-    def __call__(self, observations: Any, _: Any, starts: Array, playing: Array) -> Decision:
-        actions, rngs = self._idle.copy(), self._generators(starts, playing)
+    def __call__(self, observations: Any, memories: Any, starts: Array) -> Decision:
+        actions, rngs = self._idle.repeat(len(starts), 0), self._generators(starts)
         log_probabilities, values = np.full((2, len(starts)), np.nan)
-        for row in np.flatnonzero(playing >= 0).tolist():
+        memories = np.empty(len(starts), object) if memories is None else memories
+        for row in np.flatnonzero(self._generators.have_a_case()).tolist():
             if starts[row]:
-                self._states[row] = self._recent[row] = None
-                if self._is_class:
-                    self._functions[row] = self._policy()
-            given = {"state": self._states[row], "rng": rngs[row]}
-            answer = self._functions[row](
-                self._seen(row, take(observations, row)), **{k: given[k] for k in self._extras}
+                memories[row] = _Memory(self._policy() if self._is_class else self._policy)
+            memory = memories[row]
+            given = {"state": memory.state, "rng": rngs[row]}
+            answer = memory.function(
+                self._seen(memory, take(observations, row)), **{k: given[k] for k in self._extras}
             )
-            action, log_probabilities[row], values[row], self._states[row] = self._read(answer)
+            action, log_probabilities[row], values[row], memory.state = self._read(answer)
             actions[row] = self._checked(action)
-        return Decision(actions, log_probabilities, values, None)
+        return Decision(actions, log_probabilities, values, memories)
 
-    def _seen(self, row: int, observation: Any) -> Any:
-        """A copy, as the function may write into it."""
+    def _seen(self, memory: _Memory, observation: Any) -> Any:
         if self._history is None:
-            return each_array(lambda array: array.copy(), observation)
-        earlier = self._recent[row] or [observation] * self._history
-        self._recent[row] = [*earlier[1:], observation]
-        return each_array(lambda *arrays: np.stack(arrays), *self._recent[row])
+            return observation
+        memory.recent = [*(memory.recent or [observation] * self._history)[1:], observation]
+        return each_array(lambda *arrays: np.stack(arrays), *memory.recent)
 
     def _read(self, answer: Any) -> tuple[Any, Any, Any, Any]:
         if isinstance(answer, Decision):

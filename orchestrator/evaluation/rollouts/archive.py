@@ -4,22 +4,25 @@ import json
 import math
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from orchestrator.envs.spaces import observation_layout
-from orchestrator.evaluation.rollouts.trajectory import PER_STEP, Trajectory, split
+from orchestrator.evaluation.rollouts.trajectory import PER_STEP, Trajectory, in_order, split
 from orchestrator.policy.layout import Layout, parts
+from orchestrator.policy.policy import GROUP
+from orchestrator.roles.agents import Group
 from orchestrator.support.errors import UserError
 from orchestrator.support.files import check_format
 from orchestrator.support.nests import join
 
-FORMAT = 1
+FORMAT = 2
+"""A file of one agent's trajectories keeps format 1."""
+_PLACES = ("episode", "slot", "start")
 
 
 @contextmanager
@@ -30,20 +33,34 @@ def drafted(path: Path) -> Iterator[Path]:
         draft.replace(path)
 
 
-def write_npz(path: Path, trajectories: Sequence[Trajectory], space: gym.Space[Any]) -> None:
-    layout, observations = observation_layout(space), join([t.observations for t in trajectories])
-    arrays: dict[str, Any] = {
-        "format": FORMAT,
+def write_npz(path: Path, trajectories: Sequence[Trajectory], groups: Mapping[str, Group]) -> None:
+    """With groups of agents, the names of a group's arrays start with the group's and a dot."""
+    if [(name, group.slots) for name, group in groups.items()] == [(GROUP, 1)]:
+        arrays = {"format": 1, **_arrays(trajectories, groups[GROUP])}
+    else:
+        names = list(dict.fromkeys(t.group for t in trajectories))
+        arrays = {"format": FORMAT, "groups": json.dumps(names)}
+        for name in names:
+            own = _arrays([t for t in trajectories if t.group == name], groups[name])
+            arrays |= {f"{name}.{key}": values for key, values in own.items()}
+    with drafted(path) as draft, draft.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, **arrays)
+
+
+def _arrays(trajectories: Sequence[Trajectory], group: Group) -> dict[str, Any]:
+    layout = observation_layout(group.observation_space)
+    observations = join([t.observations for t in trajectories])
+    return {
         "layout": json.dumps(layout),
         "cases": json.dumps([dict(t.case) for t in trajectories], default=float),
         "lengths": [len(t) for t in trajectories],
-        "terminated": [t.terminated for t in trajectories],
-        "truncated": [t.truncated for t in trajectories],
+        **{
+            key: [getattr(t, key) for t in trajectories]
+            for key in ("terminated", "truncated", *_PLACES)
+        },
         **{name: array for name, _, array in parts(layout, observations, "observations")},
         **{name: join([getattr(t, name) for t in trajectories]) for name in PER_STEP},
     }
-    with drafted(path) as draft, draft.open("wb") as file:
-        np.savez_compressed(file, allow_pickle=False, **arrays)
 
 
 def load_trajectories(path: str | Path) -> list[Trajectory]:
@@ -52,11 +69,25 @@ def load_trajectories(path: str | Path) -> list[Trajectory]:
         with np.load(path, allow_pickle=False) as file:
             version = file["format"].item() if "format" in file else None
             check_format({"format": version}, FORMAT, Path(path))
-            observations = _nested(file, json.loads(file["layout"].item()), "observations")
-            cases, columns = json.loads(file["cases"].item()), {k: file[k] for k in PER_STEP}
-            return split(cases, file["lengths"], file["terminated"], observations, columns)
+            if "groups" not in file:
+                return _read_group(file, "", GROUP)
+            names = json.loads(file["groups"].item())
+            return in_order(t for name in names for t in _read_group(file, f"{name}.", name))
     except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise UserError(f"Cannot read trajectories from {path}: {error}") from error
+
+
+def _read_group(file: Any, prefix: str, group: str) -> list[Trajectory]:
+    layout, cases = (json.loads(file[prefix + key].item()) for key in ("layout", "cases"))
+    stored = {k: file[prefix + k].tolist() for k in ("terminated", *_PLACES) if prefix + k in file}
+    facts = [
+        {"case": case, "group": group, "episode": row} | {k: x[row] for k, x in stored.items()}
+        for row, case in enumerate(cases)
+    ]
+    observations = _nested(file, layout, f"{prefix}observations")
+    return split(
+        facts, file[f"{prefix}lengths"], observations, {k: file[prefix + k] for k in PER_STEP}
+    )
 
 
 def _nested(file: Any, layout: Layout, name: str) -> Any:
@@ -67,12 +98,7 @@ def _nested(file: Any, layout: Layout, name: str) -> Any:
     return members if layout["kind"] == "dict" else tuple(members.values())
 
 
-def write_minari(
-    path: Path,
-    trajectories: Sequence[Trajectory],
-    observation_space: gym.Space[Any],
-    action_space: gym.Space[Any],
-) -> None:
+def write_minari(path: Path, trajectories: Sequence[Trajectory], group: Group) -> None:
     """Through Minari's storage class, as its `create_dataset_*` write under the home folder."""
     import minari
     from minari.data_collector import EpisodeBuffer
@@ -98,7 +124,7 @@ def write_minari(
 
     with drafted(path) as draft:
         draft.mkdir()
-        spaces = observation_space, action_space
+        spaces = group.observation_space, group.action_space
         storage = MinariStorage.new(draft / "data", *spaces, jpeg_encoding=False)
         storage.update_metadata({"dataset_id": path.name, "minari_version": minari.__version__})
         storage.update_episodes(map(episode, trajectories))

@@ -1,16 +1,16 @@
-"""Turns the steps of a batch into one trajectory per case."""
+"""Turns the steps of a batch of scenes into one trajectory for each agent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import psutil
 
 from orchestrator.envs.rewards import RewardShaper
-from orchestrator.evaluation.playing import Step
-from orchestrator.evaluation.rollouts.trajectory import Trajectory, split
+from orchestrator.envs.scorekeeping import raw_rewards
+from orchestrator.evaluation.playing import CaseRunner, Step
+from orchestrator.evaluation.rollouts.trajectory import Trajectory, in_order, split
 from orchestrator.policy.layout import Array
-from orchestrator.roles.task import Case
 from orchestrator.support.errors import UserError
 from orchestrator.support.nests import each_array, join, take
 
@@ -20,51 +20,80 @@ _ARRAY_HEADER_BYTES = 128
 
 
 class _Rows:
-    """Rows of many episodes, in the order in which they happened."""
+    """Rows of many trajectories, in the order in which they happened."""
 
     def __init__(self) -> None:
-        self._cases: list[Array] = []
         self._rows: list[Any] = []
         self.bytes = 0
 
-    def add(self, cases: Array, nest: Any, chosen: Array) -> None:
-        def kept(array: Array) -> Array:
-            rows: Array = np.asarray(array)[chosen]
-            self.bytes += rows.nbytes + _ARRAY_HEADER_BYTES
-            return rows
+    def add(self, owners: Array, nest: Any) -> None:
+        if len(owners):
+            self._rows.append((owners, nest))
+            each_array(self._count, self._rows[-1])
 
-        if chosen.any():
-            self._cases.append(kept(cases))
-            self._rows.append(each_array(kept, nest))
+    def _count(self, array: Array) -> None:
+        self.bytes += array.nbytes + _ARRAY_HEADER_BYTES
 
-    def by_case(self) -> tuple[Any, Array]:
-        """The rows, and how many each case has."""
-        cases, rows, self._rows = np.concatenate(self._cases), join(self._rows), []
-        return take(rows, cases.argsort(kind="stable")), np.bincount(cases)
+    def by_owner(self) -> tuple[Any, Array]:
+        """The rows, and how many each trajectory has."""
+        (owners, rows), self._rows = join(self._rows), []
+        return take(rows, owners.argsort(kind="stable")), np.bincount(owners)
 
 
-def record(steps: Iterable[Step], cases: Sequence[Case], shaper: RewardShaper) -> list[Trajectory]:
-    observations, columns, terminated = _Rows(), _Rows(), np.zeros(len(cases), bool)
-    limit, begun = MEMORY_SHARE * psutil.virtual_memory().total, 0
-    for step in steps:
-        playing, decision = step.cases >= 0, step.decision
-        observations.add(step.cases, step.observations, playing & step.episode_starts)
-        observations.add(step.cases, step.next_observations, playing)
+class _GroupRecorder:
+    def __init__(self, runner: CaseRunner, name: str, shaper: RewardShaper, first: int) -> None:
+        self._runner, self._name, self._shaper, self._first = runner, name, shaper, first
+        self._owners = np.zeros((runner.scenes.copies, runner.scenes.groups[name].slots), int)
+        """The number of each slot's running trajectory."""
+        self._facts: list[dict[str, Any]] = []
+        self.observations, self.columns = _Rows(), _Rows()
+
+    def add(self, step: Step) -> None:
+        runner, name, owners = self._runner, self._name, self._owners
+        before, after, decision = step.before[name], runner.scenes.view[name], step.decisions[name]
+        acted = before.present & (runner.playing >= 0)[:, None]
+        if decision is None or not acted.any():
+            return
+        new, rows = acted & step.newcomers[name], acted[before.present]
+        for scene, slot in np.argwhere(new).tolist():
+            owners[scene, slot], number = len(self._facts), int(runner.playing[scene])
+            start = int(runner.scenes.lengths[scene]) - 1
+            place = {"group": name, "episode": self._first + number, "slot": slot, "start": start}
+            self._facts.append({"case": runner.cases[number], "terminated": False, **place})
+        for owner in owners[acted & ~after.going_on]:
+            self._facts[owner]["terminated"] = True
+        self.observations.add(owners[new], take(before.observations, new))
+        self.observations.add(owners[acted], take(after.observations, acted))
         row = {
-            "actions": decision.actions,
-            "raw_rewards": step.raw_rewards,
-            "rewards": shaper(step.rewards),
-            "log_probabilities": decision.log_probabilities,
-            "values": decision.values,
+            "actions": decision.actions[rows],
+            "raw_rewards": raw_rewards(after.rewards, step.info)[acted],
+            "rewards": self._shaper(after.rewards[acted]),
+            "log_probabilities": decision.log_probabilities[rows],
+            "values": decision.values[rows],
         }
-        columns.add(step.cases, row, playing)
-        terminated[step.cases[playing & step.terminated]] = True
-        # Judged by the episodes so far, so that too large a request is refused near its start.
-        begun = max(begun, step.cases.max() + 1)
-        if (observations.bytes + columns.bytes) * len(cases) / begun > limit:
+        self.columns.add(owners[acted], row)
+
+    def trajectories(self) -> list[Trajectory]:
+        if not self._facts:
+            return []
+        per_step, lengths = self.columns.by_owner()
+        return split(self._facts, lengths, self.observations.by_owner()[0], per_step)
+
+
+def record(
+    runner: CaseRunner, steps: Iterable[Step], shapers: Mapping[str, RewardShaper], first: int
+) -> list[Trajectory]:
+    """Of the groups that `shapers` names. Episodes are numbered from `first`."""
+    groups = [_GroupRecorder(runner, name, shaper, first) for name, shaper in shapers.items()]
+    limit, begun, wanted = MEMORY_SHARE * psutil.virtual_memory().total, 0, len(runner.cases)
+    for step in steps:
+        for group in groups:
+            group.add(step)
+        # Judge by the episodes so far, so that too large a request is refused near its start.
+        begun = max(begun, runner.playing.max() + 1)
+        if sum(x.observations.bytes + x.columns.bytes for x in groups) * wanted / begun > limit:
             raise UserError(
-                f"episodes={len(cases)} would take over {limit / 1e9:.3g} GB, a quarter of this "
+                f"episodes={wanted} would take over {limit / 1e9:.3g} GB, a quarter of this "
                 "machine's memory. Set max_steps, or collect in parts with episodes=N and seed=."
             )
-    per_step, lengths = columns.by_case()
-    return split(cases, lengths, terminated, observations.by_case()[0], per_step)
+    return in_order(each for group in groups for each in group.trajectories())

@@ -1,7 +1,6 @@
 """What a rollout is asked for, checked the same way from the command line and from Python."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,8 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from orchestrator.roles.task import MAX_CASES, Case, Split, Task
-from orchestrator.runs.folder import find
-from orchestrator.runs.overwriting import check_out, refuse_to_overwrite
+from orchestrator.runs.overwriting import check_out
 from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.installed import require
 from orchestrator.support.terminal import DEFAULT_OUTPUT_DIR
@@ -25,6 +23,7 @@ class Request:
     run: str | None = None
     checkpoint: str = "best"
     policy: Any = None
+    group: str | None = None
     episodes: Annotated[int, Field(ge=1, le=MAX_CASES)] | None = None
     max_steps: Annotated[int, Field(ge=1)] | None = None
     seed: Annotated[int, Field(ge=0, le=MAX_CASES)] = 0
@@ -38,7 +37,7 @@ class Request:
     def form(self) -> Literal["npz", "video", "minari"] | None:
         return _FORMS.get(self.out.suffix.lower(), "minari") if self.out else None
 
-    def check_out(self) -> None:
+    def check_out(self, *inputs: object) -> None:
         if self.out is None:
             return
         if self.form == "video":
@@ -58,15 +57,10 @@ class Request:
                 require(module, "minari", "A Minari dataset")
             if self.out.exists():
                 raise UserError(f"out={self.out} exists. Give the dataset its next version number.")
-        run = None
-        with suppress(UserError):  # with env= there need be none
-            run = find(self.run or "latest", self.output_dir) if self.out.is_file() else None
-        check_out(self.out, [self.out.suffix.lower()], run)
+        check_out(self.out, [self.out.suffix.lower()], *inputs)
 
     def cases(self, task: Task) -> list[Case]:
         """As Gymnasium seeds a batch, episode i plays case number `seed` + i."""
-        if self.out:  # the task may draw its cases from a file
-            refuse_to_overwrite(self.out, task)
         end = self.seed + (self.episodes or (1 if self.form == "video" else 10))
         sets = task.cases(self.split, end)
         name = self.set or next(iter(sets))

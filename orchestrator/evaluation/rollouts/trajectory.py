@@ -1,6 +1,6 @@
-"""A trajectory, and the nested arrays that observations come in."""
+"""What one agent saw, did and earned in one episode."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.policy.layout import Array
+from orchestrator.policy.policy import GROUP
 from orchestrator.roles.task import Case
 from orchestrator.support.nests import take
 
@@ -16,7 +17,7 @@ PER_STEP = ("actions", "raw_rewards", "rewards", "log_probabilities", "values")
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """One episode of T steps. Time is the first axis. What a policy cannot say is NaN."""
+    """One agent's T steps, with time as the first axis. What a policy cannot say is NaN."""
 
     case: Case
     observations: Any
@@ -30,6 +31,12 @@ class Trajectory:
     values: Array
     terminated: bool
     """Whether the episode ended by itself."""
+    group: str = GROUP
+    episode: int = 0
+    """The number of its case, which the agents of a scene share."""
+    slot: int = 0
+    start: int = 0
+    """The step of the episode at which the agent came."""
 
     @property
     def truncated(self) -> bool:
@@ -41,19 +48,21 @@ class Trajectory:
 
 
 def split(
-    cases: Sequence[Case],
+    facts: Sequence[Mapping[str, Any]],
     lengths: Array,
-    terminated: Array,
     observations: Any,
-    columns: Mapping[str, Array],
+    columns: Mapping[str, Any],
 ) -> list[Trajectory]:
-    """Episodes that lie end to end, as views of those arrays."""
+    """Views of arrays in which they lie end to end. `facts` has the other fields."""
     return [
         Trajectory(
-            case=cases[number],
             observations=take(observations, slice(start + number, end + number + 1)),
-            terminated=bool(terminated[number]),
             **{name: columns[name][start:end] for name in PER_STEP},
+            **facts[number],
         )
         for number, (start, end) in enumerate(pairwise([0, *np.cumsum(lengths).tolist()]))
     ]
+
+
+def in_order(trajectories: Iterable[Trajectory]) -> list[Trajectory]:
+    return sorted(trajectories, key=lambda each: (each.episode, each.group, each.start, each.slot))

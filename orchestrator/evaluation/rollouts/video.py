@@ -1,4 +1,4 @@
-"""Films a batch of one. Frames go to ffmpeg as they come, so none are kept in memory."""
+"""Films one scene. Frames go to ffmpeg as they come, so none are kept in memory."""
 
 import os
 from collections.abc import Generator, Iterable, Iterator
@@ -8,10 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from orchestrator.envs.batch import Batch
-from orchestrator.evaluation.playing import Decide, Step
-from orchestrator.policy.layout import Array
-from orchestrator.policy.policy import Decision
+from orchestrator.evaluation.playing import Step
 from orchestrator.support.errors import RunError, UserError
 
 _ENCODINGS: dict[str, dict[str, Any]] = {
@@ -31,32 +28,22 @@ _ENCODINGS: dict[str, dict[str, Any]] = {
 
 
 class Camera:
-    def __init__(self, env: Batch, path: Path) -> None:
-        if env.render_mode != "rgb_array":
+    def __init__(self, env: Any, path: Path) -> None:
+        if (mode := getattr(env, "render_mode", None)) != "rgb_array":
             raise UserError(
                 f"out={path.name} needs an env that renders as 'rgb_array', and this one's "
-                f"render_mode is {env.render_mode!r}. Write an .npz file instead."
+                f"render_mode is {mode!r}. Write an .npz file instead."
             )
         self._env, self._path = env, path
         self._ffmpeg: Generator[None, Any, None] | None = None
         self._shape: tuple[int, ...] = ()
 
-    def before(self, decide: Decide) -> Decide:
-        """Takes each episode's first frame, which no step shows."""
-
-        def filmed(observations: Any, state: Any, starts: Array, playing: Array) -> Decision:
-            if starts[0]:
-                self._shoot()
-            return decide(observations, state, starts, playing)
-
-        return filmed
-
-    def after(self, steps: Iterable[Step]) -> Iterator[Step]:
+    def after_each(self, steps: Iterable[Step]) -> Iterator[Step]:
         for step in steps:
-            self._shoot()
+            self.shoot()
             yield step
 
-    def _shoot(self) -> None:
+    def shoot(self) -> None:
         try:
             frame = np.asarray((self._env.render() or [None])[0])
         except gym.error.DependencyNotInstalled as error:

@@ -22,7 +22,7 @@ from orchestrator.support.resumable import Resumable
 
 
 @dataclass
-class Turn:
+class GroupStep:
     """One step of a group. `slots` marks who acted, and the rest has a row for each of them."""
 
     slots: Array
@@ -38,21 +38,21 @@ class Turn:
     """For the others, what is still to come: nothing, unless they were cut short."""
 
 
-def advantages(turns: Sequence[Turn], final: Array, gamma: float, decay: float) -> Array:
+def advantages(steps: Sequence[GroupStep], final: Array, gamma: float, decay: float) -> Array:
     """Generalised advantage estimates, along each agent's own life.
 
-    `final` is the value in each slot after the last turn.
+    `final` is the value in each slot after the last step.
     """
     values, carried, found = final.copy(), np.zeros(final.shape), []
-    for turn in reversed(turns):
-        ahead = values[turn.slots] + decay * carried[turn.slots]
-        own = turn.rewards + gamma * np.where(turn.stays, ahead, turn.last_values) - turn.values
-        values[turn.slots], carried[turn.slots] = turn.values, own
+    for step in reversed(steps):
+        ahead = values[step.slots] + decay * carried[step.slots]
+        own = step.rewards + gamma * np.where(step.stays, ahead, step.last_values) - step.values
+        values[step.slots], carried[step.slots] = step.values, own
         found.append(own)
     return np.concatenate(found[::-1]).astype(np.float32)
 
 
-class _Sight(Resumable):
+class _Frames(Resumable):
     """The stacked frames of each slot, and their running statistics."""
 
     saved: ClassVar = {"preprocessing": "preprocessing", "frames": "_frames"}
@@ -88,7 +88,7 @@ class Collector(Resumable):
 
     def __init__(self, config: Config, group: Group, centralized: bool) -> None:
         task, shape = config.env, (config.env.num_envs, group.slots)
-        self._own = _Sight(training_preprocessing(task, group.observation_space), shape)
+        self._own = _Frames(training_preprocessing(task, group.observation_space), shape)
         self._action_layout = action_layout(group.action_space)
         self._decode, self._idle = ActionDecoder(self._action_layout), idle_actions(group, shape[0])
         self.spaces = backend_spaces(self._own.preprocessing, self._action_layout)
@@ -96,11 +96,11 @@ class Collector(Resumable):
         if centralized and group.state_space is not None:
             layout = {"kind": "box", "shape": list(group.state_space.shape)}
             moments = Moments.empty(()) if task.wrappers.normalize_observation else None
-            self._state = _Sight(Preprocessing(layout, 1, moments), shape)
+            self._state = _Frames(Preprocessing(layout, 1, moments), shape)
             self.spaces = replace(self.spaces, state_size=self._state.preprocessing.shape[0])
         self._rewards = RewardShaper(task.wrappers, config.algo, shape)
         self._present = np.zeros(shape, bool)
-        self._turns: list[Turn] = []
+        self._steps: list[GroupStep] = []
 
     def take_over(self, policy: Policy) -> None:
         ours, theirs = self._own.preprocessing, policy.preprocessing
@@ -125,7 +125,9 @@ class Collector(Resumable):
             chosen, log_probabilities, values = trainer.act(*inputs)
             actions[slots] = self._decode(chosen)
             unknown = np.zeros(count), np.zeros(count, bool), np.zeros(count)
-            self._turns.append(Turn(slots, *inputs, chosen, log_probabilities, values, *unknown))
+            self._steps.append(
+                GroupStep(slots, *inputs, chosen, log_probabilities, values, *unknown)
+            )
         return actions
 
     def follow(self, trainer: GroupTrainer, agents: Agents, ended: Array) -> None:
@@ -135,23 +137,23 @@ class Collector(Resumable):
         self._see(agents, agents.present | goes_on, ~acted)
         if not acted.any():
             return
-        turn, stays = self._turns[-1], agents.present & ~ended[:, None]
+        step, stays = self._steps[-1], agents.present & ~ended[:, None]
         rewards = np.where(acted, agents.rewards, 0)
         if self._rewards.moments is not None:
             seen = self._rewards.observe(rewards, ~acted)
             self._rewards.moments = self._rewards.moments.merged(seen)
-        turn.rewards, turn.stays = self._rewards(rewards[acted]), stays[acted]
-        turn.last_values = self._values(trainer, goes_on & ~stays)[acted]
+        step.rewards, step.stays = self._rewards(rewards[acted]), stays[acted]
+        step.last_values = self._values(trainer, goes_on & ~stays)[acted]
         self._rewards.returns[~stays] = 0
 
     def experience(self, trainer: GroupTrainer, gamma: float, decay: float) -> Experience | None:
         """All since the last call, if that is enough for an update."""
-        turns, self._turns = self._turns, []
-        if sum(len(turn.values) for turn in turns) < 2:
+        steps, self._steps = self._steps, []
+        if sum(len(step.values) for step in steps) < 2:
             return None
 
         def column(name: str) -> Array:
-            return np.concatenate([getattr(turn, name) for turn in turns])
+            return np.concatenate([getattr(step, name) for step in steps])
 
         observations = column("observations")
         return Experience(
@@ -160,7 +162,7 @@ class Collector(Resumable):
             actions=column("actions"),
             log_probabilities=column("log_probabilities"),
             values=column("values"),
-            advantages=advantages(turns, self._values(trainer, self._present), gamma, decay),
+            advantages=advantages(steps, self._values(trainer, self._present), gamma, decay),
         )
 
     def _see(self, agents: Agents, slots: Array, newcomers: Array) -> None:

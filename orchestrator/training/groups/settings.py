@@ -1,14 +1,15 @@
 """Checks the `groups.*` keys against the groups that the env has."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
+from orchestrator.envs.spaces import action_layout, backend_spaces, training_preprocessing
 from orchestrator.envs.wrappers import needs_single_envs
 from orchestrator.roles.agents import Group
 from orchestrator.roles.algorithms import PPO
 from orchestrator.roles.backend import Config
 from orchestrator.roles.trainer import Spaces
 from orchestrator.support.errors import UserError, unknown
-from orchestrator.training.groups.experience import Collector
 
 
 def check_for_groups(config: Config) -> None:
@@ -45,7 +46,10 @@ def group_spaces(config: Config, groups: Mapping[str, Group]) -> dict[str, Space
                 f"{key}.centralized_critic=true, but the env gives this group no state for a "
                 "critic to see. Leave it out."
             )
-        spaces[name] = Collector(config.for_group(name), group, settings.centralized_critic).spaces
+        preprocessing = training_preprocessing(config.env, group.observation_space)
+        own = backend_spaces(preprocessing, action_layout(group.action_space))
+        state = group.state_space if settings.centralized_critic else None
+        spaces[name] = replace(own, state_size=0 if state is None else state.low.size)
         if spaces[name].state_size and len(spaces[name].observation.shape) > 1:
             raise UserError(
                 f"{key}.centralized_critic=true takes observations that are vectors, and this "

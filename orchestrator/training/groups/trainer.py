@@ -6,11 +6,10 @@ from typing import ClassVar, cast
 
 import numpy as np
 
-from orchestrator.envs.scenes import Actors, Stage
+from orchestrator.envs.scenes import GroupPlayer, MonitoredScenes
 from orchestrator.envs.snapshots import restore_episodes, save_episodes
 from orchestrator.envs.training import Report, training_seed
 from orchestrator.policy.policy import Policy
-from orchestrator.roles.agents import MultiAgentTask
 from orchestrator.roles.algorithms import PPO
 from orchestrator.roles.backend import Config, GroupJob
 from orchestrator.roles.trainer import GroupTrainer
@@ -30,15 +29,15 @@ class TrainingScenes(Resumable):
     }
 
     def __init__(self, config: Config, given: Mapping[str, Policy], stream: int) -> None:
-        task = cast(MultiAgentTask, config.env)
+        task = config.training_task
         self._config, self._stream = config, stream
-        self._stage = Stage(task, task.num_envs, task.wrappers.max_episode_steps, quiet=False)
+        self._scenes = MonitoredScenes(task, task.num_envs)
         self.collectors: dict[str, Collector] = {}
-        self._frozen: dict[str, Actors] = {}
-        for name, group in self._stage.groups.items():
+        self._frozen: dict[str, GroupPlayer] = {}
+        for name, group in self._scenes.groups.items():
             settings = config.group(name)
             if settings.frozen:
-                self._frozen[name] = Actors(given[name], group, task.num_envs)
+                self._frozen[name] = GroupPlayer(given[name].act, self._scenes, name)
                 continue
             collector = Collector(config.for_group(name), group, settings.centralized_critic)
             self.collectors[name] = collector
@@ -48,56 +47,58 @@ class TrainingScenes(Resumable):
 
     def advance(self, trainers: Mapping[str, GroupTrainer]) -> None:
         """One step of every scene. Those that end begin anew."""
-        stage = self._stage
+        scenes = self._scenes
         if not self._is_running:
-            stage.reset(training_seed(self._config.seed, self._stream, self.steps), {})
-            self._begin(np.ones(stage.copies, bool))
-        starts = stage.lengths == 0
-        actions = {name: act(stage.view[name], starts) for name, act in self._frozen.items()}
+            scenes.reset(training_seed(self._config.seed, self._stream, self.steps), {})
+            self._begin(np.ones(scenes.copies, bool))
+        actions = {name: player.actions() for name, player in self._frozen.items()}
         actions |= {name: x.act(trainers[name]) for name, x in self.collectors.items()}
-        ended, info = stage.step(actions)
+        ended, info = scenes.step(actions)
         for name, collector in self.collectors.items():
-            collector.follow(trainers[name], stage.view[name], ended)
-        self.steps += stage.copies
-        self._report.add_info(self._config.env.log_info, info, np.ones(stage.copies, bool))
+            collector.follow(trainers[name], scenes.view[name], ended)
+        self.steps += scenes.copies
+        self._report.add_info(self._config.env.log_info, info, np.ones(scenes.copies, bool))
         if ended.any():
-            returns = {f"return_{name}": x[ended] for name, x in stage.returns.items()}
+            returns = {f"return_{name}": x[ended] for name, x in scenes.returns.items()}
             self._report.add("return", np.sum(list(returns.values()), axis=0))
-            self._report.add("episode_length", stage.lengths[ended])
+            self._report.add("episode_length", scenes.lengths[ended])
             for name, values in returns.items():
                 self._report.add(name, values)
-            stage.reset(None, {"reset_mask": ended})
+            scenes.reset(None, {"reset_mask": ended})
             self._begin(ended)
 
-    def _begin(self, scenes: np.typing.NDArray[np.bool_]) -> None:
+    def _begin(self, mask: np.typing.NDArray[np.bool_]) -> None:
         self._is_running = True
         for name, collector in self.collectors.items():
-            collector.begin(self._stage.view[name], scenes)
+            collector.begin(self._scenes.view[name], mask)
 
     def report(self) -> Report:
         report, self._report = self._report, Report()
         return report
 
     def snapshot(self) -> bytes:
-        seats = {name: (actors.seated, actors.frames) for name, actors in self._frozen.items()}
-        return dumps((self.get_state(), seats, save_episodes(self._stage)))
+        frames = {name: player.states for name, player in self._frozen.items()}
+        return dumps((self.get_state(), frames, save_episodes(self._scenes)))
 
     def restore(self, snapshot: bytes, fresh_episodes: bool) -> bool:
-        own, seats, episodes = loads(snapshot)
-        if isinstance(own, tuple):  # format 1
-            own = dict(zip(("steps", "stream", "report", "collectors"), own, strict=True))
-        self.set_state(own)
-        if not fresh_episodes and restore_episodes(self._stage, episodes):
-            self._is_running = True
-            for name, actors in self._frozen.items():
-                actors.seated, actors.frames = seats[name]
+        """Returns whether the running episodes came back."""
+        own, frames, episodes = loads(snapshot)
+        is_format_1, scenes = isinstance(own, tuple), self._scenes
+        names = ("steps", "stream", "report", "collectors")
+        self.set_state(dict(zip(names, own, strict=True)) if is_format_1 else own)
+        self._is_running = not fresh_episodes and restore_episodes(scenes, episodes) is not None
+        for name, player in self._frozen.items() if self._is_running else ():
+            player.states = frames[name]
+            if is_format_1:  # It holds who acted last, in place of who is new.
+                acted, player.states = frames[name]
+                scenes.newcomers[name] = ~acted | (scenes.lengths == 0)[:, None]
         return self._is_running
 
     def close(self) -> None:
-        self._stage.close()
+        self._scenes.close()
 
 
-class Team:
+class GroupsTrainer:
     """The Trainer of a multi-agent run: one of the backend's for each group that learns."""
 
     def __init__(

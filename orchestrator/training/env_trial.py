@@ -1,0 +1,65 @@
+"""The part of the preflight that makes the env and plays a few steps in it."""
+
+import copy
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from orchestrator.envs.scenes import idle_actions
+from orchestrator.evaluation.checker import Findings, check_env
+from orchestrator.evaluation.scoring import evaluate
+from orchestrator.policy.policy import GROUP
+from orchestrator.roles.agents import Group, MultiAgentTask
+from orchestrator.roles.backend import Config
+from orchestrator.roles.task import Task
+from orchestrator.roles.trainer import Spaces
+from orchestrator.support.errors import UserError, unknown
+from orchestrator.training.groups.settings import check_for_groups, group_spaces
+
+log = logging.getLogger(__name__)
+
+
+def try_env(config: Config) -> tuple[dict[str, Group], dict[str, Spaces]]:
+    """The env's groups, and the spaces that each one's trainer will get."""
+    if has_groups := isinstance(config.env, MultiAgentTask):
+        check_for_groups(config)
+    elif config.groups:
+        raise UserError(
+            f"groups.{next(iter(config.groups))}: this env has one agent and no groups. Use the "
+            "algo.* and train.* keys."
+        )
+    groups = _findings(config.training_task).groups
+    spaces = group_spaces(config, groups)
+    if has_groups:
+        config.backend.check_groups(config, spaces)
+    _check_objective(config.env, groups, has_groups)
+    return groups, spaces
+
+
+def _findings(task: Task) -> Findings:
+    findings = check_env(task, steps=50, seconds=0.5)
+    if findings.fatal:
+        raise UserError(findings.fatal)
+    # Otherwise training says it, once.
+    if (outside := findings.faults.pop("bounds", None)) and task.out_of_bounds == "stop":
+        raise UserError(outside)
+    for fault in findings.faults.values():
+        log.warning("%s", fault)
+    for key in set(task.log_info) - findings.info_keys:
+        seen = ", ".join(sorted(findings.info_keys)) or "nothing"
+        log.warning("env.log_info names '%s'; in its first steps the info had %s.", key, seen)
+    return findings
+
+
+def _check_objective(task: Task, groups: Mapping[str, Group], has_groups: bool) -> None:
+    """Play one episode to see whether it reports the metric that the user has named."""
+
+    def rule(_: Any) -> Any:
+        if has_groups:
+            return {name: idle_actions(group, 1) for name, group in groups.items()}
+        return [groups[GROUP].action_space.sample()]
+
+    if task.objective not in ("return", type(task).objective):
+        cases = next(iter(task.cases("train", 1).values()))
+        if task.objective not in (metrics := evaluate(copy.copy(task), rule, cases).means):
+            raise unknown("env.objective", task.objective, metrics)
