@@ -46,7 +46,7 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def _dispatch(words: list[str]) -> int:
     plugins.catalogue()  # refuses two plugins that claim one name
-    # `python -m` adds it, and the console script does not. By now no plugin can come from there.
+    # Let configs name modules in the working folder. Plugins have been loaded without it.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     if words[:1] in (["-sc"], ["--shell-completion"]):  # as Hydra spells it

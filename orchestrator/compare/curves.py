@@ -41,7 +41,7 @@ def curve(journals: Sequence[Sequence[Point]], key: str, axis: Axis) -> Curve | 
     if not seeds:
         return None
     first, last = max(x[0] for x, _ in seeds), min(x[-1] for x, _ in seeds)
-    if first >= last:  # as with one validation each: a point at their usual place
+    if first >= last:  # Such curves share no stretch, so draw one point.
         grid = np.median([x[-1] for x, _ in seeds], keepdims=True)
         return Curve(grid, *band(np.array([y[-1:] for _, y in seeds])))
     grid = np.linspace(first, last, GRID)

@@ -56,7 +56,7 @@ def gather(surveyed: Surveyed, warnings: list[str]) -> list[Field]:
             continue
         seed = settings.pop("seed", _UNSET)
         group = groups.setdefault(frozenset(settings.items()), Group(settings))
-        if seed in group.seeds:  # counted twice, it would narrow the interval for nothing
+        if seed in group.seeds:  # A seed counted twice would narrow the interval.
             left_out["a newer run repeats the config and the seed"].append(
                 group.seeds[seed][0].name
             )
@@ -87,7 +87,7 @@ def differing(groups: Sequence[Group]) -> list[str]:
 def _name(groups: Sequence[Group]) -> Settings:
     keys: dict[int, list[str]] = {id(group): [] for group in groups}
     for key in differing(groups):
-        # `algo.clip_range` is no news beside `algo=ppo`, unless two groups of PPO differ in it.
+        # Leave `algo.clip_range` out of a name with `algo=ppo`, unless PPO groups differ in it.
         section, peers = key.partition(".")[0], defaultdict(list)
         for group in groups:
             peers[group.settings.get(section) if "." in key else None].append(group)

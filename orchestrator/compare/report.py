@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.compare.rankings import Comparison, Question, Ranking, compare
 from orchestrator.compare.statistics import Estimate
-from orchestrator.runs.folder import Run, Surveyed, survey
+from orchestrator.runs.folder import Run, jobs_of, survey
 from orchestrator.support.files import write_atomically
 from orchestrator.support.spreadsheets import write_rows
 from orchestrator.support.terminal import number, print_table
@@ -28,14 +28,9 @@ Chances = Sequence[Estimate | None]
 """For each group of a ranking, the probability that the first beats it."""
 
 
-def children(sweep: Run, surveyed: Surveyed) -> Surveyed:
-    uid = sweep.result()["uid"]
-    return [(run, result) for run, result in surveyed if result.get("parent") == uid]
-
-
 def report_sweep(sweep: Run) -> None:
     """Print the table of a sweep's finished runs, and write both files into its folder."""
-    comparison = compare(children(sweep, survey(sweep.output_dir)), Question())
+    comparison = compare(jobs_of(sweep, survey(sweep.output_dir)), Question())
     if comparison.rankings:
         report(comparison, sweep.name, [sweep.folder / name for name in FILES])
 

@@ -52,7 +52,7 @@ def catalogue() -> dict[str, dict[str, str]]:
     for plugin, folder in config_dirs().items():
         for group, names in found.items():
             for path in sorted((folder / group).glob("*.yaml")):
-                # Hydra would take the first on its search path without a word.
+                # Hydra would silently take the first of the two on its search path.
                 if names.setdefault(path.stem, plugin) != plugin:
                     raise clash(f"{group}={path.stem}", names[path.stem], plugin)
     return found

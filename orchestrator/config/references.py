@@ -37,7 +37,7 @@ def _remember(written: Any, filled: Any, environment: dict[str, str], place: Pla
         for key in written if isinstance(written, dict) else range(len(written)):
             _remember(written[key], filled[key], environment, (*place, key))
     elif filled != written and isinstance(filled, str | dict | list):
-        # It may have come by way of another key.
+        # The value may have come from the environment through another key's interpolation.
         used = [k for k, x in environment.items() if k in variables(written) or x in str(filled)]
         if used:
             _WRITTEN_AS[place, repr(filled)] = written

@@ -58,7 +58,7 @@ def _autoreset_mode(env: Batch) -> AutoresetMode:
 
 def shows_same_step(env: Batch, ended: Array, rewards: Array, done: Array) -> bool:
     """Whether a step that should only have reset the `ended` copies was a real one for them."""
-    if "autoreset_mode" in env.metadata:  # then a stray reward is no evidence against its word
+    if "autoreset_mode" in env.metadata:  # Trust an env that declares its mode.
         return False
     return bool(rewards[ended].any() or done[ended].any())
 

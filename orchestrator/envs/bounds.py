@@ -22,7 +22,7 @@ class Bounds:
             self.parts = {key: Bounds(part, f"{name}[{key!r}]") for key, part in items}
         elif isinstance(space, spaces.Box):
             low, high = space.low, space.high
-            if low.dtype.kind == "f":  # so that an infinite value is outside any bounds
+            if low.dtype.kind == "f":  # Finite limits leave infinity outside.
                 low, high = np.nan_to_num(low), np.nan_to_num(high)
         elif isinstance(space, spaces.Discrete):
             low, high = space.start, int(space.start) + int(space.n) - 1

@@ -78,7 +78,7 @@ class MonitoredScenes(Resumable):
     def __init__(self, task: Task, copies: int, quiet: bool = False) -> None:
         self.env = make_scenes(task, copies)
         self.groups, self.copies = dict(self.env.groups), copies
-        self.has_groups = isinstance(task, MultiAgentTask)
+        self.has_groups = task.has_groups
         self.limit = task.wrappers.max_episode_steps or getattr(self.env, "time_limit", None)
         self.guards = {
             name: BoundsGuard(task, group.observation_space, quiet)

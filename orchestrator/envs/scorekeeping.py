@@ -97,7 +97,7 @@ class Scorekeeper(gym.Wrapper[Any, Any, Any, Any]):
         tally.is_abandoned = needs_new_game and tally.last_step is not None
         tally.has_restarted = tally.was_cut_short = False
         observation, info = self.env.reset(seed=seed, options=options)
-        if tally.is_abandoned:  # these wrappers hear of a game's end only through a step
+        if tally.is_abandoned:  # Only a step tells these wrappers that the game is over.
             self.env.step(self.action_space.sample())
             observation, info = self.env.reset(seed=seed, options=options)
             tally.is_abandoned = False

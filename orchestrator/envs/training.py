@@ -23,10 +23,9 @@ from orchestrator.envs.workers import make_batch
 from orchestrator.policy.layout import ActionDecoder, Array, Layout, with_gains_of
 from orchestrator.policy.network import Network
 from orchestrator.policy.policy import Policy
-from orchestrator.policy.preprocessing import Moments
+from orchestrator.policy.preprocessing import Moments, Statistics
 from orchestrator.roles.backend import Config
 from orchestrator.roles.task import FIRST_SEED, MAX_ENVS
-from orchestrator.roles.trainer import Statistics
 from orchestrator.support.errors import RunError
 from orchestrator.support.pickling import dumps, loads, without_underscores
 from orchestrator.support.resumable import Resumable
@@ -167,7 +166,7 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
         self._report.steps += steps
         self._returns += rewards
         self._lengths += stepped
-        # Whether a wrapper's end of an episode is the game's end may only show at the reset.
+        # A wrapper may end an episode while the game goes on, and only the reset shows that.
         if (ended := self._done | ~stepped).any():
             self._end_games(ended & ~games_going_on(info))
         self._report.add_info(self._config.env.log_info, info, stepped)

@@ -45,7 +45,7 @@ def keep(config: Config, score: Score, run_folder: Path) -> None:
 
 def print_scores(scores: Mapping[str, Score], objective: str) -> None:
     metrics = dict.fromkeys(name for score in scores.values() for name in score.policy.means)
-    # Where a task has a measure of its own, the return is only what training climbed.
+    # If the task has an objective of its own, the return says little, so it is not shown.
     others = [name for name in metrics if name not in (objective, "return")]
     by_group = [name for name in others if name.startswith("return_")]
     shows_groups = objective == "return" and len(by_group) > 1

@@ -24,7 +24,7 @@ IGNORES_MASK = (
 def vector_fault(env: Batch, steps: int, seconds: float) -> str | None:
     if _ignores_mask(env, seconds):
         return IGNORES_MASK
-    # An env that does not say when it resets gets longer to show it.
+    # If the env does not declare when it resets, watch it for more steps.
     steps = steps if "autoreset_mode" in env.metadata else max(steps, _MOST_STEPS)
     return SAME_STEP if _resets_in_the_same_step(env, steps, time.monotonic() + seconds) else None
 
@@ -70,7 +70,7 @@ def _ignores_mask(env: Batch, seconds: float) -> bool:
         _around_a_reset(env, options, _MOST_STEPS, seconds / 3)
         for options in ({"reset_mask": _FIRST_ONLY.copy()}, {}, None)
     )
-    if not _same(before, again):  # it ignores its seed, so no two runs can be compared
+    if not _same(before, again):  # The env ignores its seed, so runs cannot be compared.
         return not is_kept
     return _same(masked, full) and not _same(masked, untouched)
 

@@ -1,4 +1,8 @@
-"""The Policy role: raw observations in, the env's own actions out."""
+"""The Policy role: raw observations in, the env's own actions out.
+
+decision = load_policy("latest").act(observations)  # a row for each env
+observations, *_ = envs.step(decision.actions)
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -40,6 +40,10 @@ class Moments:
         return np.sqrt(self.variance + 1e-8)
 
 
+Statistics = tuple[Moments | None, Moments | None]
+"""Of observations and of returns, where they are normalised."""
+
+
 @dataclass
 class Preprocessing:
     layout: Layout

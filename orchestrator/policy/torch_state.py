@@ -10,14 +10,14 @@ from orchestrator.support.pickling import Format1Unpickler
 
 def prepare_torch(torch: Any, threads: int) -> None:
     torch.set_num_threads(threads)
-    # A third of PPO's time on small networks. The core checks losses and weights for NaN.
+    # These checks take a third of PPO's time on small networks, and the core looks for NaN itself.
     torch.distributions.Distribution.set_default_validate_args(False)
 
 
 def write_state(torch: Any, path: Path, state: dict[str, Any], device: Any) -> None:
     """The state, with torch's random generators."""
     cuda = torch.cuda.get_rng_state() if device.type == "cuda" else None
-    # Written by torch itself, a full disk would be an error that does not say so.
+    # Save to memory first, because torch's own error for a full disk does not name the cause.
     torch.save({**state, "torch": torch.get_rng_state(), "cuda": cuda}, content := io.BytesIO())
     path.write_bytes(content.getbuffer())
 

@@ -1,4 +1,14 @@
-"""The MultiAgentTask role: batches of scenes, in which groups of agents come and go."""
+"""The MultiAgentTask role: batches of scenes, in which groups of agents come and go.
+
+@dataclass
+class Junctions(MultiAgentTask):
+    def make_scenes(self, copies: int) -> Scenes:
+        return MyScenes(copies)
+
+scenes = Junctions().make_scenes(8)
+view = scenes.reset(seed=0, options={})  # view["lights"].observations is [8, slots, ...]
+view, ended, info = scenes.step({"lights": actions})
+"""
 
 from __future__ import annotations
 
@@ -87,6 +97,7 @@ class MultiAgentTask(Task):
     agents' rewards. A baseline's rule maps `{group: Agents}` to `{group: actions}`.
     """
 
+    has_groups = True
     needs_state = False
     """Whether a centralized critic will read the state. If not, it may be left out."""
 

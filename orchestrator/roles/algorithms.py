@@ -2,6 +2,13 @@
 
 Networks are separate for actor and critic, with `hidden_sizes` each. Images first go through the
 convolutions of Mnih et al. (2015). Every count of steps is in environment steps.
+
+A plugin adds an algorithm with a subclass, which its `conf/algo/cem.yaml` names in `_target_`:
+
+    @dataclass
+    class CrossEntropy(Algorithm):
+        name = "cem"
+        elite_share: float = 0.25  # the key algo.elite_share
 """
 
 from dataclasses import dataclass, field

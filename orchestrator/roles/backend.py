@@ -12,11 +12,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from orchestrator.policy.network import Network
 from orchestrator.roles.agents import MultiAgentTask
 from orchestrator.roles.algorithms import Algorithm
 from orchestrator.roles.settings import GroupSettings, Train
@@ -24,6 +23,9 @@ from orchestrator.roles.task import Task
 from orchestrator.roles.trainer import GroupTrainer, JobEnv, Spaces, Trainer
 from orchestrator.support.errors import UserError
 from orchestrator.support.typed import build, to_tree
+
+if TYPE_CHECKING:
+    from orchestrator.policy.network import Network
 
 ActionKind = Literal["Discrete", "MultiDiscrete", "Box"]
 

@@ -44,7 +44,7 @@ class Evaluation:
 
     def interval(self, metric: str) -> tuple[float, float]:
         """95 % for the mean over cases."""
-        from orchestrator.support import intervals  # SciPy
+        from orchestrator.support import intervals
 
         values = self.values(metric)
         if self.is_rate(metric):

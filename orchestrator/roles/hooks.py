@@ -1,4 +1,9 @@
-"""The hooks that a plugin may implement. Mark each with `@hookimpl`."""
+"""The hooks that a plugin may implement. Mark each with `@hookimpl`:
+
+@hookimpl
+def orchestrator_config_dir() -> Path:
+    return Path(__file__).with_name("conf")
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""The Task role: an env, its held-out cases, and what counts as doing well on them."""
+"""The Task role: an env, its held-out cases, and what counts as doing well on them.
+
+@dataclass
+class Balance(Task):
+    gravity: float = 9.8  # the key env.gravity
+
+    def make_env(self, copies: int) -> gym.Env:
+        return gym.make("Pendulum-v1", g=self.gravity)
+
+    def score(self, episode: Episode) -> Outcome:
+        return Outcome({"success": episode.raw_return > -200})
+"""
 
 from __future__ import annotations
 
@@ -6,7 +17,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -96,6 +107,7 @@ class Task:
     pickle. Its module is imported to check a config, so it imports heavy libraries late.
     """
 
+    has_groups: ClassVar[bool] = False
     num_envs: Annotated[int, Field(ge=1, le=MAX_ENVS)] = 8
     """Copies in training."""
     evaluation_envs: Annotated[int, Field(ge=1, le=MAX_ENVS)] | None = None
@@ -155,7 +167,7 @@ class Task:
         return Outcome({})
 
     def baselines(self, set_name: str, cases: Sequence[Case]) -> Mapping[str, Baseline]:
-        """What the policy is shown beside, by name (lower case with underscores)."""
+        """The methods that the policy is compared with, by name (lower case with underscores)."""
         return {}
 
     def code_names(self) -> Sequence[str]:
@@ -166,7 +178,7 @@ class Task:
         return ()
 
     def judges(self) -> Mapping[str, Task]:
-        """This task on other simulators, by name, on which a run's final test is repeated."""
+        """Copies of this task on other simulators, by name. The final test is repeated on each."""
         return {}
 
     def keep_files(self, folder: Path) -> None:

@@ -20,16 +20,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from orchestrator.policy.layout import Array
-from orchestrator.policy.network import Network
-from orchestrator.policy.policy import Policy
-from orchestrator.policy.preprocessing import Moments
-
 if TYPE_CHECKING:
     import gymnasium as gym
 
-Statistics = tuple[Moments | None, Moments | None]
-"""Of observations and of returns, where they are normalised."""
+    from orchestrator.policy.layout import Array
+    from orchestrator.policy.network import Network
+    from orchestrator.policy.policy import Policy
+    from orchestrator.policy.preprocessing import Statistics
 
 
 @dataclass(frozen=True)

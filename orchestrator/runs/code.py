@@ -35,7 +35,7 @@ def loaded_code(task: Task) -> Checksums:
     left_out, checksums = {"__main__", "__mp_main__", *own_packages()}, {}
     for name, module in list(sys.modules.items()):
         package = name.partition(".")[0]
-        # A plain look at an attribute would wake a module that is imported lazily.
+        # A plain getattr would finish the import of a lazily imported module.
         spec = inspect.getattr_static(module, "__spec__", None)
         if package in left_out or not getattr(spec, "has_location", False):
             continue
@@ -53,7 +53,7 @@ def _checksum(name: str) -> str | None:
     """A loaded module keeps its first one: editing its file does not change what runs."""
     with contextlib.suppress(ImportError, OSError, ValueError):
         if (spec := importlib.util.find_spec(name)) and spec.origin:
-            if _AS_LOADED not in vars(spec):  # a loaded module has the same spec each time
+            if _AS_LOADED not in vars(spec):  # A loaded module's spec keeps the mark.
                 content = Path(spec.origin).read_bytes()
                 setattr(spec, _AS_LOADED, hashlib.sha256(content).hexdigest()[:16])
             return str(getattr(spec, _AS_LOADED))

@@ -97,6 +97,11 @@ Surveyed = Sequence[tuple[Run, dict[str, Any]]]
 """Runs with their results."""
 
 
+def jobs_of(sweep: Run, surveyed: Surveyed) -> Surveyed:
+    uid = sweep.result()["uid"]
+    return [(run, result) for run, result in surveyed if result.get("parent") == uid]
+
+
 def phase(result: Mapping[str, Any]) -> str:
     """Changes whenever a run starts or ends, even if it ends as it did the time before."""
     return f"{result['status']} after {result['starts']} starts"

@@ -65,7 +65,7 @@ def _members(value: object) -> list[object]:
         stored = [path for name in _RUN_FOLDERS for path in (value.folder / name).rglob("*")]
         return [*(value.folder / name for name in _RUN_FILES), *stored]
     if dataclasses.is_dataclass(value):
-        # Beside the fields, this has what was loaded from them, such as a task's circuit.
+        # Its attributes include what was loaded from its fields, such as a task's circuit.
         value = getattr(value, "__dict__", {})
     if isinstance(value, Mapping):
         return list(value.values())

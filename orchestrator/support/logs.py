@@ -15,7 +15,7 @@ class _Screen(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if getattr(record, "on_screen", True):
             prefix = "warning: " if record.levelno >= logging.WARNING else ""
-            # Looked up each time: a progress bar stands in for it while it is shown.
+            # Look up sys.stderr each time, since a progress bar replaces it while it is shown.
             with contextlib.suppress(OSError):
                 print(prefix + concealed(record.getMessage()), file=sys.stderr, flush=True)
 

@@ -179,7 +179,7 @@ class Search:
                 curves.append([(100 * step / total, x) for step, x in series(points, "best/score")])
         live = optuna.Trial(self._study, trial._trial_id)
         for milestone in MILESTONES:
-            # A run is judged at its first validation from the milestone on.
+            # Take the run's first validation at or after the milestone.
             reached = [next((x for at, x in curve if at >= milestone), None) for curve in curves]
             if None not in reached and milestone not in trial.intermediate_values:
                 live.report(fmean(x for x in reached if x is not None), milestone)

@@ -81,7 +81,7 @@ def start_sweep(
         stem = folder.dated("sweep")
     for old in (output_dir / "runs").glob(f"{stem}-[0-9]*"):
         raise UserError(f"sweep={stem}: {old} is in the way of its runs. Choose another name.")
-    words = [  # the sweep's own runs are about to be the latest
+    words = [  # Name the latest run now, before the sweep adds its own.
         word.removesuffix("latest") + folder.find("latest", output_dir).name
         if word.endswith(".init_from=latest")
         else word
@@ -120,8 +120,8 @@ def resume_sweep(run: Run, words: Sequence[str]) -> int:
 
 def _warn_of_edits(sweep: Run) -> None:
     """Each job warns too, but only in its own log."""
-    uid, runs = sweep.result()["uid"], folder.survey(sweep.output_dir)
-    names = {name for _, x in runs if x.get("parent") == uid for name in edited(x.get("code", {}))}
+    runs = folder.jobs_of(sweep, folder.survey(sweep.output_dir))
+    names = {name for _, result in runs for name in edited(result.get("code", {}))}
     if names:
         log.warning(
             "The env's code has changed (%s). Unfinished jobs go on from fresh episodes, and "
@@ -132,7 +132,8 @@ def _warn_of_edits(sweep: Run) -> None:
 
 def _carry_out(run: Run, plan: Plan, sweep: _Sweep) -> int:
     with run.lock(), log_to_file(run.folder / "log.txt"):
-        write_json(run.folder / "sweep.json", asdict(plan), FORMAT)  # a resume may add to it
+        # A resume may have added words.
+        write_json(run.folder / "sweep.json", asdict(plan), FORMAT)
         run.begin()
         with tracked(run), stop_requests() as stop:
             status, began = "failed", time.monotonic()
@@ -169,7 +170,7 @@ def _run_jobs(run: Run, plan: Plan, sweep: _Sweep, stop: Stop) -> bool:
     log.info("Sweep %s: %s jobs%s.", run.name, len(jobs), f", {done} of them finished" * bool(done))
     _launch(jobs, run, sweep.launcher, stop)
     if not stop():
-        from orchestrator.compare import report_sweep
+        from orchestrator.compare.report import report_sweep
 
         report_sweep(run)
     return all(job.status(run.output_dir) in DONE for job in jobs)

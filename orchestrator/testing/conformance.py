@@ -23,7 +23,7 @@ from orchestrator.training.preflight import preflight, support
 from orchestrator.training.state import TrainingState
 
 GAMMA = 0.5
-# Small and quick. An algorithm gets those that it has.
+# Settings for a small, quick run. Each algorithm gets the keys that it has.
 SETTINGS = {
     "gamma": GAMMA,
     "learning_rate": "[0.01,0.001]",
@@ -164,7 +164,7 @@ def replays_under_the_latest_statistics(subject: Subject) -> None:
 
 def resumes_exactly(subject: Subject) -> None:
     wrappers = ("frame_stack=2", "normalize_observation=true", "normalize_reward=true")
-    # Three steps a rollout stop training in the middle of episodes.
+    # With three steps a rollout, checkpoints fall in the middle of episodes.
     words = [*(f"env.wrappers.{key}" for key in wrappers), "algo.rollout_steps=3"]
     # At a higher rate the policy is soon so sure of itself that random state no longer matters.
     words += ["algo.learning_rate=[0.001,0.0005]", "train.steps=1500"]

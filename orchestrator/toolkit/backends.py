@@ -2,12 +2,12 @@
 
 from orchestrator.envs.training import TrainingEnv as TrainingEnv
 from orchestrator.policy.layout import Layout as Layout
+from orchestrator.policy.preprocessing import Statistics as Statistics
 from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS as TORCH_ACTIVATIONS
 from orchestrator.policy.torch_bridge import TorchBridge as TorchBridge
 from orchestrator.policy.torch_state import prepare_torch as prepare_torch
 from orchestrator.policy.torch_state import read_state as read_state
 from orchestrator.policy.torch_state import write_state as write_state
-from orchestrator.roles.trainer import Statistics as Statistics
 from orchestrator.support.pickling import Format1Unpickler as Format1Unpickler
 from orchestrator.support.pickling import without_underscores as without_underscores
 from orchestrator.training.noise import ActionNoise as ActionNoise

@@ -73,7 +73,7 @@ def mirror(run: Run) -> int:
         if deadline:
             time.sleep(INTERVAL_SECONDS)
         elif select.select([sys.stdin], [], [], INTERVAL_SECONDS)[0]:
-            if not sys.stdin.buffer.read():  # no goodbye: the process died, and may hold its lock
+            if not sys.stdin.buffer.read():  # The run died, and its lock is about to be freed.
                 time.sleep(0.2)
             deadline = time.monotonic() + patience
     return 1

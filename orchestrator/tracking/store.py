@@ -27,7 +27,7 @@ from orchestrator.tracking.location import (
     tracking_uri,
 )
 
-# Read by MLflow as it is imported. We try again ourselves, where we can say that we do.
+# MLflow reads these on import. The mirror does the retrying, so that it can log an outage.
 os.environ.update(QUIET, MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
@@ -62,7 +62,7 @@ class Store:
             tags = {"mlflow.experimentKind": "custom_model_development"}
             try:
                 return str(self._client.create_experiment(name, location, tags))
-            except MlflowException:  # another job was first
+            except MlflowException:  # Another job has just created it.
                 if (found := self._client.get_experiment_by_name(name)) is None:
                     raise
         if found.lifecycle_stage == "deleted":
@@ -145,7 +145,7 @@ class Store:
         present = dict(self._files(run))
         if running and present.get("result.json") == sent.get("result.json"):
             return  # the log and the journal grow all the time; they go with each checkpoint
-        # What vouches for other files goes after them.
+        # Upload manifests and the result last, so that a reader never sees them before their files.
         for name in sorted(
             present, key=lambda n: (n == "result.json", n.endswith("manifest.json"))
         ):
@@ -200,7 +200,7 @@ class Store:
                 return False
             fetched = Run(draft, run.output_dir)
             state = {"store": store_name(), "run_id": found.info.run_id, "sent_bytes": 0}
-            # Without a phase the next push looks the run over, and sets its parent if need be.
+            # No phase is recorded, so the next push checks the whole run and sets its parent.
             fetched.set_tracking(state | {"files": dict(self._files(fetched))})
             if run.folder.exists():
                 run.folder.rename(Path(scratch, "old"))

@@ -9,7 +9,7 @@ from orchestrator.envs.scenes import idle_actions
 from orchestrator.evaluation.checker import Findings, check_env
 from orchestrator.evaluation.scoring import evaluate
 from orchestrator.policy.policy import GROUP
-from orchestrator.roles.agents import Group, MultiAgentTask
+from orchestrator.roles.agents import Group
 from orchestrator.roles.backend import Config
 from orchestrator.roles.task import Task
 from orchestrator.roles.trainer import Spaces
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 def try_env(config: Config) -> tuple[dict[str, Group], dict[str, Spaces]]:
     """The env's groups, and the spaces that each one's trainer will get."""
-    if has_groups := isinstance(config.env, MultiAgentTask):
+    if config.env.has_groups:
         check_for_groups(config)
     elif config.groups:
         raise UserError(
@@ -30,9 +30,9 @@ def try_env(config: Config) -> tuple[dict[str, Group], dict[str, Spaces]]:
         )
     groups = _findings(config.training_task).groups
     spaces = group_spaces(config, groups)
-    if has_groups:
+    if config.env.has_groups:
         config.backend.check_groups(config, spaces)
-    _check_objective(config.env, groups, has_groups)
+    _check_objective(config.env, groups)
     return groups, spaces
 
 
@@ -40,7 +40,7 @@ def _findings(task: Task) -> Findings:
     findings = check_env(task, steps=50, seconds=0.5)
     if findings.fatal:
         raise UserError(findings.fatal)
-    # Otherwise training says it, once.
+    # Unless it stops the run, a value out of bounds is left for training to warn of.
     if (outside := findings.faults.pop("bounds", None)) and task.out_of_bounds == "stop":
         raise UserError(outside)
     for fault in findings.faults.values():
@@ -51,11 +51,11 @@ def _findings(task: Task) -> Findings:
     return findings
 
 
-def _check_objective(task: Task, groups: Mapping[str, Group], has_groups: bool) -> None:
+def _check_objective(task: Task, groups: Mapping[str, Group]) -> None:
     """Play one episode to see whether it reports the metric that the user has named."""
 
     def rule(_: Any) -> Any:
-        if has_groups:
+        if task.has_groups:
             return {name: idle_actions(group, 1) for name, group in groups.items()}
         return [groups[GROUP].action_space.sample()]
 

@@ -58,7 +58,7 @@ def train_and_test(
         stack.enter_context(run.lock())
         stack.enter_context(log_to_file(run.folder / "log.txt"))
         try:
-            start = Checkpoints(run.folder).to_resume()  # refuses before anything is changed
+            start = Checkpoints(run.folder).to_resume()  # This may refuse, so it comes first.
             notice_edits(run, config.env, start)
             text = config_text(config, run.folder).encode()
             write_atomically(run.folder / "config.yaml", text)
@@ -110,7 +110,7 @@ def _carry_out(
             from orchestrator.training.curve import draw_learning_curve
 
             progress.close()
-            with contextlib.suppress(OSError):  # not to hide why training ended
+            with contextlib.suppress(OSError):  # Keep the error that ended training.
                 draw_learning_curve(run.folder, config.env.objective)
         steps = next((checkpoint.step for checkpoint in Checkpoints(run.folder).all()), 0)
         scores: dict[str, Score] = {}

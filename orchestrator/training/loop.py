@@ -51,7 +51,7 @@ class Loop:
             if start:
                 log.info("Going on from step %s.", f"{start.step:,}")
             self._recorder.start(start)
-            # An exact replay of a crash that has come twice would bring it a third time.
+            # After two crashes at the same step, change the episodes, or it would crash again.
             repeats = len(crashed_at) > 1 and crashed_at[-1] == crashed_at[-2]
             with closing(
                 TrainingState(self._config, start, repeats or is_outdated(start))
@@ -79,7 +79,8 @@ class Loop:
         env, train = state.env, self._config.train
         checkpoint_every = train.checkpoint_every or math.ceil(train.steps / 10)
         log_every = math.ceil(train.steps / CURVE_POINTS)
-        verdict = self._verdict(env.steps, thresholds=())  # its last score may be an old one
+        # Do not prune on a score from before the resume.
+        verdict = self._verdict(env.steps, thresholds=())
         while verdict is None:
             before = env.steps
             losses = state.trainer.step()
@@ -111,7 +112,7 @@ class Loop:
     def _checkpoint(self, state: TrainingState, validate: bool) -> None:
         policies, steps = self._check_weights(state), state.env.steps
         facts = self._validate(policies) if validate else {}
-        # Points go to the disk first: a resume would not come by this step again.
+        # Log the scores before saving: a resume from this checkpoint would not log them again.
         self._recorder.validation(steps, facts)
 
         def fill(folder: Path) -> None:

@@ -33,14 +33,14 @@ def preflight(config: Config, output_dir: Path | None = None, is_local: bool = T
     if config.train.tensorboard:
         require("tensorboardX", "tensorboard", "train.tensorboard")
     plugins.manager().hook.orchestrator_check(config=config)
-    from orchestrator.training import env_trial  # Gymnasium
+    from orchestrator.training import env_trial
 
     groups, spaces = env_trial.try_env(config)
     for name, group in groups.items():
         if not config.group(name).frozen:
             _check_learner(config.for_group(name), spaces[name], group.slots, is_local)
     if output_dir and any(map(config.source_of, spaces)):
-        from orchestrator.training.warm_start import settle_sources  # Gymnasium
+        from orchestrator.training.warm_start import settle_sources
 
         settle_sources(config, spaces, output_dir)
 

@@ -11,7 +11,6 @@ import numpy as np
 from orchestrator.envs.training import TrainingEnv
 from orchestrator.policy.policy import GROUP
 from orchestrator.policy.storage import read_policies
-from orchestrator.roles.agents import MultiAgentTask
 from orchestrator.roles.backend import Config, Job, is_large
 from orchestrator.roles.trainer import Spaces, Trainer
 from orchestrator.runs.checkpoints import TRAINER, Checkpoint
@@ -32,7 +31,7 @@ class TrainingState:
         saved = _read_core(start) if start else None
         # Change the random stream, or a retry from the very start would replay the crash.
         stream = 2**31 if fresh_episodes and not start else 0
-        begin = _for_groups if isinstance(config.env, MultiAgentTask) else _for_one_agent
+        begin = _for_groups if config.env.has_groups else _for_one_agent
         self.env, spaces, build = begin(config, start, stream)
         try:
             usual = min(threads(), 4) if any(is_large(config, own) for own in spaces) else 1

@@ -50,7 +50,7 @@ def settle_sources(config: Config, spaces: Mapping[str, Spaces], output_dir: Pat
             policies = policies_of(source)
             policy = policies[_counterpart(name, policies)]
             word = f"groups.{name}.init_from={reference}" if reference else given
-            if not config.group(name).frozen:  # which brings its own network and preprocessing
+            if not config.group(name).frozen:  # A frozen group keeps the source's settings.
                 _check_network(config, name, policy, word)
             _check_spaces(config, own, policy, word)
 
@@ -68,7 +68,7 @@ def _counterpart(name: str, policies: Mapping[str, Policy]) -> str:
 def _network_settings(policy: Policy) -> dict[str, object]:
     """Those that give this network. A frozen policy's are not what its run's config says."""
     layers = policy.network.actor
-    hidden = layers[4 if is_convolutional(layers) else 0 : -1]  # a CNN has four of its own
+    hidden = layers[4 if is_convolutional(layers) else 0 : -1]  # A CNN begins with four layers.
     settings: dict[str, object] = {}
     if hidden:
         settings["algo.hidden_sizes"] = [len(layer.bias) for layer in hidden]

@@ -50,7 +50,7 @@ class GymTask(Task):
 
         if name not in gym.registry:
             raise unknown("env.id", name, gym.registry)
-        # The core has a checker of its own, which says more and says it once.
+        # The core's checker finds more than Gymnasium's, and reports each fault once.
         settings = {"disable_env_checker": True, **rendering(gym.make, self.renders), **self.kwargs}
         if self.wrappers.max_episode_steps:
             settings["max_episode_steps"] = self.wrappers.max_episode_steps

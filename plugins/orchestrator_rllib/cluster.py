@@ -16,7 +16,7 @@ QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
-    "RAY_worker_niceness": "0",  # training waits for them, so they must not yield to all else
+    "RAY_worker_niceness": "0",  # Training waits for them, so keep their priority.
 }
 # Despite its name, this is the switch that makes every Ray process bind 127.0.0.1 alone.
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -59,7 +59,7 @@ def connected(address: str | None, cpus: int) -> Iterator[None]:
     prepare(address)
     import ray
 
-    if ray.is_initialized():  # by the program that calls us
+    if ray.is_initialized():  # The calling program has started Ray.
         yield
         return
     drop_api_server()
@@ -69,7 +69,7 @@ def connected(address: str | None, cpus: int) -> Iterator[None]:
         size = {} if address else local
         ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **size)
         with contextlib.suppress(ValueError):  # not in the main thread
-            signal.signal(signal.SIGTERM, on_sigterm)  # Ray's would exit without a checkpoint
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray's handler would exit without saving.
         yield
     finally:
         ray.shutdown()

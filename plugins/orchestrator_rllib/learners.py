@@ -45,7 +45,7 @@ class _InStep(Learner):
     def update(self, *, episodes: list[Any], num_epochs: int, **kwargs: Any) -> Any:
         made = internals.as_batch(self, TrainingData(episodes=episodes))[DEFAULT_MODULE_ID]
         # The loss cuts the batch into equal fragments. Copies of the last row, which is masked,
-        # fill the last of them, so that no real step is dropped or bootstrapped from a stranger.
+        # fill the last one, so that no step is dropped or bootstrapped from another episode.
         length = self.config.get_rollout_fragment_length()
         rows = torch.arange(-(-len(made) // length) * length).clamp(max=len(made) - 1)
         batch = SampleBatch({k: v[rows] for k, v in made.items() if isinstance(v, torch.Tensor)})

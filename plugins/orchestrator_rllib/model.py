@@ -27,7 +27,7 @@ _LOSSES = {
     "approx_kl": "kl",
     "alpha_value": "temperature",
 }
-# What RLlib's own checkpoints lose.
+# RLlib's own checkpoints leave these out.
 _VARIABLES = ("curr_kl_coeffs_per_module", "curr_log_alpha")
 
 

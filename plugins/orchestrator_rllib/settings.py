@@ -42,7 +42,7 @@ def algorithm_config(config: Config, spaces: Spaces, workers: int) -> Any:
         "num_learners": 0,
         "seed": config.seed,
         "log_gradients": False,
-        "torch_skip_nan_gradients": True,  # or RLlib would hide NaN by setting it to zero
+        "torch_skip_nan_gradients": True,  # Else RLlib hides NaN by setting it to zero.
         "gamma": algo.gamma,
         "lr": rate,
         "grad_clip_by": "global_norm",

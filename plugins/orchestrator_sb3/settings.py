@@ -47,7 +47,7 @@ def arguments(config: Config, spaces: Spaces) -> dict[str, Any]:
         if spaces.observation.dtype != "uint8":
             network["normalize_images"] = False
             network["features_extractor_kwargs"] = {"normalized_image": True}
-    if not isinstance(algo, A2C):  # which keeps its RMSprop
+    if not isinstance(algo, A2C):  # A2C keeps SB3's RMSprop.
         network["optimizer_kwargs"] = {
             "eps": 1e-5 if isinstance(algo, PPO) else 1e-8,
             "fused": True,
@@ -149,11 +149,11 @@ def check_options(config: Config, spaces: Spaces) -> None:
 def build_model(settings: dict[str, Any], config: Config, spaces: Spaces) -> Any:
     """Without an env: given one, SB3 guesses where an image's channels are, and may move them."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # advice in terms of its own arguments
+        warnings.simplefilter("ignore", UserWarning)  # They name SB3's arguments, not ours.
         model = model_class(config)(env=None, _init_setup_model=False, **settings)
         model.n_envs = config.env.num_envs
         model.observation_space, model.action_space = spaces.observation, spaces.action
-        # All that its set-up asks of an env. The core seeds the real one.
+        # SB3's set-up needs only this much of an env. The core seeds the real one.
         model.env = SimpleNamespace(action_space=spaces.action, seed=lambda seed: None)
         model._setup_model()
     return model

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.envs.training import TrainingEnv
+from orchestrator.policy.torch_bridge import TorchBridge
 from orchestrator.testing import CHECKS, Subject, subjects
 from orchestrator.testing.conformance import (
     bootstraps_at_a_time_limit_only,
@@ -71,3 +72,16 @@ def test_the_suite_catches_a_buffer_of_values_as_they_were_normalised(
     monkeypatch.setattr(TrainingEnv, "defer_normalising", defer_unless_stale)
     with pytest.raises(AssertionError, match=f"With {wrapper}, a state"):
         replays_under_the_latest_statistics(subject)
+
+
+def test_the_suite_covers_the_group_trainers():
+    assert {x.backend for x in subjects() if x.as_group} == {"sb3", "rllib"}
+
+
+@pytest.mark.parametrize("as_group", [False, True])
+def test_the_suite_catches_a_backend_that_gives_no_critic(monkeypatch, as_group):
+    read = TorchBridge.read
+    monkeypatch.setattr(TorchBridge, "read", lambda *given: replace(read(*given), critic=()))
+    subject = Subject("sb3", "ppo", "Discrete", ["train.steps=64"], as_group)
+    with pytest.raises(AssertionError, match="gives no value"):
+        bootstraps_at_a_time_limit_only(subject)

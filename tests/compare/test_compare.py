@@ -9,7 +9,7 @@ import pytest
 from harness import CHROMIUM_FLAGS
 from playwright.sync_api import sync_playwright
 
-from orchestrator.compare import report_sweep
+from orchestrator.compare.report import report_sweep
 from orchestrator.runs import folder
 
 FIVE = [1.0, 2.0, 3.0, 4.0, 100.0]

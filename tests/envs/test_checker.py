@@ -41,3 +41,15 @@ def test_a_wrapper_may_make_an_unsupported_space_a_supported_one(cli):
     words = "env=gym", "env.id=sample_envs:Shown", "env.kwargs.space=text", "steps=20"
     said = cli("check", *words, "env.wrappers.custom=[{_target_:sample_envs.Length}]")
     assert "Discrete(5)" in said.stdout
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("unseeded", "ignores its seed"),
+        ("nan_reward", "At step 2, in the group 'guest', the reward is NaN"),
+    ],
+)
+def test_a_fault_of_a_group_is_named(cli, fault, message):
+    words = "env=pettingzoo", "env.id=sample_teams:Faulty", f"env.kwargs.fault={fault}", "steps=30"
+    assert message in cli("check", *words, code=2).stderr

@@ -91,3 +91,18 @@ class Exits(ParallelEnv):
 class Misshapen(Exits):
     def observation_space(self, agent):
         return spaces.Box(-1, 1, (2,), np.float32)
+
+
+class Faulty(Market):
+    def __init__(self, fault):
+        super().__init__()
+        self._fault = fault
+
+    def reset(self, seed=None, options=None):
+        return super().reset(None if self._fault == "unseeded" else seed)
+
+    def step(self, actions):
+        seen, rewards, *rest = super().step(actions)
+        if self._fault == "nan_reward" and "guest_0" in actions:
+            rewards["guest_0"] = np.nan
+        return seen, rewards, *rest

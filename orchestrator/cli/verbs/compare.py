@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from orchestrator.cli.options import Options, read_options
-from orchestrator.runs.folder import Run, Surveyed, find, survey
+from orchestrator.runs.folder import Run, Surveyed, find, jobs_of, survey
 from orchestrator.runs.overwriting import check_out
 from orchestrator.support.errors import UserError
 from orchestrator.tracking.location import store_name
@@ -45,14 +45,14 @@ def main(words: Sequence[str]) -> int:
     output_dir = sweep.output_dir if sweep else options.output_dir
 
     from orchestrator.compare.rankings import Question, compare
-    from orchestrator.compare.report import FILES, children, report
+    from orchestrator.compare.report import FILES, report
 
     runs = survey(output_dir)
     catch_up([*survey(output_dir, "sweeps"), *runs])
     if options.runs:
         runs = _named(options.runs, runs, output_dir)
     if sweep:
-        runs = children(sweep, runs)
+        runs = jobs_of(sweep, runs)
     lower = options.better == "lower" if options.better else None
     comparison = compare(runs, Question(options.metric, options.set, lower))
     if not comparison.rankings:

@@ -25,6 +25,7 @@ from typing import Annotated
 from pydantic import Field
 
 from orchestrator.cli.options import PolicyOptions, changes_env, read_options
+from orchestrator.policy.storage import read_policies
 from orchestrator.roles.labelled import LabelledCase, labels_of
 from orchestrator.roles.task import MAX_CASES, Case, Task
 from orchestrator.runs.checkpoints import Checkpoints
@@ -34,6 +35,7 @@ from orchestrator.runs.loading import load_config
 from orchestrator.runs.overwriting import check_out
 from orchestrator.runs.trust import is_own
 from orchestrator.support.errors import UserError, unknown
+from orchestrator.support.spreadsheets import write_rows
 from orchestrator.support.terminal import number, print_table
 from orchestrator.tracking.location import store_name
 from orchestrator.tracking.tracker import tracked
@@ -68,8 +70,6 @@ def main(words: Sequence[str]) -> int:
 
     from orchestrator.evaluation.fit import check_fit
     from orchestrator.evaluation.reports import keep, print_scores, score_set
-    from orchestrator.policy.storage import read_policies
-    from orchestrator.support.spreadsheets import write_rows
 
     policies, scores = read_policies(checkpoint.folder), {}
     check_fit(policies, config.env)

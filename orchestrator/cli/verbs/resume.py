@@ -19,6 +19,7 @@ from orchestrator.runs.folder import find
 from orchestrator.runs.loading import load_config
 from orchestrator.runs.trust import ALLOW
 from orchestrator.support.errors import UserError
+from orchestrator.sweeps.sweep import resume_sweep
 from orchestrator.tracking.location import check_store
 from orchestrator.tracking.tracker import catch_up
 from orchestrator.training.preflight import preflight
@@ -37,8 +38,6 @@ def main(words: Sequence[str]) -> int:
     if bool(options.run) == bool(options.sweep):
         raise UserError("Say what to resume: either run=RUN (such as run=latest) or sweep=NAME.")
     if options.sweep:
-        from orchestrator.sweeps.sweep import resume_sweep
-
         return resume_sweep(find(options.sweep, options.output_dir, "sweeps"), overrides)
     run = find(str(options.run), options.output_dir)
     for word in overrides:
@@ -48,7 +47,7 @@ def main(words: Sequence[str]) -> int:
                 f"{word}: a resumed run keeps its settings, but for train.*, device, "
                 f"backend.threads and backend.address. Start anew with train.init_from={run.name}"
             )
-    # Consent would guard nothing here: the trainer's state is a pickle.
+    # A resume unpickles the trainer's state, so asking for allow_code would protect nothing.
     config, result = load_config(run, [*overrides, f"{ALLOW}=true"]), run.result()
     if result["status"] == "finished" and result["steps"] >= config.train.steps:
         if overrides and (result["test"] or not config.train.test):

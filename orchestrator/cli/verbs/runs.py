@@ -15,7 +15,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from orchestrator.cli.options import Options, read_options
-from orchestrator.runs.folder import best_objective, find, survey
+from orchestrator.runs.folder import best_objective, find, jobs_of, survey
 from orchestrator.support.terminal import number, print_table
 from orchestrator.tracking.tracker import catch_up
 
@@ -31,8 +31,7 @@ def main(words: Sequence[str]) -> int:
     runs = survey(options.output_dir)
     catch_up([*survey(options.output_dir, "sweeps"), *runs])
     if options.sweep:
-        parent = find(options.sweep, options.output_dir, "sweeps").result()["uid"]
-        runs = [(run, result) for run, result in runs if result.get("parent") == parent]
+        runs = jobs_of(find(options.sweep, options.output_dir, "sweeps"), runs)
     if not runs:
         print(f"There are no runs in {options.output_dir}.")
         return 0

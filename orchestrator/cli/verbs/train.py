@@ -20,11 +20,11 @@ from pathlib import Path
 from orchestrator.cli.options import Options, read_options
 from orchestrator.config import compose
 from orchestrator.config.stored import as_tree, as_yaml, read_config
-from orchestrator.roles.agents import MultiAgentTask
 from orchestrator.roles.backend import Config
 from orchestrator.runs.folder import Run, check_name, taken
 from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.terminal import command
+from orchestrator.sweeps.sweep import start_sweep
 from orchestrator.tracking.location import check_store
 from orchestrator.training.preflight import preflight
 
@@ -44,8 +44,6 @@ def main(words: Sequence[str]) -> int:
     options, overrides = read_options(TrainOptions, words, passes=lambda key: True)
     stored = read_config(options.config) if options.config else None
     if "--multirun" in flags and "--cfg" not in flags:
-        from orchestrator.sweeps.sweep import start_sweep
-
         if options.name:
             raise UserError(f"name={options.name} names one run. With -m, write sweep=NAME.")
         return start_sweep(overrides, stored, options.sweep, options.output_dir)
@@ -101,7 +99,7 @@ def train_and_report(run: Run, config: Config) -> int:
         print()
         print_scores(scores, config.env.objective)
     print("\nNext:")
-    export = f"export run={run.name}" + " group=NAME" * isinstance(config.env, MultiAgentTask)
+    export = f"export run={run.name}" + " group=NAME" * config.env.has_groups
     for words in ("ui", f"evaluate run={run.name} out=cases.csv", export):
         print(f"  {command(words, run.output_dir)}")
     return 0

@@ -56,21 +56,8 @@ def rollout(
     `["env=cartpole", "env.num_envs=4"]`. `policy` is "random", a `Policy`, or a callable from one
     observation to an action. If the callable takes `state`, it returns `(action, state)`.
     """
-    options = {
-        "run": run and str(run),
-        "episodes": episodes,
-        "policy": policy,
-        "group": group,
-        "checkpoint": checkpoint,
-        "sample": sample,
-        "history": history,
-        "max_steps": max_steps,
-        "seed": seed,
-        "split": split,
-        "set": set,
-        "out": out,
-        "output_dir": output_dir,
-    }
+    options = locals() | {"run": run and str(run)}
+    del options["settings"]
     return collect(build(Request, options), [settings] if isinstance(settings, str) else settings)
 
 
