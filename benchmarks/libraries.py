@@ -46,7 +46,7 @@ SB3 = (
     ("a2c", CARTPOLE, 20_480, ""),
 )
 RLLIB = (
-    ("sac", f"{PENDULUM} env.kwargs.g=2", 4096, SAC),
+    ("sac", f"{PENDULUM} env.kwargs.g=2", 10_240, SAC),
     ("dqn", CARTPOLE, 10_240, f"{DQN} algo.batch_size=32 algo.updates_per_step=0.125"),
     ("ppo", CARTPOLE, 15_360, PPO),
     ("appo", CARTPOLE, 20_480, ""),

@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import absl.logging
 import pytest
 from hypothesis import settings
 
@@ -18,6 +19,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["XDG_STATE_HOME"] = str(Path(tempfile.gettempdir(), f"orchestrator-tests-{os.getuid()}"))
 for variable in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS"):
     os.environ.pop(variable, None)
+# RLlib imports this logger. When Hydra sets up logging, the logger would close pytest's stream.
+absl.logging.get_absl_handler().python_handler.stream = sys.__stderr__
 
 
 @pytest.fixture(autouse=True)
