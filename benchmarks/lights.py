@@ -30,8 +30,7 @@ from orchestrator.config.compose import load
 from orchestrator.evaluation.scoring import evaluate
 from orchestrator.roles.evaluation import Evaluation
 from orchestrator.runs.loading import load_policies
-from orchestrator_traffic.lights.task import GridTask
-from orchestrator_traffic.simulator import SumoSimulator
+from orchestrator_traffic import GridTask, SumoSimulator
 
 ROOT = Path(__file__).parents[1]
 CASES = sized(30, 2)
@@ -146,11 +145,11 @@ def _bare_rate(task: GridTask) -> float:
     with redirect_stdout(None):  # it prints advice about pyarrow
         import libsumo
 
-    from orchestrator_traffic.lights.grid_sumo import sumo_arguments
-    from orchestrator_traffic.lights.grid_worker import GridWorker
-    from orchestrator_traffic.lights.layout import lay_out
+    from orchestrator_traffic.simulation.grid_layout import lay_out
+    from orchestrator_traffic.sumo.grid import sumo_arguments
+    from orchestrator_traffic.sumo.worker.grid import GridWorker
 
-    worker = GridWorker(sumo_arguments(lay_out(task.size)), task.size, taped=False)
+    worker = GridWorker(sumo_arguments(lay_out(task.size)), task.size, is_recorded=False)
     worker.start(0)
     due = np.random.default_rng(1).random((task.seconds, 4 * task.size)) < task.inflow / 3600
     due[1:] &= ~due[:-1]  # entries are two seconds apart at the least
@@ -285,12 +284,12 @@ def grid_cav() -> None:
 
 
 def _picture(task: GridTask, policies: Policies, case: Case) -> None:
-    from orchestrator_traffic.filming import film
+    from orchestrator_traffic.pictures.episodes import record_episode
     from orchestrator_traffic.pictures.space_time import draw_space_time
 
     with scratch() as folder:
         path = (folder if QUICK else ROOT / "docs" / "images") / "grid_cav.png"
-        draw_space_time([film(task, who, case) for who in (None, policies)], path)
+        draw_space_time([record_episode(task, who, case) for who in (None, policies)], path)
     print("\n![One street under fixed time, and under learned control](images/grid_cav.png)")
 
 

@@ -17,13 +17,16 @@ from benchmarks.measure import (
     table,
     verdict,
 )
-from orchestrator_traffic.filming import film
-from orchestrator_traffic.roads import networks
-from orchestrator_traffic.roads.highway_tasks import MergeTask
-from orchestrator_traffic.roads.track_tasks import FigureEightTask, RingTask
+from orchestrator_traffic import (
+    FigureEightTask,
+    MergeTask,
+    NativeSimulator,
+    RingTask,
+    SumoSimulator,
+)
+from orchestrator_traffic.pictures.episodes import record_episode
 from orchestrator_traffic.roads.tracks import Ring
-from orchestrator_traffic.simulator import NativeSimulator, SumoSimulator
-from orchestrator_traffic.sumo.running import load
+from orchestrator_traffic.sumo import networks
 
 SIMULATORS = (NativeSimulator(), SumoSimulator(processes=1))
 
@@ -64,7 +67,8 @@ def agreement() -> None:
         for noise in (0.0, 0.2):
             tasks = (on(simulator, RingTask(hold=100, noise=noise)) for simulator in SIMULATORS)
             native, sumo = (
-                np.stack(film(task, None, {"seed": 1, "length": 245}).frames) for task in tasks
+                np.stack(record_episode(task, None, {"seed": 1, "length": 245}).frames)
+                for task in tasks
             )
             apart = np.abs((native["along"] - sumo["along"] + 122.5) % 245 - 122.5).max()
             lasts = [frames["speed"][-200:] for frames in (native, sumo)]
@@ -94,11 +98,13 @@ def speed() -> None:
     with redirect_stdout(sys.stderr):  # it may print a warning, which is no figure
         import libsumo
 
+        from orchestrator_traffic.sumo.worker.running import load
+
     steps, lap = sized(3000, 100), Ring(1, 22, (245, 245), 1, 1, False).plan(0, 0, {})
-    stage = networks.track_stage(networks.ring(245.0), RingTask().rules(), lap, 300)
+    scenario = networks.scenario_maker(RingTask(warm_up=0).road_scene())(lap)
 
     def bare(routes: Path) -> float:
-        load([f"--net-file={stage.network}", f"--route-files={routes}", "--step-length=0.1"], 0)
+        load([f"--net-file={scenario.network}", f"--route-files={routes}", "--step-length=0.1"], 0)
         libsumo.simulation.step()
         names, began = libsumo.vehicle.getIDList(), time.perf_counter()
         for _ in range(steps):
@@ -119,7 +125,7 @@ def speed() -> None:
 
     ways = [(256, 1), (1024, 1), (64, 20), (256, 20)]
     with scratch() as folder:
-        (routes := folder / "ring.rou.xml").write_text(stage.routes)
+        (routes := folder / "ring.rou.xml").write_text(scenario.routes)
         turns = [(bare(routes), *(native(*way) for way in ways)) for _ in range(sized(5, 1))]
         libsumo.close()
     theirs, *ours = np.array(turns).T

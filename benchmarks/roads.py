@@ -22,7 +22,7 @@ from benchmarks.measure import (
     verdict,
 )
 from benchmarks.road_simulators import agreement, speed
-from orchestrator_traffic.recording import Recording
+from orchestrator_traffic.pictures.storage import read_recording
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 SMALL = ["env.steps=60", "env.num_envs=2", "algo.rollout_steps=4", "train.steps=8"]
@@ -42,7 +42,7 @@ def train(env: str, *words: str, picture: bool = False) -> list[Any]:
             _check_none_failed(found[-1])
             if is_drawn:
                 (kept,) = folder.glob("runs/*/recordings/test_sumo.npz")
-                found[-1]["recording"] = Recording.read(kept)
+                found[-1]["recording"] = read_recording(kept)
                 (plot,) = folder.glob("runs/*/plots/test_sumo_space_time.png")
                 shutil.copy(plot, IMAGES / f"{env}_space_time.png")
     return found

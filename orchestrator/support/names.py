@@ -30,7 +30,22 @@ OLD_NAMES = {
     "orchestrator_rllib.backend.RLlib": "orchestrator_rllib.RLlib",
     "orchestrator_rllib.launcher.RayLauncher": "orchestrator_rllib.RayLauncher",
     "orchestrator_sb3.backend.StableBaselines3": "orchestrator_sb3.StableBaselines3",
-    # traffic
+    "orchestrator_traffic.lights.accounts.Books": "orchestrator_traffic.GridAccounts",
+    "orchestrator_traffic.lights.layout.Traffic": "orchestrator_traffic.GridTraffic",
+    "orchestrator_traffic.roads.road.Traffic": "orchestrator_traffic.RoadTraffic",
+    **{
+        f"orchestrator_traffic.{module}.{name}": f"orchestrator_traffic.{name}"
+        for module, names in {
+            "lights.network_task": ("NetworkTask",),
+            "lights.task": ("GridCavTask", "GridTask", "LightsTask"),
+            "roads.highway_tasks": ("BottleneckTask", "HighwayTask", "MergeTask"),
+            "roads.task": ("RoadTask",),
+            "roads.track_tasks": ("FigureEightTask", "RingTask", "TrackTask"),
+            "simulator": ("NativeSimulator", "SumoSimulator"),
+            "task": ("TrafficTask",),
+        }.items()
+        for name in names
+    },
 }
 """Format 1 named classes by their modules, and so may a user's own config. Only add to this."""
 

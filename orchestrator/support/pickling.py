@@ -20,7 +20,7 @@ _CONVERTED = (
     # circuits
     "orchestrator_gym",
     "orchestrator_rllib",
-    # traffic
+    "orchestrator_traffic",
 )
 
 

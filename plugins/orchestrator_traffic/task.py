@@ -1,6 +1,4 @@
-"""What every traffic task shares: its simulator, its judge and its recordings."""
-
-from __future__ import annotations
+"""What every traffic task shares: its simulator, its second test on SUMO and its recordings."""
 
 import copy
 import importlib.util
@@ -12,8 +10,10 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field
 
 from orchestrator import Case, Task, UserError
-from orchestrator.toolkit.support import MAX_CASES, install_line, require
-from orchestrator_traffic.simulator import NativeSimulator, SumoSimulator
+from orchestrator.toolkit.support import MAX_CASES, install_line
+from orchestrator_traffic.simulation.recording import Recording
+from orchestrator_traffic.simulation.simulator import Simulator
+from orchestrator_traffic.sumo.simulator import SumoSimulator
 
 log = logging.getLogger(__name__)
 
@@ -26,32 +26,41 @@ class TrafficTask(Task):
     """How many test cases of a `native` run are played again on SUMO. 0 for none."""
     pictures: bool = True
     """Whether a test records its first case, and draws it."""
-    tape: Any = field(default=None, init=False, repr=False)
-    """While this is a list, the env has one copy and appends a `Recording` of each episode."""
-    has_native: ClassVar[bool] = True
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        # Presets ask for hundreds of copies, and on SUMO each would be a process.
-        if name == "simulator" and isinstance(value, SumoSimulator):
-            self.num_envs = min(self.num_envs, value.processes)
-            self.evaluation_envs = min(self.evaluation_envs or value.processes, value.processes)
+    scene: ClassVar[str]
+    """The name by which a simulator knows this env."""
+    recordings: list[Recording] | None = field(default=None, init=False, repr=False)
+    """Set by `recording_into`."""
+    _simulator = None
 
-    def sumo(self) -> SumoSimulator | None:
-        """SUMO's settings, or None on `native`. Refuses a simulator that cannot run this scene."""
-        if isinstance(self.simulator, SumoSimulator):
-            require("libsumo", "sumo", "simulator=sumo")
-            require("sumo", "sumo", "simulator=sumo")
-            return self.simulator
-        if not self.has_native:
-            raise UserError("This env runs on SUMO alone. Use simulator=sumo.")
-        if not isinstance(self.simulator, NativeSimulator):
+    @property  # type: ignore[misc]
+    def simulator(self) -> Any:
+        return self._simulator
+
+    @simulator.setter
+    def simulator(self, simulator: Any) -> None:
+        """Presets ask for hundreds of copies, and on SUMO each would be a process."""
+        self._simulator = simulator
+        if isinstance(simulator, Simulator) and (most := simulator.max_copies):
+            self.num_envs = min(self.num_envs, most)
+            self.evaluation_envs = min(self.evaluation_envs or most, most)
+
+    def checked_simulator(self) -> Simulator:
+        """Refuses a simulator that cannot run this scene."""
+        if not isinstance(self.simulator, Simulator):
             given = "none" if self.simulator is None else type(self.simulator).__name__
             raise UserError(
                 f"This env needs a traffic simulator and was given {given}. "
                 "Use simulator=native or simulator=sumo."
             )
-        return None
+        self.simulator.check(self.scene)
+        return self.simulator
+
+    def recording_into(self, recordings: list[Recording]) -> Self:
+        """A copy of this task for an env of one copy, which appends each episode to the list."""
+        task = copy.copy(self)
+        task.recordings, task.workers = recordings, 0
+        return task
 
     def on_sumo(self) -> Self:
         judge = copy.copy(self)

@@ -8,8 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from orchestrator_traffic.lights.network_task import NetworkTask
-from orchestrator_traffic.simulator import SumoSimulator
+from orchestrator_traffic import NetworkTask, SumoSimulator
 from orchestrator_traffic.sumo.files import netconvert, sumo_home
 
 CASE = [{"seed": 3}]

@@ -1,14 +1,14 @@
-"""A worker that notes what SUMO's light C shows in each step. It is quick to import."""
+"""A worker that notes what SUMO's light C shows in each step."""
 
-from orchestrator_traffic.lights.network_worker import NetworkWorker
+from libsumo import trafficlight
+
+from orchestrator_traffic.lights.network.worker import NetworkWorker
 
 
 class Watcher(NetworkWorker):
     shown = ()
 
     def _count(self, now, lost):
-        from libsumo import trafficlight
-
         self.shown += (trafficlight.getRedYellowGreenState("C"),)
         super()._count(now, lost)
 

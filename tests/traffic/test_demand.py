@@ -7,10 +7,10 @@ import pytest
 from sumo_cases import CASE, FLOWS, always, crossroads, plain_sumo
 
 from orchestrator.evaluation.scoring import outcomes_of_rule
-from orchestrator_traffic.lights.inputs import Bundle
-from orchestrator_traffic.lights.network_survey import Survey
+from orchestrator_traffic.lights.network.inputs import Bundle
+from orchestrator_traffic.lights.network.messages import Survey
 
-pytestmark = pytest.mark.usefixtures("cli")
+pytestmark = pytest.mark.usefixtures("cli", "reused_workers")
 UNSORTED = """<flow id="we_early" from="WC" to="CE" begin="0" end="300" number="30"/>
 <flow id="we_late" from="WC" to="CE" begin="300" end="600" number="30"/>
 <flow id="ns" from="NC" to="CS" begin="0" end="600" number="120"/>"""
@@ -22,7 +22,7 @@ def trip(name, depart, more=""):
 
 
 def own_program(task):
-    (outcome,) = task._left_alone(CASE)
+    (outcome,) = task.own_program(CASE)
     return {**outcome.metrics, **outcome.details}
 
 
@@ -164,9 +164,8 @@ def test_a_run_shows_a_warning_once_and_keeps_it_in_its_log(cli, untracked):
 
 def test_plain_sumo_gives_the_same_delay_with_the_exported_lights():
     task = crossroads(max_green_seconds=17, options={"end": 300})
-    task.tape = []
-    (ours,) = outcomes_of_rule(task, always(0), CASE)
-    Path("lights.add.xml").write_bytes(task.tape[0].scenario[".add.xml"])
+    (ours,) = outcomes_of_rule(task.recording_into(recordings := []), always(0), CASE)
+    Path("lights.add.xml").write_bytes(recordings[0].scenario[".add.xml"])
     theirs = plain_sumo("-a=lights.add.xml")
     assert ours.metrics["delay"] == pytest.approx(theirs["delay"], rel=0.01)
     assert ours.metrics["delay"] < 0.8 * plain_sumo()["delay"]

@@ -1,4 +1,3 @@
-import pickle
 from contextlib import closing
 
 import numpy as np
@@ -7,12 +6,12 @@ import pytest
 from harness import result
 
 from orchestrator import Episode, UserError
+from orchestrator.envs.snapshots import restore_episodes, save_episodes
 from orchestrator.evaluation.scoring import outcomes_of_rule
-from orchestrator_traffic.lights import controllers, readings
-from orchestrator_traffic.lights.controllers import Actuated, FixedTime, MaxPressure
-from orchestrator_traffic.lights.signals import Signals, Timings
-from orchestrator_traffic.lights.task import GridCavTask, GridTask
-from orchestrator_traffic.simulator import NativeSimulator, SumoSimulator
+from orchestrator_traffic import GridCavTask, GridTask, NativeSimulator, SumoSimulator
+from orchestrator_traffic.lights.control import readings
+from orchestrator_traffic.lights.control.controllers import Actuated, FixedTime, MaxPressure
+from orchestrator_traffic.simulation.signals import Signals, Timings
 
 SIMULATORS = {"native": NativeSimulator(), "sumo": SumoSimulator(processes=1)}
 CASES = [{"seed": 1}, {"seed": 2}]
@@ -20,8 +19,8 @@ CASES = [{"seed": 1}, {"seed": 2}]
 
 def make(kind=GridTask, simulator="native", **settings):
     task = kind(**settings)
-    task.simulator, task.needs_state = SIMULATORS[simulator], True
-    return task
+    task.simulator = SIMULATORS[simulator]
+    return task.with_state()
 
 
 def steady(switch, throttle=2.6):
@@ -82,6 +81,7 @@ def test_a_light_keeps_its_yellow_and_its_shortest_and_longest_green():
 
 
 @pytest.mark.parametrize("kind", [GridTask, GridCavTask])
+@pytest.mark.usefixtures("reused_workers")
 def test_the_simulators_agree(kind):
     native, sumo = (
         outcomes_of_rule(make(kind, name, seconds=200), at_random(), CASES[:1])[0]
@@ -105,6 +105,7 @@ def test_a_lone_vehicle_on_green_loses_nothing():
 
 
 @pytest.mark.parametrize("simulator", SIMULATORS)
+@pytest.mark.usefixtures("reused_workers")
 def test_vehicles_that_cannot_enter_count_toward_delay(simulator):
     task = make(simulator=simulator, size=1, inflow=3600, seconds=150, max_green_seconds=200)
     *_, (scenes, _, info) = episode(task, steady(0))
@@ -123,6 +124,7 @@ def test_vehicles_that_cannot_enter_count_toward_delay(simulator):
 @pytest.mark.parametrize(
     ("inflow", "rule"), [(0, at_random()), (3600, steady(0, -9.0))], ids=["empty", "gridlock"]
 )
+@pytest.mark.usefixtures("reused_workers")
 def test_observations_stay_in_their_space(simulator, inflow, rule):
     task = make(
         GridCavTask, simulator, size=2, inflow=inflow, seconds=120, decision_seconds=7, slots=5
@@ -172,7 +174,7 @@ def test_connected_vehicles_keep_a_slot_for_life_and_wait_for_a_free_one():
     assert 40 < lives <= scenes.traffic.entered.sum()
 
 
-def test_a_case_plays_the_same_in_any_batch_and_after_pickling():
+def test_a_case_plays_the_same_in_any_batch_and_after_a_resume():
     task, rule = make(GridCavTask, seconds=60), steady(1, 0.5)
     *_, (_, alone, _) = episode(task, rule, CASES[1:])
     scenes = task.make_scenes(2)
@@ -183,7 +185,8 @@ def test_a_case_plays_the_same_in_any_batch_and_after_pickling():
         seed=None, options={"reset_mask": [False, True], "cases": [None, CASES[1]]}
     )
     for step in range(60):
-        scenes = pickle.loads(pickle.dumps(scenes)) if step == 30 else scenes
+        if step == 30:
+            scenes = restore_episodes(task.make_scenes(2), save_episodes(scenes))
         groups, ended, _ = scenes.step(rule(groups))
         assert list(ended) == [step >= 42, step == 59]
     for name, agents in alone.items():
@@ -234,7 +237,7 @@ def test_tuning_finds_offsets_and_never_sees_a_held_out_case(monkeypatch):
         np.mean([x.metrics["delay"] for x in task.play(rule, unseen)]) for rule in (plan, *together)
     )
     assert tuned < 0.95 * min(others)
-    assert controllers.least_delay(task.as_conventional(), together).cycle < 60
+    assert task.least_delay(together).cycle < 60
 
 
 def test_baselines_have_human_drivers_and_decide_every_second():
@@ -254,7 +257,8 @@ def test_a_crash_of_sumo_fails_one_episode():
     def rule(groups):
         steps.append(1)
         if len(steps) == 5:
-            (worker,) = set(psutil.Process().children()) - others
+            new = set(psutil.Process().children()) - others
+            (worker,) = (x for x in new if "orchestrator.support.workers" in x.cmdline())
             worker.kill()
         return steady(1)(groups)
 
@@ -264,12 +268,12 @@ def test_a_crash_of_sumo_fails_one_episode():
     assert set(psutil.Process().children()) <= others
 
 
+@pytest.mark.usefixtures("reused_workers")
 def test_both_simulators_record_the_same_episode():
     recordings = []
     for name in SIMULATORS:
         task = make(GridCavTask, name, size=2, seconds=25)
-        task.tape = recordings
-        outcomes_of_rule(task, steady(1, 0.0), CASES[:1])
+        outcomes_of_rule(task.recording_into(recordings), steady(1, 0.0), CASES[:1])
     for recording in recordings:
         assert len(recording.frames) == 25
         assert len(recording.signals) == 16
@@ -291,6 +295,7 @@ def test_impossible_settings_are_refused():
         make(size=10, seconds=10_000, inflow=3600).make_scenes(64)
 
 
+@pytest.mark.usefixtures("reused_workers")
 def test_lights_learn_and_vehicles_join_them(cli, untracked, tmp_path):
     small = [
         "env.size=1",

@@ -12,7 +12,7 @@ from sumo_cases import CASE, always, make, tool
 
 from orchestrator import UserError
 from orchestrator.evaluation.scoring import outcomes_of_rule
-from orchestrator_traffic.lights.controllers import Actuated, MaxPressure, ScaledProgram
+from orchestrator_traffic.lights.control.controllers import Actuated, MaxPressure, ScaledProgram
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "high_street"
 
@@ -30,6 +30,7 @@ def edit(path, old, new):
     Path(path).write_text(text.replace(old, new, 1))
 
 
+@pytest.mark.usefixtures("reused_workers")
 def test_unlike_junctions_get_yellow_and_minimum_green(street):
     """With crossings, several lane counts, actuated programs and half-second steps."""
     tool(
@@ -58,8 +59,7 @@ def test_unlike_junctions_get_yellow_and_minimum_green(street):
     task = make(
         config="street.sumocfg", network="random.net.xml", routes="random.rou.xml", seconds=90
     )
-    task.tape = []
-    with closing(task.make_scenes(1)) as scenes:
+    with closing(task.recording_into(recordings := []).make_scenes(1)) as scenes:
         group, timings = scenes.groups["tl"], scenes.signals.timings
         assert len(set(timings.counts)) > 1
         assert 7 in timings.shortest
@@ -68,16 +68,17 @@ def test_unlike_junctions_get_yellow_and_minimum_green(street):
             groups, ended, info = scenes.step(always(1)(groups))
             assert all(map(group.observation_space.contains, groups["tl"].observations[0]))
     assert info["arrived"] > 0
-    shown = ["".join(link) for link in zip(*task.tape[0].lights, strict=True)]
+    shown = ["".join(link) for link in zip(*recordings[0].lights, strict=True)]
     assert len(shown[0]) == 90
     assert sum(link.count("yr") for link in shown) > 20
     for link in shown:
         assert not re.search("[Gg]y{0,2}r|r[Gg]{1,4}y", link)
 
 
+@pytest.mark.usefixtures("reused_workers")
 def test_delay_is_sumos_own_time_loss_and_entry_delay(street):
     task = make(config="street.sumocfg", seconds=900)
-    (ours,) = task._left_alone(CASE)
+    (ours,) = task.own_program(CASE)
     said = tool("sumo", "-c=street.sumocfg", "--end=900", "--seed=3", "--duration-log.statistics")
     theirs = {key: float(x) for key, x in re.findall(r"(\w+): (\d+\.?\d*)\n", said)}
     assert ours.details["vehicles"] == theirs["Inserted"]
@@ -92,6 +93,7 @@ def test_delay_is_sumos_own_time_loss_and_entry_delay(street):
         assert task.play(controller, CASE)[0].metrics["delay"] < ours.metrics["delay"]
 
 
+@pytest.mark.usefixtures("reused_workers")
 def test_blocked_entries_count_even_if_the_config_would_drop_them(street):
     flow = '<flow id="f" from="north_market" to="market_south" end="100" period="0.5"/>'
     Path("street.rou.xml").write_text(f"<routes>{flow}</routes>")
@@ -105,6 +107,7 @@ def test_blocked_entries_count_even_if_the_config_would_drop_them(street):
     assert outcome.metrics["delay"] == pytest.approx(49, abs=2)
 
 
+@pytest.mark.usefixtures("reused_workers")
 def test_late_traffic_is_refused_until_the_episode_begins_with_it(street):
     flow = (
         '<flow id="f" from="west_market" to="market_north" begin="25200" end="26000" period="5"/>'
@@ -166,9 +169,7 @@ def test_a_scenario_writes_nothing_and_opens_no_socket(street):
             for _ in range(30):
                 groups, ended, info = scenes.step(always(1)(groups))
             assert scenes.signals.timings.shortest[1, 0] == 8  # so the included file was read
-            assert not psutil.Process(scenes._copies.processes[0].process.pid).net_connections(
-                "inet"
-            )
+            assert not psutil.Process(scenes._copies.workers[0].process.pid).net_connections("inet")
         assert ended[0] and not info["failed"][0]
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
@@ -232,6 +233,7 @@ def test_mistakes_on_the_command_line_leave_no_run(street, cli):
     assert not list(Path().glob("outputs/runs/*"))
 
 
+@pytest.mark.usefixtures("reused_workers")
 def test_a_run_keeps_its_scenario(street, cli, untracked, tmp_path):
     said = cli(
         *("env=sumo_network", "env.network=street.net.xml", "env.routes=[street.rou.xml]"),

@@ -11,15 +11,15 @@ import pytest
 from PIL import Image
 
 from orchestrator import UserError
-from orchestrator_traffic.filming import film
-from orchestrator_traffic.lights.task import GridTask
+from orchestrator_traffic import GridTask, MergeTask, NativeSimulator, SumoSimulator
 from orchestrator_traffic.pictures.animation import draw_animation
+from orchestrator_traffic.pictures.episodes import record_episode
 from orchestrator_traffic.pictures.space_time import draw_space_time
-from orchestrator_traffic.recording import Recording
-from orchestrator_traffic.roads.highway_tasks import MergeTask
-from orchestrator_traffic.simulator import NativeSimulator, SumoSimulator
+from orchestrator_traffic.pictures.storage import read_recording, save_recording
+from orchestrator_traffic.simulation.recording import Recording
 from orchestrator_traffic.sumo.files import sumo_home
 
+pytestmark = pytest.mark.usefixtures("reused_workers")
 TINY = "env=ring algo=ppo env.steps=200 env.warm_up=100 env.num_envs=4 algo.rollout_steps=10"
 TINY += " train.steps=40 env.validation_cases=2 env.test_cases=2 env.sumo_cases=1 name=ring"
 
@@ -33,7 +33,7 @@ def test_a_run_is_judged_drawn_and_exported_after_it_is_moved(cli, untracked):
     for label in ("test_default", "test_sumo"):
         assert Image.open(run / "plots" / f"{label}_episode.gif").n_frames == 61
         assert Image.open(run / "plots" / f"{label}_space_time.png").width > 800
-    native, kept = (Recording.read(run / f"recordings/test_{x}.npz") for x in ("default", "sumo"))
+    native, kept = (read_recording(run / f"recordings/test_{x}.npz") for x in ("default", "sumo"))
     for name in ("x", "y", "speed"):
         assert kept.samples[name] == pytest.approx(native.samples[name], abs=0.1)
     assert [frame["automated"].sum() for frame in kept.frames] == [0] * 21 + [1] * 40
@@ -64,7 +64,7 @@ def test_an_open_road_is_recorded_alike_on_both_simulators():
     for simulator in (NativeSimulator(), SumoSimulator()):
         task = MergeTask(steps=40, hold=5, ramp_inflow=0)
         task.simulator = simulator
-        recordings.append(film(task, None, {"seed": 5}))
+        recordings.append(record_episode(task, None, {"seed": 5}))
     native, sumo = (np.sort(x.samples, order=["frame", "vehicle"]) for x in recordings)
     assert len(native) > 700 and np.array_equal(native["vehicle"], sumo["vehicle"])
     assert sumo["along"] == pytest.approx(native["along"], abs=2)
@@ -73,7 +73,7 @@ def test_an_open_road_is_recorded_alike_on_both_simulators():
 def test_an_export_replays_the_lights(tmp_path):
     task = GridTask(seconds=60)
     task.simulator = SumoSimulator()
-    recording = film(task, None, {"seed": 5})
+    recording = record_episode(task, None, {"seed": 5})
     for suffix, content in recording.scenario.items():
         (tmp_path / f"STEM{suffix}").write_bytes(content)
     command = [sumo_home() / "bin" / "sumo", "-c", "STEM.sumocfg", "--fcd-output=seen.xml"]
@@ -96,8 +96,8 @@ def junction():
 
 
 def test_a_recording_reads_back_and_draws_with_empty_frames(tmp_path):
-    junction().save(tmp_path / "a.npz")
-    read = Recording.read(tmp_path / "a.npz")
+    save_recording(junction(), tmp_path / "a.npz")
+    read = read_recording(tmp_path / "a.npz")
     assert [len(frame) for frame in read.frames] == [0, 1, 0] and read.lights == ["rG", "Gr", "yr"]
     assert [len(lane) for lane in read.lanes] == [3, 2] and read.frames[1]["vehicle"] == 4
     draw_space_time([read], tmp_path / "a.png")
@@ -119,7 +119,7 @@ def test_a_recording_reads_back_and_draws_with_empty_frames(tmp_path):
     ],
 )
 def test_a_foreign_recording_is_refused(tmp_path, change, message):
-    junction().save(path := tmp_path / "a.npz")
+    save_recording(junction(), path := tmp_path / "a.npz")
     np.savez(path, **dict(np.load(path)) | change)
     with pytest.raises(UserError, match=message):
-        Recording.read(path)
+        read_recording(path)

@@ -1,6 +1,5 @@
 """The ring, figure eight, merge and bottleneck: their definitions, on both simulators."""
 
-import pickle
 from contextlib import closing
 
 import numpy as np
@@ -9,18 +8,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import Episode
+from orchestrator.envs.snapshots import restore_episodes, save_episodes
 from orchestrator.evaluation.scoring import outcomes_of_rule
 from orchestrator.roles.evaluation import Evaluation
-from orchestrator_traffic.driver import Driver
-from orchestrator_traffic.following import idm, safe_speed
-from orchestrator_traffic.roads import layouts, road
+from orchestrator_traffic import (
+    BottleneckTask,
+    FigureEightTask,
+    MergeTask,
+    NativeSimulator,
+    RingTask,
+    SumoSimulator,
+)
+from orchestrator_traffic.native.following import idm, safe_speed
 from orchestrator_traffic.roads.follower_stopper import commanded_speed
-from orchestrator_traffic.roads.highway_tasks import BottleneckTask, MergeTask
 from orchestrator_traffic.roads.highways import Meter
-from orchestrator_traffic.roads.track_tasks import FigureEightTask, RingTask
 from orchestrator_traffic.roads.tracks import uniform_speed
-from orchestrator_traffic.simulator import NativeSimulator, SumoSimulator
+from orchestrator_traffic.simulation import road_layouts as layouts
+from orchestrator_traffic.simulation import roads as road
+from orchestrator_traffic.simulation.driver import Driver
 
+pytestmark = pytest.mark.usefixtures("reused_workers")
 NATIVE, SUMO = NativeSimulator(), SumoSimulator(processes=1)
 BOTH = pytest.mark.parametrize("simulator", [NATIVE, SUMO], ids=["native", "sumo"])
 
@@ -45,7 +52,7 @@ def episode(task, action):
             assert env.observation_space.contains(observations)
             actions = np.broadcast_to(action(len(history)), env.action_space.shape)
             observations, rewards, ended, cut, info = env.step(actions)
-            history.append((observations[0], env.road.traffic.speed[0, 0].copy(), rewards[0]))
+            history.append((observations[0], env.engine.traffic.speed[0, 0].copy(), rewards[0]))
             if ended[0] or cut[0]:
                 assert env.observation_space.contains(observations)
                 return *map(np.array, zip(*history, strict=True)), info
@@ -122,7 +129,7 @@ def test_the_rings_observation_and_reward_are_flows():
     with closing(task.make_env(1)) as env:
         env.reset(seed=0)
         (seen,), (reward,), *_ = env.step(np.array([[-0.5]]))
-        x, v = env.road.traffic.position[0, 0], env.road.traffic.speed[0, 0]
+        x, v = env.engine.traffic.position[0, 0], env.engine.traffic.speed[0, 0]
     assert seen == pytest.approx([v[0] / 15, (v[-1] - v[0]) / 15, (x[-1] - x[0]) % 240 / 270])
     assert reward == pytest.approx(4 * v.mean() / 20 - 4 * 0.5)
 
@@ -169,13 +176,14 @@ def test_a_case_does_not_depend_on_its_batch(make):
 
 
 @pytest.mark.parametrize("make", [RingTask, MergeTask])
-def test_a_pickled_env_goes_on_through_the_end_of_an_episode(make):
-    env = on(NATIVE, make(steps=50, hold=5, stagger=True)).make_env(2)
+def test_a_resumed_env_goes_on_through_the_end_of_an_episode(make):
+    task = on(NATIVE, make(steps=50, hold=5, stagger=True))
+    env = task.make_env(2)
     env.reset(seed=3)
     actions = np.full(env.action_space.shape, 0.2)
     ends = [env.step(actions)[3].tolist() for _ in range(7)]
     assert ends == [[False, step == 4] for step in range(7)]
-    twin = pickle.loads(pickle.dumps(env))
+    twin = restore_episodes(task.make_env(2), save_episodes(env))
     for _ in range(12):
         assert np.array_equal(env.step(actions)[0], twin.step(actions)[0])
 
@@ -235,7 +243,7 @@ def test_the_merge_has_flows_slots_and_fills_them_oldest_first(percent, slots):
     with closing(on(NATIVE, MergeTask(automated_percent=percent, hold=30)).make_env(1)) as env:
         env.reset(seed=1)
         seen = env.step(np.zeros((1, slots)))[0].reshape(slots, 5)
-        count, _, speed, automated, _ = (array[0] for array in env.road.traffic)
+        count, _, speed, automated, _ = (array[0] for array in env.engine.traffic)
     fleet = speed[0, : count[0]][automated[0, : count[0]]]
     assert len(fleet) == pytest.approx(count[0] * percent / 100, abs=1)
     assert seen[: len(fleet), 0] == pytest.approx(fleet / 30) and not seen[len(fleet) :].any()
@@ -258,7 +266,7 @@ def test_the_meter_sees_and_limits_the_two_lane_stretch():
     meter = Meter(0.1, 2500, 750, 10, False)
     halves = meter.controls(np.array([[0.0]])).reshape(10, 2)
     assert halves == pytest.approx(np.array([[23, 23]] * 8 + [[23**0.5, 23]] * 2))
-    traffic = road.Traffic.empty(1, 15, 4)
+    traffic = BottleneckTask().road_scene().empty_traffic(1)
     traffic.count[0, 11:] = 1
     traffic.position[0, 11:, 0], traffic.speed[0, 11:, 0] = [5, 270, 200, 5], [9, 2, 4, 9]
     traffic.automated[0, 12] = True

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sumo_cases import always, crossroads, tool
-from sumo_watcher import Watcher
 
-from orchestrator_traffic.lights.programs import Phase, greens_of, running_order, state_at
+from orchestrator_traffic.lights.control.programs import Phase, greens_of, running_order, state_at
 
+pytestmark = pytest.mark.usefixtures("reused_workers")
 NS, EW = "GGgrrrGGgrrr", "rrrGGgrrrGGg"
 NS_YELLOW, EW_YELLOW, RED = "yyyrrryyyrrr", "rrryyyrrryyy", "r" * 12
 
@@ -21,7 +21,9 @@ NS_YELLOW, EW_YELLOW, RED = "yyyrrryyyrrr", "rrryyyrrryyy", "r" * 12
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("orchestrator_traffic.lights.network.NetworkWorker", Watcher)
+    monkeypatch.setattr(
+        "orchestrator_traffic.lights.network.scenes._WORKER", "sumo_watcher:Watcher"
+    )
 
 
 def program(*phases):
@@ -124,7 +126,7 @@ def shown(task, switch=1, step=1):
         groups, ended = scenes.reset(seed=0, options={}), [False]
         while not ended[0]:
             groups, ended, _ = scenes.step(always(switch)(groups))
-        return stretches(scenes._copies.processes[0].call("states"), step)
+        return stretches(scenes._copies.ask_first("states"), step)
 
 
 def shown_by_plain_sumo():
@@ -200,8 +202,7 @@ def test_a_schedule_of_programs_does_not_break_into_control():
         <wautJunction wautID="w" junctionID="C"/>"""
     task = crossroads(additional=other + schedule, seconds=100, max_green_seconds=60)
     assert shown(task, switch=0) == [(NS, 60), (NS_YELLOW, 3)]
-    task.hands_off = True
-    assert shown(task) == shown_by_plain_sumo()
+    assert shown(task.with_own_programs()) == shown_by_plain_sumo()
 
 
 def test_control_takes_over_from_the_light_of_a_saved_state():

@@ -14,14 +14,15 @@ from harness import wait_for
 
 from orchestrator import Episode, UserError
 from orchestrator.envs.batch import info_row
-from orchestrator_traffic.cache import cache_folder
-from orchestrator_traffic.roads.networks import ring, track_stage
-from orchestrator_traffic.roads.sumo_scenes import TrackScene
-from orchestrator_traffic.roads.track_tasks import RingTask
+from orchestrator_traffic import RingTask, SumoSimulator
 from orchestrator_traffic.roads.tracks import Ring
-from orchestrator_traffic.simulator import SumoSimulator
+from orchestrator_traffic.simulation.cache import cache_folder
+from orchestrator_traffic.sumo.copies import SumoCopies
 from orchestrator_traffic.sumo.files import netconvert
-from orchestrator_traffic.sumo.process import SumoProcess
+from orchestrator_traffic.sumo.networks import ring, scenario_maker
+
+SCENE = RingTask(steps=100, warm_up=0).road_scene()
+WORKER = "orchestrator_traffic.sumo.worker.roads:TrackWorker"
 
 
 def is_gone(pid):
@@ -31,9 +32,9 @@ def is_gone(pid):
         return True
 
 
-def ring_stage():
+def ring_scenario():
     lap = Ring(1, 22, (240, 240), 1, 1, False).plan(0, 0, {})
-    return track_stage(ring(240.0), RingTask().rules(), lap, 10)
+    return scenario_maker(SCENE)(lap)
 
 
 @pytest.mark.parametrize(
@@ -42,14 +43,14 @@ def ring_stage():
 def test_a_crash_or_a_hang_fails_one_episode_and_sumo_starts_again(blow, said, monkeypatch):
     warnings = []
     monkeypatch.setattr(
-        "orchestrator_traffic.sumo.process.log.warning", lambda _, reason: warnings.append(reason)
+        "orchestrator_traffic.sumo.copies.log.warning", lambda _, reason: warnings.append(reason)
     )
     task = RingTask(steps=30, warm_up=10, hold=10, lengths=(240, 240))
     task.simulator = SumoSimulator(timeout_seconds=2)
     actions = np.zeros((2, 1))
     with closing(task.make_env(2)) as env:
         env.reset(seed=0)
-        first = [worker.process.pid for worker in env.road.copies.processes]
+        first = [worker.process.pid for worker in env.engine.copies.workers]
         os.kill(first[0], blow)
         seen, rewards, ended, cut, info = env.step(actions)
         assert (ended.tolist(), cut.tolist(), rewards[0]) == ([False] * 2, [True, False], 0)
@@ -59,16 +60,17 @@ def test_a_crash_or_a_hang_fails_one_episode_and_sumo_starts_again(blow, said, m
         env.step(actions)
         *_, cut, info = env.step(actions)
         assert cut.tolist() == [False, True] and not info["failed"].any() and info["metres"].all()
-        second = [worker.process.pid for worker in env.road.copies.processes]
+        second = [worker.process.pid for worker in env.engine.copies.workers]
     assert second[1] == first[1] and all(map(is_gone, second))
 
 
 def test_a_stuck_worker_dies_with_its_killed_parent():
     script = """
 import os, signal, time
-from orchestrator_traffic.sumo.process import SumoProcess
-worker = SumoProcess([], 60)
-worker.call("clear")
+from orchestrator_traffic.sumo.copies import SumoCopies
+copies = SumoCopies("builtins:list", (), 1, 60)
+copies.ask_first("clear")
+(worker,) = copies.workers
 os.kill(worker.process.pid, signal.SIGSTOP)
 print(worker.process.pid, flush=True)
 time.sleep(60)
@@ -81,16 +83,16 @@ time.sleep(60)
 
 
 def test_a_bad_network_shows_sumos_own_error_and_a_named_schema_is_not_opened(tmp_path):
-    stage, path = ring_stage(), tmp_path / "ring.net.xml"
-    text = stage.network.read_text()
-    with closing(SumoProcess(TrackScene(RingTask().rules(), None), 60)) as worker:
+    scenario, path = ring_scenario(), tmp_path / "ring.net.xml"
+    text = scenario.network.read_text()
+    with closing(SumoCopies(WORKER, [SCENE], 1, 60)) as worker:
         path.write_text(text.replace('to="n1"', 'to="nowhere"'))
         with pytest.raises(UserError, match=r"(?s)SUMO cannot run this scene.*Unknown to-node"):
-            worker.call("start", stage._replace(network=path))
+            worker.ask_first("start", *scenario._replace(network=path))
         (schema := tmp_path / "broken.xsd").write_text("not a schema")
         path.write_text(text.replace("http://sumo.dlr.de/xsd/net_file.xsd", schema.as_uri()))
         assert schema.name in path.read_text()
-        assert worker.call("start", stage._replace(network=path)).count == 22
+        assert worker.ask_first("start", *scenario._replace(network=path)).count == 22
 
 
 def test_netconvert_keeps_names_as_text_and_reports_its_errors():

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import UserError
-from orchestrator_traffic.lights.inputs import Bundle
-from orchestrator_traffic.lights.sumocfg import read_config
+from orchestrator_traffic.lights.network.inputs import Bundle
+from orchestrator_traffic.lights.network.sumocfg import read_config
 
 ROUTES = """<routes>
     <!-- {0} -->
@@ -98,7 +98,7 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
     ids=["entities", "dtd", "undefined", "empty", "undeclared", "unknown", "cut", "large"],
 )
 def test_a_bad_file_is_refused_as_a_config_and_as_an_input(tmp_path, monkeypatch, content, message):
-    monkeypatch.setattr("orchestrator_traffic.lights.xml_files.MAX_BYTES", 2_000_000)
+    monkeypatch.setattr("orchestrator_traffic.lights.network.xml_files.MAX_BYTES", 2_000_000)
     with pytest.raises(UserError, match=message):
         copy_of(tmp_path, content)
     with pytest.raises(UserError, match=message):

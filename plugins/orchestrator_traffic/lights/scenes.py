@@ -1,9 +1,7 @@
 """What the scenes of every env with lights share."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
@@ -11,11 +9,10 @@ from numpy.typing import NDArray
 
 from orchestrator import Agents, Group
 from orchestrator.toolkit.support import FIRST_SEED
-from orchestrator_traffic.lights.readings import AGE, CLOCK, HIGHEST, PHASE, READINGS
-from orchestrator_traffic.lights.signals import Signals, Timings
-
-if TYPE_CHECKING:
-    from orchestrator_traffic.lights.task import LightsTask
+from orchestrator_traffic.lights.control.readings import AGE, CLOCK, HIGHEST, PHASE, READINGS
+from orchestrator_traffic.lights.task import LightsTask
+from orchestrator_traffic.simulation.arrays import Ints
+from orchestrator_traffic.simulation.signals import Signals, Timings
 
 
 class LightScenes:
@@ -25,10 +22,10 @@ class LightScenes:
         self, task: LightsTask, copies: int, timings: Timings, size: int, state: Box | None = None
     ) -> None:
         self.num_envs, self.signals = copies, Signals(copies, timings)
-        self._decision_seconds, self._tape = task.decision_seconds, task.tape
-        self._conventional = task.conventional
+        self._decision_seconds, self._recordings = task.decision_seconds, task.recordings
+        self._is_conventional = task.is_conventional
         space = Box(0, HIGHEST, (size,))
-        if task.conventional:
+        if task.is_conventional:
             space, state = Box(-np.inf, np.inf, (READINGS,)), None
         self.groups = {"tl": Group(len(timings.counts), space, Discrete(2), state)}
         self._rng = np.random.default_rng(0)
@@ -45,7 +42,7 @@ class LightScenes:
         self.signals.restart(scenes)
         return self._restart(scenes, seeds)
 
-    def _restart(self, scenes: NDArray[np.int64], seeds: Sequence[int]) -> Mapping[str, Agents]:
+    def _restart(self, scenes: Ints, seeds: Sequence[int]) -> Mapping[str, Agents]:
         raise NotImplementedError
 
     def _blank_readings(self, clock: NDArray[Any]) -> NDArray[np.float32]:

@@ -1,1 +1,1 @@
-"""Pictures of recorded episodes. None needs a display."""
+"""Records episodes, stores them and draws them. Nothing here needs a display."""

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from orchestrator import UserError
 from orchestrator.toolkit.support import write_atomically
 from orchestrator_traffic.pictures.palette import SPEEDS, top_speed
-from orchestrator_traffic.recording import Recording
+from orchestrator_traffic.simulation.recording import Recording
 
 FRAMES, MOST_FRAMES = 150, 1000
 _WIDTH, _MARGIN, _CAPTION, _LEGEND, _SHADES = 960, 16, 24, 28, 24

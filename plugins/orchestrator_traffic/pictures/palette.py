@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
-from orchestrator_traffic.recording import Recording
+from orchestrator_traffic.simulation.recording import Recording
 
 # From red to blue, with no pale middle that would vanish on white.
 SPEEDS = LinearSegmentedColormap.from_list("speeds", ["#a50f26", "#f08c3a", "#9fc08a", "#2b6cb0"])

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from orchestrator.toolkit.support import write_atomically
 from orchestrator_traffic.pictures.palette import SPEEDS, top_speed
-from orchestrator_traffic.recording import Recording
+from orchestrator_traffic.simulation.recording import Recording
 
 _MOST_SEGMENTS = 30_000
 

@@ -1,6 +1,6 @@
-"""The batched env of every scene here. It knows a simulator only as a `Road`."""
+"""The batched env of every scene here. It knows a simulator only as a `RoadEngine`."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -9,56 +9,47 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from orchestrator import Case
-from orchestrator.toolkit.support import FIRST_SEED
-from orchestrator_traffic.recording import Recording
-from orchestrator_traffic.roads.problem import Problem
-from orchestrator_traffic.roads.road import COLLISIONS, FAILED, TOTALS, Floats, Road, Rows
+from orchestrator.toolkit.support import FIRST_SEED, Resumable
+from orchestrator_traffic.roads.problem import Bounds, Problem, Timing
+from orchestrator_traffic.simulation.arrays import Flags, Floats, Ints
+from orchestrator_traffic.simulation.recording import Recording
+from orchestrator_traffic.simulation.roads import COLLISIONS, FAILED, TOTALS
+from orchestrator_traffic.simulation.simulator import RoadEngine
 
-Flags = NDArray[np.bool_]
 Observations = NDArray[np.float32]
 
 
-class Timing(NamedTuple):
-    """In the simulator's steps, but for `hold`."""
-
-    step_seconds: float
-    warm_up: int
-    per_action: int
-    hold: int
-    """Flow's steps for each action."""
-    actions: int
-    """In an episode."""
-    last_stretch: int
-    """The end of the episode, over which some figures are taken."""
-    is_staggered: bool
-
-
-class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
+class RoadEnv(Resumable, VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
     """Observation, action, reward: the problem's.
 
-    End: terminated by a collision, which earns nothing; truncated by time or by SUMO's failure.
-    Info: each of `road.TOTALS` since the warm-up, and at the end `last`, those of its last stretch.
+    End: terminated by a collision, which earns nothing; truncated by time or by a failure.
+    Info: each of `TOTALS` since the warm-up, and at the end `last`, those of its last stretch.
     """
+
+    saved: ClassVar = {"problem": "problem", "road": "engine"} | {
+        key: f"_{key}"
+        for key in ("np_random", "ages", "ended", "at_start", "at_last_stretch", "gained")
+    }
 
     def __init__(
         self,
         problem: Problem,
-        road: Road,
+        engine: RoadEngine,
         timing: Timing,
         is_all_human: bool,
-        tape: list[Recording] | None,
+        recordings: list[Recording] | None,
     ) -> None:
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
-        self.num_envs = copies = len(road.traffic.count)
-        self.single_observation_space = problem.observation_space
-        self.single_action_space = problem.action_space
-        self.observation_space = batch_space(problem.observation_space, copies)
-        self.action_space = batch_space(problem.action_space, copies)
+        self.num_envs = copies = len(engine.traffic.count)
+        self.single_observation_space = _box(problem.observation_bounds)
+        self.single_action_space = _box(problem.action_bounds)
+        self.observation_space = batch_space(self.single_observation_space, copies)
+        self.action_space = batch_space(self.single_action_space, copies)
         self._observation_bounds = _bounds(self.observation_space)
         self._action_bounds = _bounds(self.action_space)
-        self.problem, self.road, self.timing = problem, road, timing
+        self.problem, self.engine, self.timing = problem, engine, timing
         self.time_limit = timing.actions
-        self._is_all_human, self._tape = is_all_human, tape
+        self._is_all_human, self._recordings = is_all_human, recordings
         self._ages, self._ended = np.zeros(copies, np.int64), np.zeros(copies, np.bool_)
         self._at_start, self._at_last_stretch, self._gained = np.zeros((3, copies, len(TOTALS)))
         self._last_from = timing.actions - timing.last_stretch // timing.per_action
@@ -78,7 +69,7 @@ class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
     def step(
         self, actions: NDArray[Any]
     ) -> tuple[Observations, Floats, Flags, Flags, dict[str, Any]]:
-        traffic, restarting = self.road.traffic, self._ended
+        traffic, restarting = self.engine.traffic, self._ended
         low, high = self._action_bounds
         # Unlike `clip`, these take a NaN for the lower bound.
         actions = np.fmin(
@@ -86,7 +77,7 @@ class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         )
         controls = np.zeros(low.shape) if self._is_all_human else self.problem.controls(actions)
         before = traffic.totals.copy()
-        self.road.advance(
+        self.engine.advance(
             (~restarting).nonzero()[0],
             None if self._is_all_human else controls,
             self.timing.per_action,
@@ -101,42 +92,50 @@ class RoadEnv(VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         rewards = self.problem.reward(traffic, self._gained, controls) * self.timing.hold
         rewards[terminated | is_failed | restarting] = 0
         self._ended = terminated | truncated
-        if self._tape is not None and self._ended[0] and (recording := self.road.recording()):
-            self._tape.append(recording)
+        if (
+            self._recordings is not None
+            and self._ended[0]
+            and (recording := self.engine.recording())
+        ):
+            self._recordings.append(recording)
         if np.count_nonzero(restarting):
             rows = np.flatnonzero(restarting)
             self._begin(rows, [{}] * len(rows))
         return self._observe(), rewards, terminated, truncated, self._info()
 
     def close_extras(self, **kwargs: Any) -> None:
-        self.road.close()
+        self.engine.close()
 
-    def _begin(self, rows: Rows, cases: list[Case]) -> None:
+    def _begin(self, rows: Ints, cases: list[Case]) -> None:
         drawn = self.np_random.integers(FIRST_SEED["validation"], size=len(rows))
         plans = [
             self.problem.plan(row, int(case.get("seed", seed)), case)
             for row, seed, case in zip(rows, drawn, cases, strict=True)
         ]
-        self.road.start(rows, plans)
+        self.engine.start(rows, plans)
         if self.timing.warm_up:
-            self.road.advance(rows, None, self.timing.warm_up)
-        self._at_start[rows] = self._at_last_stretch[rows] = self.road.traffic.totals[rows]
-        # Whatever ended the warm-up ends the episode, at its first step.
+            self.engine.advance(rows, None, self.timing.warm_up)
+        self._at_start[rows] = self._at_last_stretch[rows] = self.engine.traffic.totals[rows]
+        # A collision or a failure in the warm-up counts, and ends the episode at its first step.
         self._at_start[rows, COLLISIONS] = self._at_start[rows, FAILED] = 0
         self._ages[rows] = self._gained[rows] = self._ended[rows] = 0
 
     def _observe(self) -> Observations:
         low, high = self._observation_bounds
-        observations = self.problem.observe(self.road.traffic, self._gained).astype(np.float32)
+        observations = self.problem.observe(self.engine.traffic, self._gained).astype(np.float32)
         return np.asarray(np.minimum(np.maximum(observations, low), high))
 
     def _info(self) -> dict[str, Any]:
-        totals = self.road.traffic.totals
+        totals = self.engine.traffic.totals
         info = dict(zip(TOTALS, (totals - self._at_start).T, strict=True))
         if np.count_nonzero(self._ended):
             has_turned = self._ages >= self._last_from
             info["last"] = (totals - self._at_last_stretch) * has_turned[:, None]
         return info
+
+
+def _box(bounds: Bounds) -> gym.spaces.Box:
+    return gym.spaces.Box(np.array(bounds[0], np.float32), np.array(bounds[1], np.float32))
 
 
 def _bounds(space: gym.Space[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

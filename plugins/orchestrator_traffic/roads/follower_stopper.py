@@ -4,22 +4,16 @@ It has three advantages over a policy: it is told the length, it acts at every s
 brake as hard as it likes.
 """
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from orchestrator import Case, Outcome, Wrappers
-from orchestrator.toolkit.envs import outcomes_of_rule
-from orchestrator_traffic.driver import EMERGENCY_BRAKING, LENGTH
-from orchestrator_traffic.roads.problem import Problem, box
-from orchestrator_traffic.roads.road import Floats, Traffic
-from orchestrator_traffic.roads.track_tasks import RingTask
 from orchestrator_traffic.roads.tracks import Ring, uniform_speed
-from orchestrator_traffic.simulator import NativeSimulator
+from orchestrator_traffic.simulation.arrays import Floats
+from orchestrator_traffic.simulation.driver import EMERGENCY_BRAKING, LENGTH
+from orchestrator_traffic.simulation.roads import RoadTraffic
 
 # The three gaps between which its speed rises, each widened by the room to brake at its own rate.
 _GAPS = np.array([[4.5], [5.25], [6.0]])
@@ -44,23 +38,6 @@ def commanded_speed(
     )
 
 
-def tuned_outcomes(task: RingTask, cases: Sequence[Case]) -> list[Outcome]:
-    told = _ToldTask(**{key.name: getattr(task, key.name) for key in fields(task) if key.init})
-    told.simulator, told.tape, told.wrappers = task.simulator, task.tape, Wrappers()
-    told.steps, told.hold = task.timing().actions * task.hold, 1
-    told.max_acceleration = EMERGENCY_BRAKING
-    lengths, *settings = _tune(
-        told.vehicles, told.lengths, told.steps, told.warm_up, told.noise, told.safe_speed
-    )
-
-    def rule(observations: Any) -> Floats:
-        return _accelerations(
-            observations, *(np.interp(observations[:, 3], lengths, values) for values in settings)
-        )
-
-    return outcomes_of_rule(told, rule, cases)
-
-
 def _accelerations(observations: Any, shares: Floats, gap_scales: Floats) -> Floats:
     speed, faster, distance, _, uniform = observations.T
     speed, gap = 15 * speed, 270 * distance - LENGTH
@@ -68,43 +45,35 @@ def _accelerations(observations: Any, shares: Floats, gap_scales: Floats) -> Flo
     return np.asarray((wanted - speed) / 0.1)[:, None]
 
 
-@functools.cache
-def _tune(
-    vehicles: int, lengths: tuple[int, int], steps: int, warm_up: int, noise: float, is_safe: bool
-) -> tuple[Floats, Floats, Floats]:
-    """Some lengths, and for each the settings with the best mean speed in training episodes."""
-    task = _ToldTask(vehicles=vehicles, lengths=lengths, steps=steps, warm_up=warm_up, noise=noise)
-    task.safe_speed = is_safe
-    task.simulator, task.max_acceleration = NativeSimulator(), EMERGENCY_BRAKING
+def tuned_rule(
+    make_env: Callable[[int], Any], lengths: tuple[int, int], steps: int
+) -> Callable[[Any], Floats]:
+    """Finds the fastest settings for a few lengths, in training episodes, and interpolates."""
     tried = np.unique(np.linspace(*lengths, _TUNING_LENGTHS).round())
     length, share, scale, seed = np.meshgrid(
         tried, _SHARES, _GAP_SCALES, range(_TUNING_SEEDS), indexing="ij"
     )
     cases = [{"seed": s, "length": x} for s, x in zip(seed.flat, length.flat, strict=True)]
-    with closing(task.make_env(len(cases))) as env:
+    with closing(make_env(len(cases))) as env:
         observations, info = env.reset(seed=0, options={"cases": cases})
         for _ in range(steps):
             observations, *_, info = env.step(
                 _accelerations(observations, share.ravel(), scale.ravel())
             )
     best = info["metres"].reshape(len(tried), -1, _TUNING_SEEDS).sum(axis=2).argmax(axis=1)
-    return tried, share[0, ..., 0].ravel()[best], scale[0, ..., 0].ravel()[best]
+    settings = [values[0, ..., 0].ravel()[best] for values in (share, scale)]
+    return lambda seen: _accelerations(seen, *(np.interp(seen[:, 3], tried, x) for x in settings))
 
 
-class _ToldRing(Ring):
-    """It also shows the length and its uniform-flow speed."""
+class InformedRing(Ring):
+    """It allows any braking, and also shows the length and its uniform-flow speed."""
 
-    def observe(self, traffic: Traffic, gained: Floats) -> Floats:
+    def __init__(
+        self, copies: int, vehicles: int, lengths: tuple[int, int], is_shaped: bool
+    ) -> None:
+        super().__init__(copies, vehicles, lengths, EMERGENCY_BRAKING, 1.0, is_shaped)
+        (low, high), longest = self.observation_bounds, lengths[1]
+        self.observation_bounds = [*low, 0, 0], [*high, longest, uniform_speed(longest, vehicles)]
+
+    def observe(self, traffic: RoadTraffic, gained: Floats) -> Floats:
         return np.column_stack([super().observe(traffic, gained), self.lengths, self.uniform])
-
-
-@dataclass
-class _ToldTask(RingTask):
-    def _problem(self, copies: int) -> Problem:
-        is_shaped = self.reward == "shaped"
-        ring = _ToldRing(copies, self.vehicles, self.lengths, self.max_acceleration, 1.0, is_shaped)
-        space, longest = ring.observation_space, self.lengths[1]
-        ring.observation_space = box(
-            [*space.low, 0, 0], [*space.high, longest, uniform_speed(longest, self.vehicles)]
-        )
-        return ring

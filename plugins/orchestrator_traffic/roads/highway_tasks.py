@@ -1,22 +1,18 @@
 """The tasks on open roads: `env=merge` and `env=bottleneck`. See docs/traffic.md."""
 
-from __future__ import annotations
-
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from orchestrator import Episode
-from orchestrator_traffic.driver import SUMO_DRIVER
+from orchestrator_traffic.roads.highways import Bottleneck, Merge, Meter
+from orchestrator_traffic.roads.problem import Problem
 from orchestrator_traffic.roads.task import RoadTask, Steps, WarmUp
-
-if TYPE_CHECKING:
-    from orchestrator_traffic.roads.problem import Problem
-    from orchestrator_traffic.roads.road import Road, Rules, Traffic
-    from orchestrator_traffic.roads.sumo_scenes import Scene, Stage
+from orchestrator_traffic.simulation import road_layouts as at
+from orchestrator_traffic.simulation.driver import SUMO_DRIVER
+from orchestrator_traffic.simulation.roads import Rules
 
 Inflow = Annotated[float, Field(ge=0, le=10_000)]
 
@@ -29,8 +25,6 @@ class HighwayTask(RoadTask):
     speed_limit: ClassVar[float]
 
     def rules(self) -> Rules:
-        from orchestrator_traffic.roads.road import Rules
-
         return Rules(0.5, SUMO_DRIVER, SUMO_DRIVER, True)
 
     def _metrics(self, episode: Episode, last: Mapping[str, float]) -> dict[str, float]:
@@ -68,41 +62,25 @@ class MergeTask(HighwayTask):
     safe_speed: bool = True
     """Whether automated vehicles are held to the speed that a human would take."""
 
+    scene = "merge"
     substeps = 2
-    speed_limit = 30.0
+    speed_limit = at.SPEED_LIMIT
 
     def rules(self) -> Rules:
         return super().rules()._replace(is_guarded=self.safe_speed)
 
-    def _traffic(self, copies: int) -> Traffic:
-        from orchestrator_traffic.roads.layouts import MERGE_PLACES
-        from orchestrator_traffic.roads.road import Traffic
-
-        return Traffic.empty(copies, 2, MERGE_PLACES)
+    def _shape(self) -> tuple[int, int]:
+        return 2, at.MERGE_PLACES
 
     def _problem(self, copies: int) -> Problem:
-        from orchestrator_traffic.roads.highways import Merge
-
         return Merge(
             self.slots or max(1, int(-(-self.automated_percent // 2))),
             self.automated_percent / 100,
             (self.highway_inflow, self.ramp_inflow),
-            self.seconds_with_warm_up,
+            self.road_scene().seconds,
             self.action_seconds,
             self.reward == "shaped",
         )
-
-    def _native(self, traffic: Traffic, filmed_from: float | None) -> Road:
-        from orchestrator_traffic.roads.native_merge import NativeMerge
-
-        return NativeMerge(traffic, self.rules(), filmed_from)
-
-    def _on_sumo(self, filmed_from: float | None) -> tuple[Scene, Callable[[Any], Stage]]:
-        from orchestrator_traffic.roads import networks
-        from orchestrator_traffic.roads.sumo_scenes import MergeScene
-
-        stage = functools.partial(networks.merge_stage, networks.merge(), self.rules())
-        return MergeScene(self.rules(), filmed_from), stage
 
     def _metrics(self, episode: Episode, last: Mapping[str, float]) -> dict[str, float]:
         merged = episode.info["merged"] / self.seconds * 3600
@@ -121,33 +99,21 @@ class BottleneckTask(HighwayTask):
     meter: bool = False
     """One speed limit before the last merge, and 6 values to observe, in place of 20 and 141."""
 
-    has_native = False
-    speed_limit = 23.0
+    scene = "bottleneck"
+    speed_limit = at.BOTTLENECK_SPEED_LIMIT
     last_seconds = 500.0
 
-    def _traffic(self, copies: int) -> Traffic:
-        from orchestrator_traffic.roads.road import Traffic
-        from orchestrator_traffic.roads.sumo_scenes import BottleneckScene
-
-        return Traffic.empty(copies, BottleneckScene.lanes, BottleneckScene.places)
+    def _shape(self) -> tuple[int, int]:
+        return len(at.BOTTLENECK_LANES), at.BOTTLENECK_PLACES
 
     def _problem(self, copies: int) -> Problem:
-        from orchestrator_traffic.roads.highways import Bottleneck, Meter
-
         return (Meter if self.meter else Bottleneck)(
             self.automated_percent / 100,
             self.inflow,
-            self.seconds_with_warm_up,
+            self.road_scene().seconds,
             self.action_seconds,
             self.reward == "shaped",
         )
-
-    def _on_sumo(self, filmed_from: float | None) -> tuple[Scene, Callable[[Any], Stage]]:
-        from orchestrator_traffic.roads import networks
-        from orchestrator_traffic.roads.sumo_scenes import BottleneckScene
-
-        stage = functools.partial(networks.bottleneck_stage, networks.bottleneck(), self.rules())
-        return BottleneckScene(self.rules(), filmed_from), stage
 
     def _metrics(self, episode: Episode, last: Mapping[str, float]) -> dict[str, float]:
         return {"outflow": last["arrived"] * 3600, **super()._metrics(episode, last)}

@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from orchestrator import Case
-from orchestrator_traffic.driver import LENGTH
-from orchestrator_traffic.roads import layouts as at
-from orchestrator_traffic.roads import road
-from orchestrator_traffic.roads.problem import TARGET_SPEED, Problem, box, closeness
-from orchestrator_traffic.roads.road import Demand, Floats, Traffic
+from orchestrator_traffic.roads.problem import TARGET_SPEED, Problem, closeness
+from orchestrator_traffic.simulation import road_layouts as at
+from orchestrator_traffic.simulation import roads
+from orchestrator_traffic.simulation.arrays import Flags, Floats
+from orchestrator_traffic.simulation.driver import LENGTH
+from orchestrator_traffic.simulation.roads import Demand, RoadTraffic
 
 
 def _arrivals(rng: np.random.Generator, per_hour: float, seconds: float) -> Floats:
@@ -20,7 +20,7 @@ def _arrivals(rng: np.random.Generator, per_hour: float, seconds: float) -> Floa
     return np.round((np.arange(count) + rng.random()) * 3600 / max(per_hour, 1e-9), 3)
 
 
-def _every_so_often(rng: np.random.Generator, share: float, count: int) -> NDArray[np.bool_]:
+def _every_so_often(rng: np.random.Generator, share: float, count: int) -> Flags:
     return np.diff(np.floor(np.arange(count + 1) * share + rng.random())) > 0
 
 
@@ -29,7 +29,7 @@ def _top_speeds(rng: np.random.Generator, limit: float, count: int) -> Floats:
     return np.minimum(limit * np.clip(rng.normal(1, 0.1, count), 0.7, 1.3).round(2), at.SPEED_LIMIT)
 
 
-def _filled(traffic: Traffic) -> tuple[slice, NDArray[np.bool_]]:
+def _filled(traffic: RoadTraffic) -> tuple[slice, Flags]:
     """The places that any lane uses, and which of them hold a vehicle."""
     places = max(1, int(traffic.count.max()))
     return slice(places), np.arange(places) < traffic.count[..., None]
@@ -57,8 +57,8 @@ class Merge(Problem):
         action_seconds: float,
         is_shaped: bool,
     ) -> None:
-        self.observation_space = box([0, -1, 0, -1, 0] * slots, [1] * 5 * slots)
-        self.action_space = box([-1.5] * slots, [1.5] * slots)
+        self.observation_bounds = [0, -1, 0, -1, 0] * slots, [1] * 5 * slots
+        self.action_bounds = [-1.5] * slots, [1.5] * slots
         self._slots, self._share, self._inflows = slots, share, inflows
         self._seconds, self._action_seconds, self._is_shaped = seconds, action_seconds, is_shaped
 
@@ -75,7 +75,7 @@ class Merge(Problem):
             _top_speeds(rng, at.SPEED_LIMIT, len(due)),
         )
 
-    def observe(self, traffic: Traffic, gained: Floats) -> Floats:
+    def observe(self, traffic: RoadTraffic, gained: Floats) -> Floats:
         used, is_filled = _filled(traffic)
         fleet = traffic.automated[:, at.HIGHWAY, used] & is_filled[:, at.HIGHWAY]
         rank = np.cumsum(fleet, axis=1)
@@ -95,14 +95,14 @@ class Merge(Problem):
         observations[row, rank[row, place] - 1] = np.stack(values, axis=1)
         return observations.reshape(len(x), -1)
 
-    def reward(self, traffic: Traffic, gained: Floats, controls: Floats) -> Floats:
+    def reward(self, traffic: RoadTraffic, gained: Floats, controls: Floats) -> Floats:
         used, is_filled = _filled(traffic)
         speeds = traffic.speed[..., used]
         if self._is_shaped:
             total = (speeds * is_filled)[:, at.HIGHWAY].sum(axis=1)
             pace = total / np.maximum(traffic.count[:, at.HIGHWAY], 1) / TARGET_SPEED
-            events = self.MERGE_BONUS * gained[:, road.MERGED]
-            events -= self.ENTRY_COST * gained[:, road.ENTRY_SECONDS]
+            events = self.MERGE_BONUS * gained[:, roads.MERGED]
+            events -= self.ENTRY_COST * gained[:, roads.ENTRY_SECONDS]
             return np.asarray(pace + events / self._action_seconds)
         misses = ((speeds - TARGET_SPEED) ** 2 * is_filled).sum(axis=(1, 2))
         seen = self.observe(traffic, gained).reshape(len(speeds), -1, 5)
@@ -133,8 +133,8 @@ class Bottleneck(Problem):
         self._cuts[at.CONTROLLED_LANES] = 3
         self._lengths = np.array([at.BOTTLENECK[stretch][0] for stretch, _ in at.BOTTLENECK_LANES])
         values, limits = 4 * self._cuts.sum(), 2 * len(self._cuts[at.CONTROLLED_LANES])
-        self.observation_space = box([0] * (values + 1), [1] * values + [4])
-        self.action_space = box([1] * limits, [at.BOTTLENECK_SPEED_LIMIT] * limits)
+        self.observation_bounds = [0] * (values + 1), [1] * values + [4]
+        self.action_bounds = [1] * limits, [at.BOTTLENECK_SPEED_LIMIT] * limits
 
     def plan(self, row: int, seed: int, case: Case) -> Demand:
         rng = np.random.default_rng(seed)
@@ -147,18 +147,18 @@ class Bottleneck(Problem):
             _top_speeds(rng, at.BOTTLENECK_SPEED_LIMIT, count),
         )
 
-    def observe(self, traffic: Traffic, gained: Floats) -> Floats:
+    def observe(self, traffic: RoadTraffic, gained: Floats) -> Floats:
         counts, sums = (x.reshape(len(gained), -1) for x in self._census(traffic))
         return np.column_stack([counts / 20, sums / np.maximum(counts, 1) / 50, self._flow(gained)])
 
-    def reward(self, traffic: Traffic, gained: Floats, controls: Floats) -> Floats:
+    def reward(self, traffic: RoadTraffic, gained: Floats, controls: Floats) -> Floats:
         used, is_filled = _filled(traffic)
         last_two = np.s_[:, -3:-1, used]
         is_near = traffic.position[last_two] > at.BOTTLENECK[-2][0] / 2
         queue = (is_filled[last_two] & is_near & (traffic.speed[last_two] < self.CRAWL)).sum((1, 2))
         return np.asarray(self._flow(gained) - self._is_shaped * self.QUEUE_COST * queue)
 
-    def _census(self, traffic: Traffic) -> list[Floats]:
+    def _census(self, traffic: RoadTraffic) -> list[Floats]:
         """The vehicles and the sum of their speeds, by `[copy, is automated, lane segment]`."""
         copies, segments = len(traffic.count), self._cuts.sum()
         found = row, lane, _ = np.nonzero(_filled(traffic)[1])
@@ -172,7 +172,7 @@ class Bottleneck(Problem):
         ]
 
     def _flow(self, gained: Floats) -> Floats:
-        return gained[:, road.ARRIVED] / self._action_seconds * 3600 / 2000
+        return gained[:, roads.ARRIVED] / self._action_seconds * 3600 / 2000
 
 
 class Meter(Bottleneck):
@@ -185,14 +185,14 @@ class Meter(Bottleneck):
 
     def __init__(self, *settings: Any) -> None:
         super().__init__(*settings)
-        self._limits = len(self.action_space.low)
-        self.observation_space, self.action_space = box([0] * 6, [2] * 6), box([-1], [1])
+        self._limits = len(self.action_bounds[0])
+        self.observation_bounds, self.action_bounds = ([0] * 6, [2] * 6), ([-1], [1])
 
     def controls(self, actions: Floats) -> Floats:
         limits = np.full((len(actions), self._limits), at.BOTTLENECK_SPEED_LIMIT)
         limits[:, -4::2] **= (actions + 1) / 2
         return limits
 
-    def observe(self, traffic: Traffic, gained: Floats) -> Floats:
+    def observe(self, traffic: RoadTraffic, gained: Floats) -> Floats:
         counts, sums = (x[..., -7:-1].reshape(-1, 4, 3).sum(axis=1) for x in self._census(traffic))
         return np.hstack([counts / 40, sums / np.maximum(counts, 1) / at.BOTTLENECK_SPEED_LIMIT])

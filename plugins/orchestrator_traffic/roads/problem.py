@@ -1,20 +1,38 @@
 """What a scene's agent sees, does and earns, on any simulator."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
 from orchestrator import Case
-from orchestrator_traffic.roads.road import METRES, ROAD_SECONDS, Floats, Traffic
+from orchestrator.toolkit.support import Resumable
+from orchestrator_traffic.simulation.arrays import Floats
+from orchestrator_traffic.simulation.roads import METRES, ROAD_SECONDS, RoadTraffic
 
 TARGET_SPEED = 20.0
+Bounds = tuple[Sequence[float], Sequence[float]]
+"""The lowest and the highest of each value."""
 
 
-class Problem:
-    observation_space: gym.spaces.Box
-    action_space: gym.spaces.Box
+class Timing(NamedTuple):
+    """In the simulator's steps, but for `hold`."""
+
+    step_seconds: float
+    warm_up: int
+    per_action: int
+    hold: int
+    """Flow's steps for each action."""
+    actions: int
+    """In an episode."""
+    last_stretch: int
+    """The end of the episode, over which some figures are taken."""
+    is_staggered: bool
+
+
+class Problem(Resumable):
+    observation_bounds: Bounds
+    action_bounds: Bounds
 
     def plan(self, row: int, seed: int, case: Case) -> Any:
         """The episode that this copy begins."""
@@ -24,17 +42,13 @@ class Problem:
         """What the simulator is given."""
         return actions
 
-    def observe(self, traffic: Traffic, gained: Floats) -> Floats:
+    def observe(self, traffic: RoadTraffic, gained: Floats) -> Floats:
         """`gained` is what the last step added to the totals."""
         raise NotImplementedError
 
-    def reward(self, traffic: Traffic, gained: Floats, controls: Floats) -> Floats:
+    def reward(self, traffic: RoadTraffic, gained: Floats, controls: Floats) -> Floats:
         """For one of Flow's steps. The env counts it for each that an action is held."""
         raise NotImplementedError
-
-
-def box(low: Sequence[float], high: Sequence[float]) -> gym.spaces.Box:
-    return gym.spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
 
 
 def mean_speed(gained: Floats) -> Floats:

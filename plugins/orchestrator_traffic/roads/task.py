@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from orchestrator import Baseline, Case, Episode, Outcome, UserError, Wrappers
+from orchestrator_traffic.roads.problem import Problem, Timing
+from orchestrator_traffic.simulation.roads import TOTALS, RoadScene, Rules
 from orchestrator_traffic.task import TrafficTask
 
 if TYPE_CHECKING:
-    from orchestrator_traffic.roads.env import RoadEnv, Timing
-    from orchestrator_traffic.roads.problem import Problem
-    from orchestrator_traffic.roads.road import Road, Rules, Traffic
-    from orchestrator_traffic.roads.sumo_scenes import Scene, Stage
+    from orchestrator_traffic.roads.env import RoadEnv
 
 Steps = Annotated[int, Field(ge=1, le=100_000)]
 WarmUp = Annotated[int, Field(ge=0, le=100_000)]
@@ -37,11 +36,12 @@ class RoadTask(TrafficTask):
     """Flow's reward, or one that is easier to learn from. The metrics stay the same."""
     stagger: bool = False
     """Cut the first training episodes short, so that a rollout holds every part of an episode."""
-    is_all_human: bool = field(default=False, init=False, repr=False)
 
     substeps: ClassVar[int] = 1
     """Of the simulator, in one step."""
     last_seconds: ClassVar[float] = 0.0
+    """The end of an episode, over which some metrics are taken."""
+    _is_all_human = False
 
     def __post_init__(self) -> None:
         if self.steps % self.hold:
@@ -61,20 +61,17 @@ class RoadTask(TrafficTask):
     def make_env(self, copies: int) -> RoadEnv:
         from orchestrator_traffic.roads.env import RoadEnv
 
-        sumo, timing, traffic = self.sumo(), self.timing(), self._traffic(copies)
-        filmed_from = None if self.tape is None else timing.warm_up * timing.step_seconds
-        if sumo:
-            from orchestrator_traffic.roads.sumo_road import SumoRoad
+        engine = self.checked_simulator().roads(self.road_scene(), copies)
+        problem, timing = self._problem(copies), self.timing()
+        return RoadEnv(problem, engine, timing, self._is_all_human, self.recordings)
 
-            scene, stage = self._on_sumo(filmed_from)
-            road: Road = SumoRoad(traffic, scene, stage, sumo.timeout_seconds)
-        else:
-            road = self._native(traffic, filmed_from)
-        return RoadEnv(self._problem(copies), road, timing, self.is_all_human, self.tape)
+    def road_scene(self) -> RoadScene:
+        rules, is_recorded = self.rules(), self.recordings is not None
+        warm_up_seconds = self.warm_up * self.substeps * rules.step
+        seconds = self.seconds + warm_up_seconds
+        return RoadScene(self.scene, rules, *self._shape(), seconds, warm_up_seconds, is_recorded)
 
     def timing(self) -> Timing:
-        from orchestrator_traffic.roads.env import Timing
-
         step, per_action = self.rules().step, self.hold * self.substeps
         actions = self.wrappers.max_episode_steps or self.steps // self.hold
         last = min(actions, max(1, round(self.last_seconds / step / per_action))) * per_action
@@ -91,27 +88,18 @@ class RoadTask(TrafficTask):
         """Of an episode, without its warm-up."""
         return self.timing().actions * self.action_seconds
 
-    @property
-    def seconds_with_warm_up(self) -> float:
-        return self.seconds + self.warm_up * self.substeps * self.rules().step
-
     def score(self, episode: Episode) -> Outcome:
         """After a collision or a failure, the rest of the episode counts as a standstill."""
-        from orchestrator_traffic.roads.road import TOTALS
-
         totals, timing = episode.info, self.timing()
         # A wrapper may have ended the episode before its last stretch.
         stretch = totals.get("last", [0.0] * len(TOTALS))
         seconds = timing.last_stretch * timing.step_seconds
         last = {name: total / seconds for name, total in zip(TOTALS, stretch, strict=True)}
         metrics = self._metrics(episode, last) | {"collisions": totals["collisions"]}
-        if self.sumo():
+        if self.simulator.can_fail:
             metrics["failed"] = totals["failed"]
-            if kilometres := totals["metres"] / 1000:
-                metrics |= {
-                    "fuel": totals["fuel_g"] / kilometres,
-                    "co2": totals["co2_g"] / kilometres,
-                }
+        if self.simulator.has_emissions and (kilometres := totals["metres"] / 1000):
+            metrics |= {"fuel": totals["fuel_g"] / kilometres, "co2": totals["co2_g"] / kilometres}
         return Outcome(metrics)
 
     def baselines(self, set_name: str, cases: Sequence[Case]) -> Mapping[str, Baseline]:
@@ -120,35 +108,25 @@ class RoadTask(TrafficTask):
     def all_human(self, cases: Sequence[Case]) -> list[Outcome]:
         from orchestrator.toolkit.envs import outcomes_of_rule
 
-        task = self.unwrapped()
-        task.is_all_human = True
-        idle = task._problem(1).action_space.low
+        task = copy.copy(self)
+        task._is_all_human = True
+        # The other wrappers are meant for a policy, and would only hinder a baseline.
+        task.wrappers = Wrappers(max_episode_steps=self.wrappers.max_episode_steps)
+        idle, _ = task._problem(1).action_bounds
         return outcomes_of_rule(task, lambda batch: [idle] * len(batch), cases)
 
     def play_before(self, case: Case) -> str:
         self.all_human([case])
         return "all human"
 
-    def unwrapped(self) -> Self:
-        """A copy for baselines, which wrappers that are meant for a policy would only hinder."""
-        task = copy.copy(self)
-        task.wrappers = Wrappers(max_episode_steps=self.wrappers.max_episode_steps)
-        return task
-
     def rules(self) -> Rules:
         raise NotImplementedError
 
-    def _traffic(self, copies: int) -> Traffic:
+    def _shape(self) -> tuple[int, int]:
+        """The lanes, and the places in each."""
         raise NotImplementedError
 
     def _problem(self, copies: int) -> Problem:
-        raise NotImplementedError
-
-    def _native(self, traffic: Traffic, filmed_from: float | None) -> Road:
-        raise NotImplementedError
-
-    def _on_sumo(self, filmed_from: float | None) -> tuple[Scene, Callable[[Any], Stage]]:
-        """The scene for the workers, and what turns an episode's plan into SUMO's files."""
         raise NotImplementedError
 
     def _metrics(self, episode: Episode, last: Mapping[str, float]) -> dict[str, float]:

@@ -1,22 +1,20 @@
 """The tasks on closed tracks: `env=ring` and `env=figure_eight`. See docs/traffic.md."""
 
-from __future__ import annotations
-
+import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from orchestrator import Baseline, Case, Episode, Split, UserError
-from orchestrator_traffic.driver import LENGTH, SUMO_DRIVER, Driver
+from orchestrator import Baseline, Case, Episode, Outcome, Split, UserError, Wrappers
+from orchestrator_traffic.native.simulator import NativeSimulator
+from orchestrator_traffic.roads import follower_stopper
+from orchestrator_traffic.roads.problem import Problem
 from orchestrator_traffic.roads.task import RoadTask, Steps, WarmUp
-
-if TYPE_CHECKING:
-    from orchestrator_traffic.roads.networks import Network
-    from orchestrator_traffic.roads.problem import Problem
-    from orchestrator_traffic.roads.road import Lap, Road, Rules, Traffic
-    from orchestrator_traffic.roads.sumo_scenes import Scene, Stage
+from orchestrator_traffic.roads.tracks import FigureEight, Ring, uniform_speed
+from orchestrator_traffic.simulation.driver import LENGTH, SUMO_DRIVER, Driver
+from orchestrator_traffic.simulation.roads import Rules
 
 Metres = Annotated[int, Field(ge=30, le=20_000)]
 _GOLDEN = (5**0.5 - 1) / 2
@@ -30,34 +28,12 @@ class TrackTask(RoadTask):
     """Whether automated vehicles are held to a safe speed, and give way."""
 
     guard: ClassVar[Driver]
-    has_crossing: ClassVar[bool]
 
     def rules(self) -> Rules:
-        from orchestrator_traffic.roads.road import Rules
-
         return Rules(0.1, Driver(), self.guard, self.safe_speed, float(self.noise))
 
-    def _traffic(self, copies: int) -> Traffic:
-        from orchestrator_traffic.roads.road import Traffic
-
-        return Traffic.empty(copies, 1, self._count())
-
-    def _native(self, traffic: Traffic, filmed_from: float | None) -> Road:
-        from orchestrator_traffic.roads.native_track import NativeTrack
-
-        return NativeTrack(traffic, self.rules(), filmed_from, self.has_crossing)
-
-    def _on_sumo(self, filmed_from: float | None) -> tuple[Scene, Callable[[Any], Stage]]:
-        from orchestrator_traffic.roads import networks
-        from orchestrator_traffic.roads.sumo_scenes import TrackScene
-
-        def stage(lap: Lap) -> Stage:
-            network: Network = (
-                networks.figure_eight() if self.has_crossing else networks.ring(lap.length)
-            )
-            return networks.track_stage(network, self.rules(), lap, self.seconds_with_warm_up)
-
-        return TrackScene(self.rules(), filmed_from), stage
+    def _shape(self) -> tuple[int, int]:
+        return 1, self._count()
 
     def _metrics(self, episode: Episode, last: Mapping[str, float]) -> dict[str, float]:
         return {"mean_speed": episode.info["metres"] / self._count() / self.seconds}
@@ -84,7 +60,7 @@ class RingTask(TrackTask):
     """The action, as a share of its bound, is raised to this power: finer control near zero."""
 
     guard = SUMO_DRIVER._replace(headway=0.3, standstill_gap=1.0)
-    has_crossing = False
+    scene = "ring"
     last_seconds = 100.0
 
     def __post_init__(self) -> None:
@@ -114,38 +90,58 @@ class RingTask(TrackTask):
         }
 
     def baselines(self, set_name: str, cases: Sequence[Case]) -> Mapping[str, Baseline]:
-        from orchestrator_traffic.roads.follower_stopper import tuned_outcomes
+        return {
+            **super().baselines(set_name, cases),
+            "follower_stopper": self._follower_stopper(cases),
+        }
 
-        rivals = super().baselines(set_name, cases)
-        return {**rivals, "follower_stopper": tuned_outcomes(self, cases)}
+    def _follower_stopper(self, cases: Sequence[Case]) -> list[Outcome]:
+        from orchestrator.toolkit.envs import outcomes_of_rule
+
+        settings = {key.name: getattr(self, key.name) for key in fields(self) if key.init}
+        task = _FollowerStopperTask(**settings)
+        task.simulator, task.wrappers = self.simulator, Wrappers()
+        task.steps, task.hold = self.timing().actions * self.hold, 1
+        rule = _tuned(
+            task.vehicles, task.lengths, task.steps, task.warm_up, task.noise, task.safe_speed
+        )
+        return outcomes_of_rule(task, rule, cases)
 
     def _count(self) -> int:
         return self.vehicles
 
     def _problem(self, copies: int) -> Problem:
-        from orchestrator_traffic.roads.tracks import Ring
-
         is_shaped = self.reward == "shaped"
         return Ring(
             copies, self.vehicles, self.lengths, self.max_acceleration, self.action_power, is_shaped
         )
 
     def _metrics(self, episode: Episode, last: Mapping[str, float]) -> dict[str, float]:
-        from orchestrator_traffic.roads.tracks import uniform_speed
-
-        speed, settled = (
-            super()._metrics(episode, last)["mean_speed"],
-            last["metres"] / self.vehicles,
-        )
-        length = episode.case["length"]
-        uniform = uniform_speed(length, self.vehicles)
         return {
-            "mean_speed": speed,
-            "settled_speed": settled,
-            "uniform_speed": uniform,
+            **super()._metrics(episode, last),
+            "settled_speed": last["metres"] / self.vehicles,
+            "uniform_speed": uniform_speed(episode.case["length"], self.vehicles),
             "collisions": episode.info["collisions"],
-            "length": length,
+            "length": episode.case["length"],
         }
+
+
+@dataclass
+class _FollowerStopperTask(RingTask):
+    def _problem(self, copies: int) -> Problem:
+        return follower_stopper.InformedRing(
+            copies, self.vehicles, self.lengths, self.reward == "shaped"
+        )
+
+
+@functools.cache
+def _tuned(
+    vehicles: int, lengths: tuple[int, int], steps: int, warm_up: int, noise: float, is_safe: bool
+) -> Callable[[Any], Any]:
+    """FollowerStopper for these rings, tuned on `native`."""
+    task = _FollowerStopperTask(vehicles=vehicles, lengths=lengths, steps=steps, warm_up=warm_up)
+    task.simulator, task.noise, task.safe_speed = NativeSimulator(), noise, is_safe
+    return follower_stopper.tuned_rule(task.make_env, lengths, steps)
 
 
 @dataclass
@@ -156,20 +152,15 @@ class FigureEightTask(TrackTask):
     """Of the 14 vehicles. Flow's benchmarks have 1, 7 and 14."""
 
     guard = SUMO_DRIVER
-    has_crossing = True
+    scene = "figure_eight"
 
     def baselines(self, set_name: str, cases: Sequence[Case]) -> Mapping[str, Baseline]:
         """An automated vehicle is brisker than a human. `full_throttle` shows what that gains."""
-        most = self._problem(1).action_space.high
-        rivals = super().baselines(set_name, cases)
-        return {**rivals, "full_throttle": lambda batch: [most] * len(batch)}
+        _, most = self._problem(1).action_bounds
+        return {**super().baselines(set_name, cases), "full_throttle": lambda x: [most] * len(x)}
 
     def _count(self) -> int:
-        from orchestrator_traffic.roads.tracks import FigureEight
-
         return FigureEight.VEHICLES
 
     def _problem(self, copies: int) -> Problem:
-        from orchestrator_traffic.roads.tracks import FigureEight
-
         return FigureEight(self.automated, self.reward == "shaped")

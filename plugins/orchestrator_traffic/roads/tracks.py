@@ -1,14 +1,16 @@
 """The problems of the closed tracks."""
 
 import functools
+from typing import ClassVar
 
 import numpy as np
 
 from orchestrator import Case
-from orchestrator_traffic.driver import LENGTH, Driver
-from orchestrator_traffic.roads import layouts as at
-from orchestrator_traffic.roads.problem import TARGET_SPEED, Problem, box, closeness, mean_speed
-from orchestrator_traffic.roads.road import Floats, Lap, Traffic
+from orchestrator_traffic.roads.problem import TARGET_SPEED, Problem, closeness, mean_speed
+from orchestrator_traffic.simulation import road_layouts as at
+from orchestrator_traffic.simulation.arrays import Floats
+from orchestrator_traffic.simulation.driver import LENGTH, Driver
+from orchestrator_traffic.simulation.roads import Lap, RoadTraffic
 
 _HUMAN = Driver()
 _BUNCHING = 50.0
@@ -34,6 +36,7 @@ class Ring(Problem):
     SWING_COST, EFFORT_COST, CROWDING_COST = 0.2, 0.4, 1.0
     CLOSEST = 0.65
     """The share of a human's gap below which it is tailgating."""
+    saved: ClassVar = {"lengths": "lengths", "uniform": "uniform"}
 
     def __init__(
         self,
@@ -44,8 +47,8 @@ class Ring(Problem):
         power: float,
         is_shaped: bool,
     ) -> None:
-        self.observation_space = box([0, -2, 0], [2, 2, max(1, lengths[1] / 270)])
-        self.action_space = box([-limit], [limit])
+        self.observation_bounds = [0, -2, 0], [2, 2, max(1, lengths[1] / 270)]
+        self.action_bounds = [-limit], [limit]
         self._vehicles, self._range, self._is_shaped = vehicles, lengths, is_shaped
         self._limit, self._power = limit, power
         self.lengths, self.uniform = np.zeros(copies), np.ones(copies)
@@ -59,7 +62,7 @@ class Ring(Problem):
             seed, length, np.linspace(spacing * (count - 1), 0, count), np.arange(count) == 0
         )
 
-    def observe(self, traffic: Traffic, gained: Floats) -> Floats:
+    def observe(self, traffic: RoadTraffic, gained: Floats) -> Floats:
         speed = traffic.speed[:, 0]
         observations = np.empty((len(speed), 3))
         observations[:, 0] = speed[:, 0] / 15
@@ -72,10 +75,10 @@ class Ring(Problem):
             return actions
         return np.asarray(actions * np.abs(actions / self._limit) ** (self._power - 1))
 
-    def _distance(self, traffic: Traffic) -> Floats:
+    def _distance(self, traffic: RoadTraffic) -> Floats:
         return np.asarray(traffic.position[:, 0, -1] + self.lengths - traffic.position[:, 0, 0])
 
-    def reward(self, traffic: Traffic, gained: Floats, controls: Floats) -> Floats:
+    def reward(self, traffic: RoadTraffic, gained: Floats, controls: Floats) -> Floats:
         if self._is_shaped:
             speed, gap = traffic.speed[:, 0, 0], self._distance(traffic) - LENGTH
             pace = mean_speed(gained) - self.SWING_COST * np.abs(speed - self.uniform)
@@ -99,8 +102,8 @@ class FigureEight(Problem):
 
     def __init__(self, automated: int, is_shaped: bool) -> None:
         count = self.VEHICLES
-        self.observation_space = box([0] * 2 * count, [1] * 2 * count)
-        self.action_space = box([-3] * automated, [3] * automated)
+        self.observation_bounds = [0] * 2 * count, [1] * 2 * count
+        self.action_bounds = [-3] * automated, [3] * automated
         self._automated = np.isin(np.arange(count), np.arange(automated) * count // automated)
         self._is_shaped = is_shaped
 
@@ -111,11 +114,11 @@ class FigureEight(Problem):
         position = places * at.EIGHT_LENGTH / self.VEHICLES + jitter
         return Lap(seed, at.EIGHT_LENGTH, position, self._automated)
 
-    def observe(self, traffic: Traffic, gained: Floats) -> Floats:
+    def observe(self, traffic: RoadTraffic, gained: Floats) -> Floats:
         laps = traffic.position[:, 0] / at.EIGHT_LENGTH
         return np.hstack([traffic.speed[:, 0] / at.SPEED_LIMIT, laps - np.floor(laps)])
 
-    def reward(self, traffic: Traffic, gained: Floats, controls: Floats) -> Floats:
+    def reward(self, traffic: RoadTraffic, gained: Floats, controls: Floats) -> Floats:
         if self._is_shaped:
             return mean_speed(gained) / TARGET_SPEED
         return closeness(((traffic.speed[:, 0] - TARGET_SPEED) ** 2).sum(axis=1), self.VEHICLES)

@@ -1,1 +1,1 @@
-"""Real SUMO: its worker processes, its files, and what runs beside libsumo."""
+"""`simulator=sumo`: SUMO's files, its worker processes, and the scenes on it."""

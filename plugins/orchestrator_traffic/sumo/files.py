@@ -11,7 +11,7 @@ from pathlib import Path
 
 from orchestrator import RunError, UserError
 from orchestrator.toolkit.support import require, write_atomically
-from orchestrator_traffic.cache import cache_folder
+from orchestrator_traffic.simulation.cache import cache_folder
 from orchestrator_traffic.sumo.markup import document, element
 
 Rows = Iterable[Mapping[str, object]]

@@ -4,7 +4,7 @@ defaults:
   - override /simulator: sumo
 
 env:
-  _target_: orchestrator_traffic.roads.highway_tasks.BottleneckTask
+  _target_: orchestrator_traffic.BottleneckTask
   num_envs: 4
   objective: outflow
   validation_cases: 4

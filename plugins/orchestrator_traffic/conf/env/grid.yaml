@@ -4,7 +4,7 @@ defaults:
   - override /simulator: native
 
 env:
-  _target_: orchestrator_traffic.lights.task.GridTask
+  _target_: orchestrator_traffic.GridTask
   num_envs: 64
   objective: delay
   minimize: true

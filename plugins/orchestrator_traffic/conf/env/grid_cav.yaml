@@ -5,7 +5,7 @@ defaults:
   - override /simulator: native
 
 env:
-  _target_: orchestrator_traffic.lights.task.GridCavTask
+  _target_: orchestrator_traffic.GridCavTask
   num_envs: 64
   objective: cost
   minimize: true

@@ -4,7 +4,7 @@ defaults:
   - override /simulator: native
 
 env:
-  _target_: orchestrator_traffic.roads.track_tasks.RingTask
+  _target_: orchestrator_traffic.RingTask
   num_envs: 256
   objective: mean_speed
   validation_cases: 64

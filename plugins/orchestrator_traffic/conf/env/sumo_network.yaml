@@ -4,7 +4,7 @@ defaults:
   - override /simulator: sumo
 
 env:
-  _target_: orchestrator_traffic.lights.network_task.NetworkTask
+  _target_: orchestrator_traffic.NetworkTask
   num_envs: 4
   objective: delay
   minimize: true

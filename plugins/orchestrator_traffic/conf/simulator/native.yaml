@@ -1,1 +1,1 @@
-_target_: orchestrator_traffic.simulator.NativeSimulator
+_target_: orchestrator_traffic.NativeSimulator

@@ -1,1 +1,1 @@
-_target_: orchestrator_traffic.simulator.SumoSimulator
+_target_: orchestrator_traffic.SumoSimulator

@@ -1,0 +1,1 @@
+"""Signal programs, and the conventional controllers that serve as baselines."""

@@ -1,0 +1,1 @@
+"""`env=sumo_network`: reads a user's own SUMO scenario, and controls its lights."""

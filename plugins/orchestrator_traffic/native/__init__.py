@@ -1,0 +1,1 @@
+"""`simulator=native`: the scenes, compiled with numba."""
