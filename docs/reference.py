@@ -38,7 +38,7 @@ def meanings(schema: type) -> dict[str, str]:
         for field, below in itertools.pairwise(node.body):
             if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr):
                 found[field.target.id] = " ".join(below.value.value.split())
-    return found
+    return {key: text for key, text in found.items() if key in hints(schema)}
 
 
 def allowed(hint: Any) -> Iterator[str]:

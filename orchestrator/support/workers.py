@@ -108,7 +108,7 @@ class Worker:
         try:
             if not self._connection.poll(left):
                 self.close()
-                raise WorkerLost(f"gave no answer in {timeout_seconds:.3g} s", timed_out=True)
+                raise WorkerLost(f"gave no answer in {timeout_seconds:g} s", timed_out=True)
             reply = self._connection.recv_bytes()
         except (EOFError, OSError):
             self.close(ORPHAN_SECONDS)
