@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from orchestrator_circuits.kits import KITS, expand_path
+from orchestrator_circuits.spice.kits import KITS, expand_path
 
 LIBRARY = f"$PDK_ROOT/{KITS['sky130'].library}"
 # The first pattern that a parameter's name matches gives its range.

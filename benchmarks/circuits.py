@@ -26,7 +26,8 @@ from benchmarks.simulator import COMPARED, EXAMPLE, compared
 from orchestrator.evaluation.reports import Score, score_set
 from orchestrator.runs.folder import find
 from orchestrator.runs.loading import load_config, load_policies
-from orchestrator_circuits.circuit import LIBRARY, load_circuit
+from orchestrator_circuits.circuit.circuit import LIBRARY
+from orchestrator_circuits.circuit.loading import load_circuit
 
 SCORED = [
     *("", "cases", "success, %", "simulations a case", "best fixed design, %"),

@@ -33,11 +33,13 @@ from benchmarks.measure import (
     table,
 )
 from orchestrator.support.machine import cache_root, cores
-from orchestrator_circuits import kits
-from orchestrator_circuits.circuit import Circuit, load_circuit
-from orchestrator_circuits.margins import shortfall
-from orchestrator_circuits.search import scatter
-from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
+from orchestrator_circuits.circuit.circuit import Circuit
+from orchestrator_circuits.circuit.loading import load_circuit
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
+from orchestrator_circuits.specs.margins import shortfall
+from orchestrator_circuits.specs.search import scatter
+from orchestrator_circuits.spice import kits
+from orchestrator_circuits.table.simulator import TableSimulator
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TARGETS = np.array([1e6, 1e6, 60, 2e-3])

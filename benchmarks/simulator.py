@@ -11,10 +11,13 @@ import numpy as np
 import psutil
 
 from benchmarks.measure import PTM, SEEDS, interval, run_parts, scratch, sized, table, verdict
-from orchestrator_circuits.circuit import LIBRARY, Circuit, Floats, load_circuit
-from orchestrator_circuits.search import find_frontier, scatter, search_budget
-from orchestrator_circuits.simulator import Bench, NgspiceSimulator, TableSimulator
-from orchestrator_circuits.spec_sets import Frontier, frontier, split_targets
+from orchestrator_circuits.circuit.circuit import LIBRARY, Circuit, Floats
+from orchestrator_circuits.circuit.loading import load_circuit
+from orchestrator_circuits.circuit.simulator import Bench
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
+from orchestrator_circuits.specs.search import find_frontier, scatter, search_budget
+from orchestrator_circuits.specs.sets import Frontier, frontier, split_targets
+from orchestrator_circuits.table.simulator import TableSimulator
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "own_circuit" / "my_amp.yaml"
 QUICKLY_RECYCLED = NgspiceSimulator(recycle_after=500)

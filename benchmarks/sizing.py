@@ -31,12 +31,13 @@ from orchestrator.evaluation.scoring import evaluate_baselines
 from orchestrator.runs.folder import find
 from orchestrator.runs.journal import read_points, series
 from orchestrator.runs.loading import load_config, load_policies
-from orchestrator_circuits.circuit import Designs, Floats
-from orchestrator_circuits.env import case_targets
-from orchestrator_circuits.formulations import ATTEMPT
-from orchestrator_circuits.plots import plot_budget
-from orchestrator_circuits.rivals import Trial, pursue
-from orchestrator_circuits.sizing_task import SizingTask, metrics
+from orchestrator_circuits.baselines.searches import Trial, pursue
+from orchestrator_circuits.circuit.circuit import Designs, Floats
+from orchestrator_circuits.envs.formulations import ATTEMPT
+from orchestrator_circuits.envs.plots import plot_budget
+from orchestrator_circuits.envs.task import CircuitTask
+from orchestrator_circuits.specs.margins import metrics
+from orchestrator_circuits.specs.targets import case_targets
 
 SET = "frontier"
 THOROUGH = ("env=opamp", "algo=ppo", "preset=opamp_thorough", "train.test=false")
@@ -113,7 +114,7 @@ def bounded(figures: Sequence[tuple[float, bool]], bound: str) -> str:
     return ", ".join(f"{'' if is_exact else bound} {x:.0f}".strip() for x, is_exact in figures)
 
 
-def search_in_the_families(task: SizingTask, cases: Sequence[Case], seed: int) -> Rows:
+def search_in_the_families(task: CircuitTask, cases: Sequence[Case], seed: int) -> Rows:
     """CMA-ES over the policy's own leaps, in the next family at each restart."""
     circuit = task.circuit
     with closing(task.make_env(1)) as env:

@@ -14,7 +14,7 @@ from orchestrator.config.compose import load
 from orchestrator.config.stored import as_tree
 from orchestrator.envs.training import TrainingEnv
 from orchestrator.support.confidential import concealed
-from orchestrator_circuits.circuit import LIBRARY
+from orchestrator_circuits.circuit.circuit import LIBRARY
 
 SECRET = "correct-horse-battery"
 

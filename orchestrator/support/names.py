@@ -24,7 +24,11 @@ OLD_NAMES = {
     "orchestrator.envs.wrappers._Tally": "orchestrator.Tally",
     "orchestrator.sweeps.processes.Processes": "orchestrator.Processes",
     "orchestrator.task.Wrappers": "orchestrator.Wrappers",
-    # circuits
+    "orchestrator_circuits.simulator.NgspiceSimulator": "orchestrator_circuits.NgspiceSimulator",
+    "orchestrator_circuits.simulator.TableSimulator": "orchestrator_circuits.TableSimulator",
+    "orchestrator_circuits.sizing_task.SizingTask": "orchestrator_circuits.CircuitTask",
+    "orchestrator_circuits.task.CircuitTask": "orchestrator_circuits.CircuitTask",
+    "orchestrator_circuits.task.OpampTask": "orchestrator_circuits.OpampTask",
     "orchestrator_gym.pettingzoo_task.PettingZooTask": "orchestrator_gym.PettingZooTask",
     "orchestrator_gym.task.GymTask": "orchestrator_gym.GymTask",
     "orchestrator_rllib.backend.RLlib": "orchestrator_rllib.RLlib",

@@ -17,7 +17,7 @@ from orchestrator.support.names import OLD_NAMES, locate, stable_name
 _HEADER = b"format 2\n"
 _CONVERTED = (
     "orchestrator",
-    # circuits
+    "orchestrator_circuits",
     "orchestrator_gym",
     "orchestrator_rllib",
     "orchestrator_traffic",

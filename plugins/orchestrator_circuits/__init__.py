@@ -1,42 +1,41 @@
-"""Analog circuit sizing: the envs, the table simulator, ngspice and their verbs."""
+"""Analog circuit sizing: the envs, the table simulator, ngspice and their verbs.
+
+Every command and every ngspice worker imports this module, so it imports the others only on use.
+"""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator import UserError, Verb, hookimpl
-from orchestrator.toolkit.support import unknown
+import lazy_loader
+
+from orchestrator import Verb, hookimpl
 
 if TYPE_CHECKING:
     from orchestrator import Config, Evaluation
 
+# The public names. Configs and other plugins refer to them by the package alone.
+_PUBLIC = {
+    "circuit.circuit": ["Circuit"],
+    "circuit.simulator": ["Bench", "CircuitSimulator", "Results", "at_every_corner"],
+    "envs.task": ["CircuitTask", "OpampTask"],
+    "ngspice.simulator": ["NgspiceSimulator"],
+    "table.simulator": ["TableSimulator"],
+}
+__getattr__, *_ = lazy_loader.attach(__name__, submod_attrs=_PUBLIC)
+
 
 @hookimpl
 def orchestrator_config_dir() -> Path:
-    return Path(__file__).parent / "conf"
+    return Path(__file__).with_name("conf")
 
 
 @hookimpl
 def orchestrator_check(config: Config) -> None:
-    # Other envs need not wait for this plugin's imports.
-    if "orchestrator_circuits.sizing_task" not in sys.modules:
-        return
-    from orchestrator_circuits.sizing_task import SizingTask
-    from orchestrator_circuits.task import CircuitTask
-
-    if not isinstance(task := config.env, SizingTask):
-        return
-    if config.train.init_from and task.formulation == "families" and not task.families:
-        raise UserError(
-            f"train.init_from={config.train.init_from}: that policy moves along the families of "
-            "its own survey, and a new survey would give others. Add env.families=FOLDER, with "
-            "that run's folder."
-        )
-    if isinstance(task, CircuitTask) and not task.is_kept:
-        task.check_against_ngspice(task.checked_simulator())
+    if check := getattr(config.env, "check_sizing_run", None):
+        check(config.train.init_from)
 
 
 @hookimpl
@@ -99,25 +98,14 @@ def _kit(words: Sequence[str]) -> int:
     They go into $PDK_ROOT or, if that is not set, into your data folder. A netlist finds them
     under $PDK_ROOT either way. No file that is there already is replaced.
     """
-    from orchestrator_circuits.kits import KITS, ROOT_VARIABLE, fetch
+    from orchestrator_circuits.spice.kits import main
 
-    if (name := " ".join(words).lower()) not in KITS:
-        raise unknown("kit", name, KITS)
-    print(f"The {name} models are at {fetch(name)}")
-    print(f"A netlist names that file as ${ROOT_VARIABLE}/{KITS[name].library}")
-    return 0
+    return main(words)
 
 
 @hookimpl
 def orchestrator_evaluated(
     config: Config, evaluation: Evaluation, baselines: Mapping[str, Evaluation], plots: Path
 ) -> None:
-    from orchestrator_circuits.task import CircuitTask
-
-    if isinstance(config.env, CircuitTask):
-        from orchestrator_circuits.plots import plot_budget, plot_targets
-
-        label = evaluation.label
-        plot_targets(config.env.circuit, evaluation.rows, label, plots / f"{label}_targets.png")
-        methods = {name: each.rows for name, each in {"policy": evaluation, **baselines}.items()}
-        plot_budget(methods, label, plots / f"{label}_budget.png")
+    if plot := getattr(config.env, "plot_sizing", None):
+        plot(evaluation, baselines, plots)

@@ -3,9 +3,12 @@ from contextlib import closing
 import pytest
 import yaml
 
-from orchestrator_circuits.circuit import LIBRARY, load_circuit
-from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
-from orchestrator_circuits.task import OpampTask
+from orchestrator_circuits.circuit.circuit import LIBRARY
+from orchestrator_circuits.circuit.loading import load_circuit
+from orchestrator_circuits.envs.task import OpampTask
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
+from orchestrator_circuits.table.elimination import Workspace
+from orchestrator_circuits.table.simulator import TableSimulator
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -14,6 +17,20 @@ def circuit_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ORCHESTRATOR_CACHE", str(folder))
         yield folder
+
+
+@pytest.fixture(autouse=True)
+def nothing_cross_checked(monkeypatch):
+    monkeypatch.setattr("orchestrator_circuits.ngspice.cross_check._PASSED", set())
+
+
+@pytest.fixture(autouse=True, scope="module")
+def unrolled_for_the_opamp_alone():
+    """numba would compile the same solver again, for seconds, for each size of small circuit."""
+    sized = Workspace.sized
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Workspace, "sized", lambda n, rows, unroll: sized(n, rows, unroll and n == 5))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -8,11 +8,12 @@ import pytest
 from plain_ngspice import plain
 
 from orchestrator import UserError
-from orchestrator_circuits.circuit import load_circuit
+from orchestrator_circuits.circuit.loading import load_circuit
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
 from orchestrator_circuits.ngspice.standalone import design_deck
-from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
 from orchestrator_circuits.size import verifier as verifier_module
 from orchestrator_circuits.size.verifier import open_verifier
+from orchestrator_circuits.table.simulator import TableSimulator
 
 BOTH = pytest.mark.parametrize("simulator", [TableSimulator(), NgspiceSimulator()], ids=repr)
 # A gain of 1e6 with poles at 1 Hz and twice at 10 MHz, and an offset of 1 mV.

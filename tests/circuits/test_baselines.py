@@ -1,21 +1,20 @@
 """The rivals of a policy, and the survey."""
 
 import json
-import pickle
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from orchestrator import UserError
-from orchestrator_circuits.designs_seen import DesignLog, read_designs
-from orchestrator_circuits.formulations import FamilyMoves
-from orchestrator_circuits.margins import shortfall
-from orchestrator_circuits.plots import plot_budget
-from orchestrator_circuits.rivals import SEARCHES, Trial, pursue
-from orchestrator_circuits.simulator import TableSimulator
-from orchestrator_circuits.spec_sets import split_targets
-from orchestrator_circuits.survey import Families, least_margins, survey
+from orchestrator_circuits.baselines.designs_seen import DesignLog, read_designs
+from orchestrator_circuits.baselines.searches import SEARCHES, Trial, pursue
+from orchestrator_circuits.envs.formulations import FamilyMoves
+from orchestrator_circuits.envs.plots import plot_budget
+from orchestrator_circuits.envs.survey import Families, survey
+from orchestrator_circuits.specs.margins import least_margins, shortfall
+from orchestrator_circuits.specs.sets import split_targets
+from orchestrator_circuits.table.simulator import TableSimulator
 
 EACH_SEARCH = pytest.mark.parametrize("name", SEARCHES)
 MODEST = np.array([300, 10e6, 60, 1e-3])
@@ -87,7 +86,7 @@ def test_nearest_neighbour_draws_on_training_episodes_alone(make_task, opamp, ta
         for _ in range(31):
             _, _, terminated, truncated, _ = env.step(env.action_space.sample())
             if options is None:
-                nearest |= set(map(tuple, env.walks.best_designs[terminated | truncated]))
+                nearest |= set(map(tuple, env.episodes.best_designs[terminated | truncated]))
         env.close()
     designs, specs = read_designs(task.designs_seen, opamp)
     assert sorted(map(tuple, designs)) == sorted(nearest)
@@ -100,12 +99,12 @@ def test_nearest_neighbour_draws_on_training_episodes_alone(make_task, opamp, ta
 
 
 def test_a_resumed_log_follows_its_run_and_the_latest_designs_stay(opamp, tmp_path, monkeypatch):
-    monkeypatch.setattr("orchestrator_circuits.designs_seen.MAX_DESIGNS", 3)
+    monkeypatch.setattr("orchestrator_circuits.baselines.designs_seen.MAX_DESIGNS", 3)
     log = DesignLog(tmp_path / "old")
     log.add(np.tile([[1], [2], [3], [4], [3]], 7), np.ones((5, 4)))
-    stored = pickle.dumps(log)
-    DesignLog(tmp_path / "new")
-    pickle.loads(stored).flush()
+    resumed = DesignLog(tmp_path / "new")
+    resumed.set_state(log.get_state())
+    resumed.flush()
     assert not (tmp_path / "old").exists()
     assert read_designs(tmp_path / "new", opamp)[0][:, 0].tolist() == [3, 4, 2]
     (file,) = (tmp_path / "new").iterdir()
@@ -116,7 +115,9 @@ def test_a_resumed_log_follows_its_run_and_the_latest_designs_stay(opamp, tmp_pa
 
 def test_the_budget_plot_counts_the_cases_met_so_far(monkeypatch, tmp_path):
     figures = []
-    monkeypatch.setattr("orchestrator_circuits.plots._save", lambda *given: figures.extend(given))
+    monkeypatch.setattr(
+        "orchestrator_circuits.envs.plots._save", lambda *given: figures.extend(given)
+    )
     counts = [(1, 2), (1, 2), (1, 9), (0, 30)]
     rows = [{"success": met, "simulations": spent} for met, spent in counts]
     plot_budget({"policy": rows}, "test", tmp_path / "budget.png")

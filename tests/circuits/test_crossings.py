@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from three_ways import OPENERS, assert_everywhere, measured
 
-from orchestrator_circuits.circuit import LIBRARY, load_circuit
-from orchestrator_circuits.cross_check import cross_check
-from orchestrator_circuits.simulator import TableSimulator
-from orchestrator_circuits.spec_sets import frontier
+from orchestrator_circuits.circuit.circuit import LIBRARY
+from orchestrator_circuits.circuit.loading import load_circuit
+from orchestrator_circuits.ngspice.cross_check import cross_check
+from orchestrator_circuits.specs.sets import frontier
+from orchestrator_circuits.table.simulator import TableSimulator
 
 MARGIN = "specs: {ugbw: {at_least: 1MHz}, phm: {at_least: 60}}"
 LATCH = """.param mx=5
@@ -127,7 +128,7 @@ def test_a_built_in_circuit_is_scored_with_the_check_and_on_the_same_targets(mak
     for is_scored in (False, True):
         with closing(task.make_env(1)) as env:
             env.reset(seed=0, options={"cases": [case]} if is_scored else None)
-            env.walks.targets[:] = list(case.values())
+            env.episodes.targets[:] = list(case.values())
             passed += list(env.step(np.zeros(env.action_space.shape))[2])
             assert env.circuit is task.circuit
     assert passed == [True, False]

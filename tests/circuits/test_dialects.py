@@ -6,13 +6,15 @@ from plain_ngspice import plain
 from three_ways import assert_everywhere, measured
 
 from orchestrator import UserError
-from orchestrator_circuits.circuit import load_circuit
-from orchestrator_circuits.cross_check import cross_check
-from orchestrator_circuits.keeping import Keeper
-from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
+from orchestrator_circuits.circuit.keeping import Keeper
+from orchestrator_circuits.circuit.loading import load_circuit
+from orchestrator_circuits.ngspice.cross_check import cross_check
+from orchestrator_circuits.ngspice.program import Program
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
 from orchestrator_circuits.spice import expressions
 from orchestrator_circuits.spice.dialects import respelled
 from orchestrator_circuits.spice.statements import Statement
+from orchestrator_circuits.table.simulator import TableSimulator
 
 STAGE = """.param w1=5u
 vdd vdd 0 1.2
@@ -133,8 +135,9 @@ def test_a_nodeset_picks_the_state_of_a_latch(own_circuit, high):
     rest = "parameters: {k: [1, 3]}\nspecs: {ibias: {at_most: 1mA}, vout: {at_least: 0.1}}"
     circuit = load_circuit(own_circuit(lines, rest))
     for way in ("table", "ngspice", "verifier"):
-        assert measured(way, circuit) == pytest.approx([5.7e-9, high], rel=0.02, abs=1e-4), way
-        assert measured(way, circuit)[0] == pytest.approx(5.7e-9, rel=0.02), way
+        current, volts = measured(way, circuit)
+        assert current == pytest.approx(5.7e-9, rel=0.02), way
+        assert volts == pytest.approx(high, rel=0.02, abs=1e-4), way
 
 
 def test_the_area_is_that_of_the_branch_that_is_taken(own_circuit):
@@ -209,6 +212,32 @@ def test_the_cross_check_sees_a_fault_in_a_meas_line(own_circuit, monkeypatch):
         cross_check(
             load_circuit(own_circuit(lines.replace("2^2", "2.0^2"), rest)), NgspiceSimulator()
         )
+
+
+def test_the_cross_check_of_size_has_the_simulators_settings(cli, own_circuit, monkeypatch):
+    open_bench, limits = NgspiceSimulator.open_bench, []
+
+    def watched(simulator, circuit):
+        limits.append(simulator.timeout_seconds)
+        return open_bench(simulator, circuit)
+
+    monkeypatch.setattr(NgspiceSimulator, "open_bench", watched)
+    words = "env=circuit", f"env.file={own_circuit(f'{DIVIDER}r1 out 0 3k', VOUT)}"
+    cli("size", *words, "simulator=ngspice", "simulator.timeout_seconds=77")
+    assert limits == [77, 77], "the search's bench, and the cross-check's"
+
+
+def test_a_circuit_that_passed_is_not_cross_checked_again(own_circuit, monkeypatch):
+    run, runs = Program.run, []
+    monkeypatch.setattr(Program, "run", lambda *given: runs.append(1) or run(*given))
+
+    def is_checked(load, simulator):
+        runs.clear()
+        cross_check(load_circuit(own_circuit(f"{DIVIDER}r1 out 0 {load}", VOUT)), simulator)
+        return bool(runs)
+
+    assert is_checked("1k", TableSimulator()) and not is_checked("1k", TableSimulator())
+    assert is_checked("2k", TableSimulator()) and is_checked("1k", NgspiceSimulator())
 
 
 def test_the_tables_take_a_supply_whose_waveform_a_corner_moved(own_circuit):

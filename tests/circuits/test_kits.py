@@ -11,14 +11,15 @@ import pytest
 from plain_ngspice import plain
 
 from orchestrator import UserError
-from orchestrator_circuits.area import gate_area
-from orchestrator_circuits.circuit import load_circuit
+from orchestrator_circuits.circuit.area import gate_area
+from orchestrator_circuits.circuit.loading import load_circuit
 from orchestrator_circuits.ngspice.session import LIBRARY_VARIABLE
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
 from orchestrator_circuits.ngspice.standalone import design_deck
-from orchestrator_circuits.search import scatter
-from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
+from orchestrator_circuits.specs.search import scatter
 from orchestrator_circuits.spice.mismatch import without_mismatch
 from orchestrator_circuits.spice.statements import Statement
+from orchestrator_circuits.table.simulator import TableSimulator
 
 pytestmark = pytest.mark.usefixtures("kits")
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -82,9 +83,6 @@ def test_a_gf180_stage_has_its_nominal_gain(own_circuit, simulator, head):
 
 
 def test_mismatch_is_off_unless_asked_for_and_that_is_said(cli, own_circuit, tmp_path):
-    from orchestrator_circuits.circuit import _say_mismatch_is_off
-
-    _say_mismatch_is_off.cache_clear()
     words = "env=circuit", f"env.file={own_circuit(gf180('typical') + NOMINAL + STAGE, GAIN)}"
     assert "ismatch" not in cli("simulate", *words).stderr
     own_circuit(gf180("typical") + STAGE, GAIN)

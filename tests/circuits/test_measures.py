@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 
 from orchestrator import UserError
-from orchestrator_circuits.area import gate_area
-from orchestrator_circuits.circuit import LIBRARY, load_circuit
-from orchestrator_circuits.margins import shortfall
+from orchestrator_circuits.circuit.area import gate_area
+from orchestrator_circuits.circuit.circuit import LIBRARY
+from orchestrator_circuits.circuit.loading import load_circuit
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
 from orchestrator_circuits.ngspice.standalone import design_deck
-from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
+from orchestrator_circuits.specs.margins import shortfall
+from orchestrator_circuits.table.simulator import TableSimulator
 
 BOTH = pytest.mark.parametrize("simulator", [TableSimulator(), NgspiceSimulator()], ids=repr)
 RC = """.param r=1k vsupply=2

@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from orchestrator import UserError
-from orchestrator_circuits.circuit import LIBRARY, load_circuit
+from orchestrator_circuits.circuit.circuit import LIBRARY
+from orchestrator_circuits.circuit.loading import load_circuit
+from orchestrator_circuits.envs.task import CircuitTask
 from orchestrator_circuits.ngspice.standalone import design_deck
 from orchestrator_circuits.spice.netlist import parse_netlist
-from orchestrator_circuits.task import CircuitTask
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_circuit"
 STAGE = ".param k=2 r=5k\nvdd vdd 0 1\nvin in 0 ac 1\ng1 out 0 in 0 {k*1m}\nr1 out vdd {r}\n"
@@ -117,7 +118,7 @@ def test_a_test_bench_that_would_mislead_is_named(own_circuit, caplog):
 
 def test_parasitics_add_elements_and_replace_their_namesakes():
     task = CircuitTask(file=EXAMPLE / "my_amp.yaml", parasitics=EXAMPLE / "layout.cir")
-    nodes = {each.name: each.nodes for each in parse_netlist(task.circuit.statements).elements}
+    nodes = {each.name: each.nodes for each in parse_netlist(task.circuit.outline).elements}
     assert (nodes["m5"][2], nodes["rfoot"], len(nodes)) == ("foot", ("foot", "0"), 14)
 
 
@@ -151,7 +152,7 @@ def test_damaged_circuits_load_or_are_refused(tmp_path):
         with suppress(UserError):
             circuit = load_circuit(tmp_path / "ota.yaml")
             design_deck(circuit, circuit.grid.values(circuit.grid.start))
-            parse_netlist(circuit.statements).scope({})
+            parse_netlist(circuit.outline).scope({})
             loaded += 1
     assert 15 < loaded < 120
 

@@ -8,7 +8,8 @@ from plain_ngspice import plain
 from three_ways import measured
 
 from orchestrator import UserError
-from orchestrator_circuits.circuit import LIBRARY, load_circuit
+from orchestrator_circuits.circuit.circuit import LIBRARY
+from orchestrator_circuits.circuit.loading import load_circuit
 from orchestrator_circuits.spice.deck import Reader
 from orchestrator_circuits.spice.dialects import respelled
 from orchestrator_circuits.spice.expressions import evaluate

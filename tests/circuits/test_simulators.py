@@ -13,13 +13,15 @@ import psutil
 import pytest
 
 from orchestrator import UserError
-from orchestrator_circuits import cache
-from orchestrator_circuits.circuit import LIBRARY, load_circuit
-from orchestrator_circuits.margins import shortfall
-from orchestrator_circuits.ngspice.session import LIBRARY_VARIABLE
-from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
-from orchestrator_circuits.spec_sets import frontier, split_targets
+from orchestrator_circuits.circuit import cache
+from orchestrator_circuits.circuit.circuit import LIBRARY
+from orchestrator_circuits.circuit.loading import load_circuit
+from orchestrator_circuits.ngspice.session import LIBRARY_VARIABLE, Session
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
+from orchestrator_circuits.specs.margins import shortfall
+from orchestrator_circuits.specs.sets import frontier, split_targets
 from orchestrator_circuits.table.equations import Equations
+from orchestrator_circuits.table.simulator import TableSimulator
 
 GENERIC = (LIBRARY / "generic.lib").read_text().partition("* Corners")[0]
 BOTH = pytest.mark.parametrize("simulator", [TableSimulator(), NgspiceSimulator()], ids=repr)
@@ -234,14 +236,21 @@ def test_no_commands_are_run_but_ours(tmp_path, monkeypatch):
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["crash", "hang"])
 def test_a_lost_worker_costs_one_simulation(opamp, ngspice, fault, caplog):
     ngspice.timeout_seconds = 1
-    os.kill(ngspice.session.process.pid, fault)
+    os.kill(ngspice.session.worker.process.pid, fault)
     start = opamp.grid.values(np.tile(opamp.grid.start, (2, 1)))
     assert ngspice.simulate(start).failed.tolist() == [True, False]
     assert ("reached the time-out of 1 s" in caplog.text) == (fault == signal.SIGSTOP)
 
 
+def test_when_ngspice_exits_its_last_words_are_kept(caplog):
+    with closing(Session()) as session:
+        reply = session.request([("run", "nonsense"), ("run", "quit"), ("read", "v(a)")], 60)
+        assert not session.worker.alive and not reply.complete
+    assert "nonsense: no such command" in reply.messages[0] and "crashed" not in caplog.text
+
+
 def test_workers_are_recycled_without_changing_results(opamp, ngspice):
-    values, first = random_values(opamp, 4), ngspice.session.process
+    values, first = random_values(opamp, 4), ngspice.session.worker.process
     before = ngspice.simulate(values).specs
     ngspice.recycle_after = 2
     np.testing.assert_allclose(ngspice.simulate(values).specs, before, rtol=1e-6)
@@ -250,12 +259,12 @@ def test_workers_are_recycled_without_changing_results(opamp, ngspice):
 
 def test_a_busy_worker_dies_with_its_parent(tmp_path):
     script = """
-from orchestrator_circuits.margins import shortfall
+from orchestrator_circuits.specs.margins import shortfall
 from orchestrator_circuits.ngspice.session import Session
 session = Session()
 deck = ["slow", "v1 a 0 sin(0 1 1k)", "r1 a 0 1", ".end"]
 session.request([("load", deck)], 10)
-print(session.process.pid, flush=True)
+print(session.worker.process.pid, flush=True)
 session.request([("run", "tran 1u 1"), ("run", "destroy all")] * 100, 100)
 """
     environment = os.environ | {"TMPDIR": str(tmp_path)}

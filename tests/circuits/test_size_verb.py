@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 from orchestrator.cli import main
-from orchestrator_circuits.area import gate_area
-from orchestrator_circuits.designs_seen import DesignLog
-from orchestrator_circuits.margins import shortfall
+from orchestrator_circuits.baselines.designs_seen import DesignLog
+from orchestrator_circuits.circuit.area import gate_area
 from orchestrator_circuits.ngspice.session import LIBRARY_VARIABLE
 from orchestrator_circuits.size.figures import engineering
 from orchestrator_circuits.size.refine import refine
+from orchestrator_circuits.specs.margins import shortfall
 from orchestrator_circuits.spice.expressions import parse_number
 from orchestrator_circuits.table.bench import TableBench
 
@@ -228,7 +228,7 @@ def test_the_program_or_the_library_verifies_or_it_is_said(cli, runs, monkeypatc
 def test_a_moved_run_sizes_alike_without_a_survey(cli, runs, monkeypatch, tmp_path):
     before = cli("size", "run=divider", runs, "bandwidth=150kHz").stdout
     shutil.copytree(f"{runs.partition('=')[2]}/runs/divider", tmp_path / "divider")
-    monkeypatch.setattr("orchestrator_circuits.survey.survey", None)
+    monkeypatch.setattr("orchestrator_circuits.envs.survey.survey", None)
     assert cli("size", "run=./divider", "bandwidth=150kHz").stdout == before
 
 

@@ -9,13 +9,15 @@ import numpy as np
 import pytest
 
 from orchestrator import Episode, UserError
+from orchestrator.support.pickling import dumps, loads
 from orchestrator_circuits import orchestrator_evaluated
-from orchestrator_circuits.env import case_targets
-from orchestrator_circuits.margins import TOLERANCE, shortfall
-from orchestrator_circuits.search import find_frontier
-from orchestrator_circuits.simulator import NgspiceSimulator, Results
-from orchestrator_circuits.spec_sets import Frontier, frontier, split_targets
-from orchestrator_circuits.task import OpampTask
+from orchestrator_circuits.circuit.simulator import Results
+from orchestrator_circuits.envs.task import OpampTask
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
+from orchestrator_circuits.specs.margins import TOLERANCE, shortfall
+from orchestrator_circuits.specs.search import find_frontier
+from orchestrator_circuits.specs.sets import Frontier, frontier, split_targets
+from orchestrator_circuits.specs.targets import case_targets
 
 EASY = {"target_gain": 100, "target_ugbw": 1e6, "target_phm": 1, "target_ibias": 1e-3}
 IMPOSSIBLE = EASY | {"target_gain": 1e9}
@@ -32,12 +34,12 @@ def wander(env, steps):
 def test_observations_stay_in_their_space_over_the_whole_grid(make_task, opamp, formulation):
     env = make_task(formulation=formulation, survey_budget=5000).make_env(4000)
     env.reset(seed=0)
-    env.walks.designs[:] = opamp.grid.random(np.random.default_rng(0), 4000)
-    env.walks.simulations[:] = 1
+    env.episodes.designs[:] = opamp.grid.random(np.random.default_rng(0), 4000)
+    env.episodes.simulations[:] = 1
     for observations, rewards, *_ in wander(env, 3):
         assert observations in env.observation_space
         assert np.isfinite(rewards).all()
-    assert env.walks.failures.any()
+    assert env.episodes.failures.any()
 
 
 @FORMULATIONS
@@ -123,8 +125,8 @@ def test_reset_honours_its_mask_and_cases(make_task, opamp):
     after, info = env.reset(options=options)
     np.testing.assert_array_equal(after[1], before[1])
     assert info["simulations"].tolist() == [0, 2, 0]
-    np.testing.assert_array_equal(env.walks.targets[:2], case_targets(opamp, [EASY, IMPOSSIBLE]))
-    assert 200 <= env.walks.targets[2, 0] <= 600
+    np.testing.assert_array_equal(env.episodes.targets[:2], case_targets(opamp, [EASY, IMPOSSIBLE]))
+    assert 200 <= env.episodes.targets[2, 0] <= 600
 
 
 @pytest.mark.parametrize(("options", "share"), [(None, 0.6), ({"cases": [None] * 1000}, 0)])
@@ -132,28 +134,32 @@ def test_training_alone_repeats_a_share_of_its_missed_targets(make_task, options
     task = make_task(replay_missed=0.6)
     task.wrappers.max_episode_steps = 1
     env = task.make_env(1000)
-    first, targets = env.reset(seed=0, options=options)[0], env.walks.targets.copy()
+    first, targets = env.reset(seed=0, options=options)[0], env.episodes.targets.copy()
     missed = wander(env, 2)[0][3]
-    repeated = (env.walks.targets == targets).all(axis=1)
+    repeated = (env.episodes.targets == targets).all(axis=1)
     assert repeated[missed].mean() == pytest.approx(share, abs=0.05)
     assert (~missed).any() and not repeated[~missed].any()
     wander(env, 1)
     np.testing.assert_array_equal(env.reset(seed=0)[0], first)
 
 
-def test_a_seed_or_a_pickle_repeats_exactly(make_task):
-    env = make_task().make_env(64)
+@FORMULATIONS
+def test_a_seed_or_a_saved_state_repeats_exactly(make_task, formulation, tmp_path):
+    settings = {"survey_budget": 5000, "replay_missed": 0.5, "designs_seen": tmp_path}
+    env, resumed = (make_task(formulation=formulation, **settings).make_env(16) for _ in range(2))
     first = env.reset(seed=1)[0]
-    wander(env, 5)
-    stored = pickle.dumps(env)
-    assert len(stored) < 100_000
-    np.testing.assert_equal(wander(pickle.loads(stored), 200), wander(env, 200))
+    wander(env, 35)
+    stored = dumps(env.get_state())
+    assert len(stored) < 100_000 and b"orchestrator" not in stored
+    resumed.set_state(loads(stored))
+    np.testing.assert_equal(wander(resumed, 70), wander(env, 70))
+    np.testing.assert_equal(resumed.get_state()["log"], env.get_state()["log"])
     np.testing.assert_array_equal(env.reset(seed=1)[0], first)
 
 
 def test_closing_ends_the_worker(make_task):
     env = make_task(NgspiceSimulator()).make_env(1)
-    worker = env._bench.session.process
+    worker = env._bench.session.worker.process
     assert pickle.loads(pickle.dumps(env)).num_envs == 1
     env.close()
     assert worker.poll() is not None
@@ -165,7 +171,7 @@ def test_splits_are_stable_and_disjoint(make_task):
     assert make_task(NgspiceSimulator()).cases("test", 7) == {k: v[:7] for k, v in test.items()}
     env = task.make_env(2000)
     env.reset(seed=0)
-    gains = list(env.walks.targets[:, 0])
+    gains = list(env.episodes.targets[:, 0])
     for split in ("train", "validation", "test"):
         gains += [case["target_gain"] for each in task.cases(split, 1000).values() for case in each]
     assert len(set(gains)) == 8000
@@ -221,7 +227,7 @@ def test_an_evaluation_is_plotted_however_many_specs_vary(make_task, tmp_path, v
 
 def test_checking_a_config_imports_nothing_heavy():
     script = (
-        "import sys, orchestrator_circuits.task as task; task.OpampTask(); "
+        "import sys, orchestrator_circuits.envs.task as task; task.OpampTask(); "
         "print({'numba', 'scipy', 'matplotlib', 'gymnasium'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
@@ -236,5 +242,5 @@ def test_the_first_attempt_keeps_out_of_the_fallbacks_family():
     drivers = []
     for _ in range(12):
         env.step(smallest)
-        drivers.append(env.walks.designs[0, 2] + 1)
+        drivers.append(env.episodes.designs[0, 2] + 1)
     assert min(drivers[:8]) >= 16 > max(drivers[8:])

@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 
 from orchestrator import UserError
 from orchestrator.support.logs import log_to_screen
-from orchestrator_circuits.circuit import LIBRARY, load_circuit
-from orchestrator_circuits.description import Spec
-from orchestrator_circuits.quantities import parse_quantity
-from orchestrator_circuits.sheets.cases import read_spec_file
-from orchestrator_circuits.spec_files import parse_targets
-from orchestrator_circuits.task import OpampTask
+from orchestrator_circuits.circuit.circuit import LIBRARY
+from orchestrator_circuits.circuit.description import Spec
+from orchestrator_circuits.circuit.loading import load_circuit
+from orchestrator_circuits.circuit.quantities import parse_quantity
+from orchestrator_circuits.envs.task import OpampTask
+from orchestrator_circuits.specs.sheets.cases import read_spec_file
+from orchestrator_circuits.specs.targets import parse_targets
 
 HEADER = "gain,ugbw,phm,ibias\n"
 NOTED = "gain,ugbw,phm,ibias,note\n"

@@ -6,10 +6,11 @@ from contextlib import suppress
 import pytest
 
 from orchestrator import UserError
-from orchestrator_circuits.circuit import LIBRARY
+from orchestrator_circuits.circuit.circuit import LIBRARY
 from orchestrator_circuits.spice.deck import Reader
 from orchestrator_circuits.spice.expressions import parse_expression
 from orchestrator_circuits.spice.netlist import parse_netlist
+from orchestrator_circuits.spice.outline import Outline
 
 
 def tower(depth, width):
@@ -86,11 +87,13 @@ def test_a_deck_has_its_includes_and_no_commands(read, tmp_path):
 )
 def test_a_bad_netlist_is_explained(read, text, message):
     with pytest.raises(UserError, match=message):
-        parse_netlist(read(text))
+        parse_netlist(Outline(read(text)))
 
 
 def test_parameters_resolve_in_any_order_and_follow_a_design(read):
-    netlist = parse_netlist(read(".param c = 2 * b, b={a+1}\n.param a=1 d=5\nr1 a 0 {c*d}"))
+    netlist = parse_netlist(
+        Outline(read(".param c = 2 * b, b={a+1}\n.param a=1 d=5\nr1 a 0 {c*d}"))
+    )
     assert netlist.scope({"a": 3}) == {"a": 3, "b": 4, "c": 8, "d": 5}
     assert netlist.following(["a"]) == {"a", "b", "c"}
 
@@ -110,7 +113,7 @@ def test_subcircuits_have_their_own_nodes_and_parameters(read):
         .ends
         x1 in out pair n={r}
         x2 out 0 pair r=1"""
-    netlist = parse_netlist(read(text))
+    netlist = parse_netlist(Outline(read(text)))
     found = {each.name: each for each in netlist.elements}
     values = {name: found[name].values["value"](netlist.scope({})) for name in found if name < "v"}
     assert values == {
@@ -123,7 +126,7 @@ def test_subcircuits_have_their_own_nodes_and_parameters(read):
     }
     assert found["r.x1.xinner.r1"].nodes == ("x1.middle", "rail")
     assert found["f.x2.xinner.f1"].reference == "v.x2.xinner.vsense"
-    assert len(parse_netlist(read(tower(16, 1))).elements) == 1
+    assert len(parse_netlist(Outline(read(tower(16, 1)))).elements) == 1
 
 
 def test_includes_are_limited_in_depth_count_and_size(read, tmp_path):
@@ -144,6 +147,6 @@ def test_damaged_netlists_parse_or_are_refused(read):
         for _ in range(3):
             text[rng.randrange(len(text))] = rng.choice([*"{}()'=+*.\n 0e,µ", "", "\n.lib "])
         with suppress(UserError):
-            parse_netlist(read("".join(text))).scope({})
+            parse_netlist(Outline(read("".join(text)))).scope({})
             parsed += 1
     assert 0 < parsed < 400

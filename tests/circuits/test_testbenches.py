@@ -8,9 +8,10 @@ import pytest
 from plain_ngspice import plain
 
 from orchestrator import UserError
-from orchestrator_circuits.circuit import load_circuit
+from orchestrator_circuits.circuit.loading import load_circuit
 from orchestrator_circuits.ngspice import loaded
-from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
+from orchestrator_circuits.table.simulator import TableSimulator
 
 FILTER = """.param r=1k
 .subckt filter in out

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from orchestrator import UserError
-from orchestrator_circuits.text_files import read_text
+from orchestrator_circuits.spice.text_files import read_text
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 LINES = [

@@ -10,8 +10,8 @@ from openpyxl.cell.text import InlineFont
 
 from orchestrator import UserError
 from orchestrator.support.logs import log_to_screen
-from orchestrator_circuits.description import Spec
-from orchestrator_circuits.sheets.cases import read_spec_file
+from orchestrator_circuits.circuit.description import Spec
+from orchestrator_circuits.specs.sheets.cases import read_spec_file
 
 HEADER = ["gain", "ugbw", "phm", "ibias"]
 ROW = [1000, 2e7, 60.125, 1.5e-3]

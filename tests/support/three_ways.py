@@ -4,8 +4,9 @@ from contextlib import closing
 
 import numpy as np
 
-from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
 from orchestrator_circuits.size.verifier import open_verifier
+from orchestrator_circuits.table.simulator import TableSimulator
 
 OPENERS = {
     "table": TableSimulator().open_bench,

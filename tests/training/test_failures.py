@@ -221,12 +221,11 @@ def test_ngspices_crash_is_named_and_a_schedulers_signals_pass_it_by(caplog, mon
     from orchestrator_circuits.ngspice import session as ngspice
 
     monkeypatch.setattr(ngspice._log, "handlers", [caplog.handler])
-    ngspice._warn_of_crash.cache_clear()
     session = ngspice.Session()
     steps = [("load", ["one", "v1 a 0 2", "r1 a 0 1", ".end"]), ("run", "op"), ("read", "v(a)")]
     for number in (signal.SIGTERM, signal.SIGHUP):
-        session.process.send_signal(number)
+        session.worker.process.send_signal(number)
     assert session.request(steps, 60).vectors[0].tolist() == [2]
-    session.process.send_signal(signal.SIGSEGV)
+    session.worker.process.send_signal(signal.SIGSEGV)
     assert "killed by SIGSEGV" in session.request(steps, 60).messages[0]
-    assert "ngspice crashed" in caplog.text and not session.alive
+    assert "ngspice crashed" in caplog.text and not session.worker.alive

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from orchestrator_circuits import amplifier
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.measures import (
+from orchestrator_circuits.circuit import amplifier
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.measures import (
     CROSSING,
     NOISES,
     REJECTIONS,
@@ -14,12 +14,12 @@ from orchestrator_circuits.measures import (
     STEPPED,
     sweep_hertz,
 )
+from orchestrator_circuits.circuit.simulator import Complexes, Measured, Results
 from orchestrator_circuits.ngspice import scripts
 from orchestrator_circuits.ngspice.loaded import LoadedDeck, alterations, numbers_of
 from orchestrator_circuits.ngspice.poles import read_poles
 from orchestrator_circuits.ngspice.session import OPTIONS, Step
 from orchestrator_circuits.ngspice.sweeps import crossing, passband_sign
-from orchestrator_circuits.simulator import Complexes, Measured, Results
 
 POINTS_PER_DECADE = 10
 _CLEAR: Step = ("run", "destroy all")
@@ -78,16 +78,17 @@ class NgspiceBench(LoadedDeck):
         measured: Measured = {"supply_current": current, "power": current * volts}
         measured |= {"gain": np.abs(responses[:, 0]), "output_noise": noise}
         measured["settling_time"] = settling
-        if wanted & CROSSING:
-            found = crossing(responses * signs[:, None], self._hertz)
-            measured["unity_gain_frequency"], measured["phase_margin"] = found
-        if wanted & STEPPED:
-            measured["bandwidth"] = self._bandwidth(responses)
         for column, node in enumerate(self._nodes):
             measured["voltage", node] = operating[:, watched + column]
         if self.circuit.needs_poles:
             read_poles(self.circuit, self._hertz, responses, signs, measured)
-        if self.circuit.is_judged and self.circuit.steps_follower:
+        else:
+            if wanted & CROSSING:
+                found = crossing(responses * signs[:, None], self._hertz)
+                measured["unity_gain_frequency"], measured["phase_margin"] = found
+            if wanted & STEPPED:
+                measured["bandwidth"] = self._bandwidth(responses)
+        if self.circuit.reports_stability and self.circuit.steps_follower:
             self._step_followers(values, measured)
         if self.circuit.is_amplifier:
             error = measured["voltage", amplifier.OUTPUT] - measured["voltage", "plus"]
@@ -103,7 +104,7 @@ class NgspiceBench(LoadedDeck):
         return hertz, output.astype(np.complex128)[None]
 
     def _step_followers(self, values: Floats, measured: Measured) -> None:
-        """Take the margins from the designs that do not settle."""
+        """Step each design as a follower. One that does not settle has no margins."""
         for row in np.flatnonzero(measured["phase_margin"] > 0):
             self._begin(values[row], [])
             known = f"let {scripts.CROSSING} = {measured['unity_gain_frequency'][row]:.15g}"

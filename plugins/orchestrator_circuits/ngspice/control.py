@@ -22,15 +22,15 @@ _PLOT = re.compile(r"\b(op|ac|dc|tran|noise|tf)\d+\.\w|^setplot")
 
 
 @dataclass
-class Stage:
-    """An analysis and the commands up to the next. The first stage has no analysis."""
+class Analysis:
+    """An analysis and the commands up to the next. The first has only commands."""
 
-    analysis: Statement | None = None
+    command: Statement | None = None
     lines: list[Statement] = field(default_factory=list)
 
     @property
     def kind(self) -> str:
-        return self.analysis.keyword.lstrip(".") if self.analysis else ""
+        return self.command.keyword.lstrip(".") if self.command else ""
 
 
 def result_of(line: Statement) -> str | None:
@@ -44,50 +44,50 @@ def changes_results(line: Statement) -> bool:
     return line.keyword in (*ANALYSES, *_CHANGES, *_UNSUPPORTED, "set")
 
 
-def stages(commands: Sequence[Statement], requests: Sequence[Statement]) -> list[Stage]:
+def analyses(commands: Sequence[Statement], requests: Sequence[Statement]) -> list[Analysis]:
     """In the order that ngspice takes them. Each analysis is followed by its `.meas` lines."""
     dotted = {each.keyword[1:]: each for each in requests if each.keyword[1:] in ANALYSES}
     measures = [each for each in requests if each.keyword.startswith(".meas")]
-    found = [Stage()]
+    found = [Analysis()]
 
-    def begin(analysis: Statement) -> None:
-        kind = [analysis.keyword.lstrip(".")]
-        found.append(Stage(analysis, [each for each in measures if each.text.split()[1:2] == kind]))
+    def begin(command: Statement) -> None:
+        kind = [command.keyword.lstrip(".")]
+        found.append(Analysis(command, [x for x in measures if x.text.split()[1:2] == kind]))
 
     for line in commands:
         if line.keyword == "run":
-            for analysis in dotted.values():
-                begin(analysis)
+            for command in dotted.values():
+                begin(command)
         elif line.keyword in ANALYSES:
             begin(line)
         elif line.keyword in (*_RESULTS, *_CHANGES, *_UNSUPPORTED) or _ANGLES.fullmatch(line.text):
             found[-1].lines.append(line)
-    for kind in [kind for kind in dotted if all(stage.kind != kind for stage in found)]:
+    for kind in [kind for kind in dotted if all(analysis.kind != kind for analysis in found)]:
         begin(dotted[kind])
     for line in measures:
         if len(words := line.text.split()) < 4:
             raise line.error("write it as .meas ANALYSIS NAME ...")
-        if all(stage.kind != words[1] for stage in found):
+        if all(analysis.kind != words[1] for analysis in found):
             raise line.error(f"the netlist has no .{words[1]} line for it. Add one.")
     return found
 
 
-def needed(all_stages: Sequence[Stage], wanted: Collection[str]) -> list[Stage]:
+def needed(every: Sequence[Analysis], wanted: Collection[str]) -> list[Analysis]:
     """Without the results that nothing wanted reads, and the analyses that only those need."""
-    names, kept = set(wanted), list[Stage]()
-    reads_plots = any(_PLOT.search(line.text) for stage in all_stages for line in stage.lines)
-    for stage in reversed(all_stages):
+    names, kept = set(wanted), list[Analysis]()
+    reads_plots = any(_PLOT.search(line.text) for analysis in every for line in analysis.lines)
+    for analysis in reversed(every):
         lines: list[Statement] = []
-        is_read = stage.kind == "noise" and any(name.endswith("noise_total") for name in names)
-        for line in reversed(stage.lines):
+        is_read = analysis.kind == "noise" and any(name.endswith("noise_total") for name in names)
+        for line in reversed(analysis.lines):
             if (name := result_of(line)) in names:
                 names.update(re.findall(r"[a-z_]\w*", line.text))
                 is_read = True
             if name in names or (name is None and (is_read or kept)):
                 lines.insert(0, line)
         if lines or is_read or (reads_plots and kept):
-            kept.insert(0, Stage(stage.analysis if is_read or reads_plots else None, lines))
-    for line in (line for stage in kept for line in stage.lines):
+            kept.insert(0, Analysis(analysis.command if is_read or reads_plots else None, lines))
+    for line in (line for analysis in kept for line in analysis.lines):
         if line.keyword in _UNSUPPORTED:
             raise line.error(
                 f"'{line.keyword}' is not run, and a spec's value could depend on it. A testbench "

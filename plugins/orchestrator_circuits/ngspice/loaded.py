@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from orchestrator import UserError
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.corners import Deck
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.corners import Deck
 from orchestrator_circuits.ngspice import scripts
 from orchestrator_circuits.ngspice.session import Reply, Session, Step, refusal
 from orchestrator_circuits.spice.expressions import Expression
@@ -82,7 +82,11 @@ class LoadedDeck:
 
     def _begin(self, design: Floats, steps: Sequence[Step]) -> Reply:
         """Resize the circuit, then take the steps."""
-        if self.session is None or not self.session.alive or self._served >= self.recycle_after:
+        if (
+            self.session is None
+            or not self.session.worker.alive
+            or self._served >= self.recycle_after
+        ):
             self._start()
         self._served += 1
         given = dict(zip(self.circuit.grid.names, design, strict=True))
@@ -120,11 +124,11 @@ def numbers_of(reply: Reply) -> list[float]:
 def alterations(circuit: Circuit) -> Alterations | None:
     """How to resize the circuit in place, or None if ngspice must parse it for every design."""
     try:
-        netlist = parse_netlist(circuit.statements).decided(circuit.grid.names)
+        netlist = parse_netlist(circuit.outline).decided(circuit.grid.names)
     except UserError:
         return None
     changing = netlist.following(circuit.grid.names)
-    behind_models = circuit.corners[0].outline.behind(netlist.settings)
+    behind_models = circuit.outline.behind(netlist.settings)
     fixed = [*behind_models, *(name for volts in netlist.nodesets.values() for name in volts.names)]
     if circuit.is_random or changing.intersection(fixed):
         return None

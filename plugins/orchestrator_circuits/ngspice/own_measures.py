@@ -7,11 +7,11 @@ substitutions or redirections. In a `.meas` line, names become ours and paramete
 import logging
 import re
 from collections.abc import Collection, Mapping
-from functools import cache
 
 from orchestrator import UserError
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.corners import Deck
+from orchestrator.toolkit.support import warn_once
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.corners import Deck
 from orchestrator_circuits.ngspice import control, scripts
 from orchestrator_circuits.ngspice.scripts import FAILED, unless
 from orchestrator_circuits.spice.expressions import parse_expression, parse_number
@@ -48,7 +48,7 @@ class OwnMeasures:
         self._names = {name: f"sized_{n}_" for n, name in enumerate(names)}
         self.vectors = {of: self._names[name] for of, name in wanted.items()}
         """The constant that holds each result that a spec names."""
-        self._stages = _stages(deck, wanted.values()) if wanted and not self._is_slew else []
+        self._analyses = _needed(deck, wanted.values()) if wanted and not self._is_slew else []
         saves = (each.text for each in deck.commands if each.keyword in ("save", ".save"))
         quantities = re.findall(r"@[\w.]+\[\w+\]", " ".join(saves), re.A) if wanted else []
         self.saves = [f".save all {each}" for each in dict.fromkeys(quantities)]
@@ -62,15 +62,15 @@ class OwnMeasures:
         if self._is_slew:
             return scripts.slew(values, *self.vectors.values())
         commands = [f"let {vector} = {FAILED}" for vector in self._names.values()]
-        for stage in self._stages:
-            commands += self._analysis(stage.analysis, values) if stage.analysis else []
-            for line in stage.lines:
+        for analysis in self._analyses:
+            commands += self._analysis(analysis.command, values) if analysis.command else []
+            for line in analysis.lines:
                 if line.keyword.startswith(".meas"):
                     commands += self._measure(line, words(line), values)
                 else:
                     commands += self._command(line)
         # What was set before any analysis is a constant, which the next design must not find.
-        lines = (line for stage in self._stages for line in stage.lines if line.keyword == "let")
+        lines = (line for each in self._analyses for line in each.lines if line.keyword == "let")
         names = filter(None, map(control.result_of, lines))
         return [*commands, "unset units", "destroy all", *(f"unlet {name}" for name in names)]
 
@@ -141,23 +141,18 @@ class OwnMeasures:
         return commands + [unless(result, f"abs({each}) gt {FAILED / 10}") for each in sorted(used)]
 
 
-def _stages(deck: Deck, wanted: Collection[str]) -> list[control.Stage]:
+def _needed(deck: Deck, wanted: Collection[str]) -> list[control.Analysis]:
     requests = deck.outline.requests
-    stages = control.stages(deck.commands, requests)
+    analyses = control.analyses(deck.commands, requests)
     try:
-        return control.needed(stages, wanted)
+        return control.needed(analyses, wanted)
     except UserError as error:
         # The lines outside the block may be all that the specs need.
         has_analyses = any(not each.keyword.startswith(".meas") for each in requests)
         if not has_analyses or not set(wanted) <= set(deck.outline.results):
             raise
-        _say_control_is_left_out(str(error))
-        return control.needed(control.stages((), requests), wanted)
-
-
-@cache  # Each corner and each check has its own script.
-def _say_control_is_left_out(reason: str) -> None:
-    _log.warning("The .control block is left out, and only the .meas lines run. %s", reason)
+        warn_once(_log, f"The .control block is left out, and only the .meas lines run. {error}")
+        return control.needed(control.analyses((), requests), wanted)
 
 
 def _checked(line: Statement, command: str) -> str:

@@ -6,13 +6,17 @@ not see what happens 200 dB under the gain at DC. A pole that does not show at t
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.measures import CROSSING, STEPPED
+from orchestrator_circuits.circuit.circuit import Circuit, Flags, Floats
+from orchestrator_circuits.circuit.measures import CROSSING, STEPPED
+from orchestrator_circuits.circuit.simulator import Complexes, Measured
+from orchestrator_circuits.circuit.stability import (
+    ANY_HERTZ,
+    Loops,
+    earlier_crossings,
+    stable_margins,
+)
 from orchestrator_circuits.ngspice.sweeps import crossing
-from orchestrator_circuits.simulator import Complexes, Measured
-from orchestrator_circuits.stability import ANY_HERTZ, Loops, earlier_crossings, judge
 
 _FINER = 10
 _TOLERANCE = 1e-7
@@ -24,12 +28,10 @@ _CANCELLED = 1e-4
 def read_poles(
     circuit: Circuit, hertz: Floats, sweeps: Complexes, signs: Floats, measured: Measured
 ) -> None:
-    """Read the crossings again, take the margin from unstable designs, and add the gain margin and
-    the damping. `signs` are -1 for the sweeps that invert."""
-    wanted, rows = (
-        circuit.description.measures,
-        np.isfinite(sweeps).all(axis=1) & sweeps.all(axis=1),
-    )
+    """Add the crossings, the margins and the damping to `measured`. An unstable design has no
+    margins. `signs` are -1 for the sweeps that invert."""
+    wanted = circuit.description.measures
+    rows = np.isfinite(sweeps).all(axis=1) & sweeps.all(axis=1)
     if wanted & STEPPED:
         measured["bandwidth"] = bandwidths = np.full(len(sweeps), np.nan)
         for row in np.flatnonzero(rows):
@@ -42,10 +44,10 @@ def read_poles(
             sign = 1 if circuit.is_amplifier else signs[row]
             fit = _Fitted(hertz, sign * sweeps[row], sign * signs[row])
             if np.isfinite(fit.first[0]):
-                judged = judge(fit.loops, fit.margin, hertz[0], fit.first != fit.found)
+                judged = stable_margins(fit.loops, fit.margin, hertz[0], fit.first != fit.found)
                 verdicts[:, [row]] = fit.first, *judged
         measured["unity_gain_frequency"], measured["phase_margin"] = verdicts[:2]
-        if circuit.is_judged:
+        if circuit.reports_stability:
             measured["gain_margin"], measured["damping"] = verdicts[2:]
 
 
@@ -89,7 +91,7 @@ def _loops(support: Complexes, values: Complexes, weights: Complexes, hertz: flo
             found -= np.nan_to_num(1 / (slope - apart.sum(axis=1)), posinf=0, neginf=0)
         return np.asarray(1 / (1 - found) / rate)
 
-    def is_near(modes: Complexes, others: Complexes) -> NDArray[np.bool_]:
+    def is_near(modes: Complexes, others: Complexes) -> Flags:
         own, theirs = rate - 1 / modes[:, None], rate - 1 / others
         return np.asarray((np.abs(own - theirs) < _CANCELLED * np.abs(own)).any(axis=1))
 

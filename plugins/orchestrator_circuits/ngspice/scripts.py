@@ -9,10 +9,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from orchestrator import UserError
-from orchestrator_circuits import amplifier, measures
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.corners import Deck
-from orchestrator_circuits.measures import (
+from orchestrator_circuits.circuit import amplifier, measures
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.corners import Deck
+from orchestrator_circuits.circuit.measures import (
     NOISE_POINTS_PER_DECADE,
     SETTLING_WINDOW,
     Measure,
@@ -30,7 +30,6 @@ _STEP_VOLTS = 1e-4
 """At the output: small enough to be linear, and far above the tolerances."""
 _TIME_STEPS = 1000
 _LONGEST_SLEW_SECONDS = 1e-3
-_DEPENDENT_CAPACITOR = re.compile(r"c.*\bv ?\(")
 
 
 def deck_lines(circuit: Circuit, deck: Deck, values: Floats) -> list[str]:
@@ -173,7 +172,7 @@ def settling(circuit: Circuit) -> list[str]:
         "let sized_rise = sized_step / 100",
     ]
     for source in _inputs(circuit):
-        _, level, rest = split_source(circuit.corners[0].outline.sources[source])
+        _, level, rest = split_source(circuit.outline.sources[source])
         if level == "0" and re.search(WAVEFORM, " ".join(rest)):
             raise UserError(f"For settling_time, give '{source}' a DC value beside its waveform.")
         commands += [
@@ -200,12 +199,12 @@ def _transient(circuit: Circuit) -> list[str]:
     the circuit rests, the rounding in that current never passes `abstol` and the run crawls, so
     only the voltages are then tested for convergence. The next `reset` restores the option.
     """
-    has_farad = any(_DEPENDENT_CAPACITOR.match(each.text) for each in circuit.statements)
+    has_farad = circuit.outline.has_dependent_capacitor
     return [*["option abstol=1"] * has_farad, "tran $&sized_step $&sized_stop"]
 
 
 def _inputs(circuit: Circuit) -> list[str]:
-    names = circuit.corners[0].outline.inputs
+    names = circuit.outline.inputs
     for name in names:
         if not re.fullmatch(r"[a-z0-9_]+", name):
             raise UserError(f"Name the input source '{name}' with letters, digits and underscores.")

@@ -1,18 +1,12 @@
 """Starts, questions and ends the worker that holds libngspice."""
 
-import functools
 import logging
 import os
 import re
 import shutil
-import subprocess
 import sys
-import tempfile
-import weakref
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,7 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator import UserError
-from orchestrator.toolkit.support import ending
+from orchestrator.toolkit.support import warn_once
+from orchestrator.toolkit.workers import Worker, WorkerLost
+from orchestrator_circuits.ngspice.worker import GAVE_UP, Ngspice
 
 LIBRARY_VARIABLE = "ORCHESTRATOR_LIBNGSPICE"
 # The default tolerance of 0.1 % would be the largest error in a table, and in a comparison.
@@ -69,76 +65,39 @@ def refusal(subject: str, replies: Iterable[Reply], advice: str) -> UserError:
 
 
 class Session:
-    """One worker. After a crash or a timeout `alive` is false, and a new session is needed."""
+    """One worker. After a crash or a time-out it is gone, and a new session is needed."""
 
     def __init__(self, settings: Sequence[str] = ()) -> None:
         """`settings` are commands that hold for every deck."""
-        self._connection, theirs = Pipe()
-        script = Path(__file__).with_name("worker.py")
-        scratch = tempfile.mkdtemp(prefix="ngspice-")
-        arguments = [str(theirs.fileno()), str(os.getpid()), scratch, *_libraries()]
-        with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-I", "-S", str(script), *arguments],
-                env=os.environ | _KEEP_FREED_MEMORY,
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                # Ctrl-C is for the parent, which may still want to finish its step.
-                start_new_session=True,
-            )
-        self._end = weakref.finalize(self, _stop, self.process, self._connection, scratch)
-        reply = self._receive(0, _START_SECONDS)
-        if not self.alive:
-            reason = f" ({reply.messages[0]})" if reply.messages else ""
+        # It needs a folder of its own, as BSIM4 writes a log of its parameter checks there.
+        self.worker = Worker(
+            Ngspice, _libraries(), environment=_KEEP_FREED_MEMORY, quiet=True, scratch=True
+        )
+        self.worker.send("take", [("run", command) for command in settings])
+        try:
+            self.worker.receive(_START_SECONDS)
+        except (UserError, WorkerLost) as error:
             raise NgspiceMissingError(
-                f"ngspice's shared library could not be loaded{reason}. {_INSTALL}"
-            )
-        if settings:
-            self.request([("run", command) for command in settings], _START_SECONDS)
-
-    @property
-    def alive(self) -> bool:
-        return self._end.alive
+                f"ngspice's shared library could not be loaded ({error}). {_INSTALL}"
+            ) from None
 
     def request(self, steps: Sequence[Step], timeout_seconds: float) -> Reply:
-        # If the worker is gone, receiving says so.
-        with suppress(OSError):
-            self._connection.send(steps)
-        return self._receive(sum(verb == "read" for verb, _ in steps), timeout_seconds)
-
-    def close(self) -> None:
-        self._end()
-
-    def _receive(self, reads: int, timeout_seconds: float) -> Reply:
-        vectors, messages, timed_out = None, [f"the time-out of {timeout_seconds:.3g} s"], False
+        self.worker.send("take", steps)
         try:
-            timed_out = not self._connection.poll(timeout_seconds)
-            if not timed_out:
-                vectors, messages = self._connection.recv()
-        except (EOFError, OSError):
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(1)
-            self.close()
-            messages = [f"its process {ending(self.process.returncode)}"]
-            _warn_of_crash(messages[0])
-        if vectors is None:
-            self.close()
-            return Reply([np.empty(0)] * reads, messages, timed_out)
+            vectors, messages = self.worker.receive(timeout_seconds)
+        except WorkerLost as lost:
+            nothing = [np.empty(0) for verb, _ in steps if verb == "read"]
+            if lost.timed_out:
+                return Reply(nothing, [f"the time-out of {timeout_seconds:.3g} s"], timed_out=True)
+            if self.worker.process.returncode == GAVE_UP:
+                return Reply(nothing, self.worker.messages().splitlines())
+            how = f"its process {lost.how}"
+            warn_once(_log, f"ngspice crashed: {how}. What it was simulating counts as failed.")
+            return Reply(nothing, [how])
         return Reply([np.frombuffer(data, kind) for kind, data in vectors], messages)
 
-
-@functools.cache
-def _warn_of_crash(how: str) -> None:
-    _log.warning("ngspice crashed: %s. What it was simulating counts as failed.", how)
-
-
-def _stop(process: "subprocess.Popen[bytes]", connection: Any, scratch: str) -> None:
-    process.kill()
-    process.wait()
-    connection.close()
-    shutil.rmtree(scratch, ignore_errors=True)
+    def close(self) -> None:
+        self.worker.close()
 
 
 def _libraries() -> list[str]:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from orchestrator_circuits import amplifier
-from orchestrator_circuits.area import gate_area
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.corners import Deck
-from orchestrator_circuits.description import Spec
-from orchestrator_circuits.measures import (
+from orchestrator_circuits.circuit import amplifier
+from orchestrator_circuits.circuit.area import gate_area
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.corners import Deck
+from orchestrator_circuits.circuit.description import Spec
+from orchestrator_circuits.circuit.measures import (
     AS_HIGH,
     CROSSING,
     LARGEST_GAIN_MARGIN,
@@ -129,7 +129,7 @@ def built_in_script(circuit: Circuit, values: Floats, after_sweep: Sequence[str]
     if "settling_time" in description.measures:
         script += [f"let {SETTLING} = {FAILED}", f"if {BANDWIDTH} lt {FAILED / 10}"]
         script += [*scripts.settling(circuit), "end"]
-    if circuit.steps_follower and circuit.is_judged:
+    if circuit.steps_follower and circuit.reports_stability:
         rings = f"{scripts.RINGING} gt {scripts.SETTLED}"
         script += [f"if {_MARGIN} gt 0 and {_MARGIN} lt 180", *scripts.ringing(circuit)]
         script += [unless(_MARGIN, rings), f"if {rings}", f"  let {_RETURNED} = {1 / FAILED}"]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Floats
-from orchestrator_circuits.measures import AS_HIGH, RISING
-from orchestrator_circuits.simulator import Complexes
+from orchestrator_circuits.circuit.circuit import Floats
+from orchestrator_circuits.circuit.measures import AS_HIGH, RISING
+from orchestrator_circuits.circuit.simulator import Complexes
 
 
 def passband_sign(decades: Complexes) -> float:

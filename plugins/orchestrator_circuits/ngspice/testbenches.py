@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.corners import Deck
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.corners import Deck
+from orchestrator_circuits.circuit.simulator import Bench, Complexes, Results
 from orchestrator_circuits.ngspice.loaded import LoadedDeck, numbers_of
 from orchestrator_circuits.ngspice.own_measures import OwnMeasures, scripted_decks
 from orchestrator_circuits.ngspice.session import Step
-from orchestrator_circuits.simulator import Bench, Complexes, Results
 
 _PROBE, _LOADED = "vsized_probe", "sized_loaded_"
 _log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class ScriptedBench:
             ]
             self._rest = None
             # The netlist may hold nothing but a subcircuit.
-            if open_rest and circuit.corners[0].outline.nodes:
+            if open_rest and circuit.outline.nodes:
                 self._rest = stack.enter_context(closing(open_rest(self._others)))
             self._open = stack.pop_all()
 

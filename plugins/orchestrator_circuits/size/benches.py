@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.margins import shortfall
-from orchestrator_circuits.simulator import Bench, Complexes, Results
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.simulator import Bench, Complexes, Results
 from orchestrator_circuits.size.refine import PENALTY, Cost
+from orchestrator_circuits.specs.margins import shortfall
 
 SCREENED = 12
 """The designs on the tables for each one that goes to the testbenches."""

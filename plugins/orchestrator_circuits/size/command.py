@@ -11,13 +11,13 @@ from orchestrator import Case
 from orchestrator.toolkit.envs import check_fit
 from orchestrator.toolkit.support import closest, hints, unknown
 from orchestrator.toolkit.verbs import Checkpoints, PolicyOptions, read_options, read_policy
-from orchestrator_circuits.circuit import Circuit
-from orchestrator_circuits.measures import named
+from orchestrator_circuits.circuit.circuit import Circuit
+from orchestrator_circuits.circuit.measures import named
 from orchestrator_circuits.size.files import MARK, check_files, write_files
 from orchestrator_circuits.size.procedure import size
 from orchestrator_circuits.size.report import print_sizing, verdict
 from orchestrator_circuits.size.words import read_subject
-from orchestrator_circuits.spec_files import parse_targets
+from orchestrator_circuits.specs.targets import parse_targets
 
 
 @dataclass

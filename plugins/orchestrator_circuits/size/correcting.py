@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Designs, Floats
-from orchestrator_circuits.env import Flags
-from orchestrator_circuits.simulator import Bench
+from orchestrator_circuits.circuit.circuit import Designs, Flags, Floats
+from orchestrator_circuits.circuit.simulator import Bench
 from orchestrator_circuits.size.refine import CLOSE, GUARD, NEAR, Cost, Found, refine
 from orchestrator_circuits.size.searcher import Searcher
 from orchestrator_circuits.size.sizing import Sizing, met_or_missed, simulations
@@ -106,7 +105,7 @@ def _ratios(ours: Floats, theirs: Floats) -> Floats:
 
 
 def _aims(sizing: Sizing, ours: Floats, theirs: Floats, number: int) -> Floats:
-    """What the tables must give for ngspice to give the targets. Each round keeps more in hand."""
+    """What the tables must give for ngspice to give the targets. Each round adds more margin."""
     targets = sizing.targets
     aims = targets * np.nan_to_num(_ratios(ours, theirs), nan=1)
     spare = np.where(np.isnan(ours), 0, GUARD * (3**number - 1))

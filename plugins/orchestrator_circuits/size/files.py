@@ -9,12 +9,12 @@ from typing import Any
 from orchestrator import UserError
 from orchestrator.toolkit.support import write_atomically
 from orchestrator.toolkit.verbs import check_out
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.margins import margins
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.envs.plots import plot_bode
 from orchestrator_circuits.ngspice.standalone import design_deck, testbench_decks
-from orchestrator_circuits.plots import plot_bode
 from orchestrator_circuits.size.figures import engineering
 from orchestrator_circuits.size.sizing import Sizing
+from orchestrator_circuits.specs.margins import margins
 
 FORMAT = 1
 MARK = "Sized by orchestrator"
@@ -52,7 +52,7 @@ def write_files(sizing: Sizing, out: Path, notes: Sequence[str]) -> list[Path]:
     write_atomically(params := out.with_suffix(".params"), lines)
     content = {"verified": not sizing.miss and sizing.doubt is None}
     content |= design_content(circuit, values, sizing.results.specs[0], sizing.targets)
-    counts = {name: sizing.counts[name] for name in ("table", "ngspice")}
+    counts = {"table": 0, "ngspice": 0, **sizing.counts}
     write_json(summary := out.with_suffix(".json"), content | {"simulations": counts})
     if sizing.response is None:
         print("There is no Bode plot, as the netlist has no AC source or no output.")

@@ -7,10 +7,9 @@ from typing import Literal
 import numpy as np
 
 from orchestrator import Case, Policy, UserError
-from orchestrator_circuits.area import gate_area
-from orchestrator_circuits.circuit import Circuit, Designs
-from orchestrator_circuits.env import case_targets
-from orchestrator_circuits.simulator import NgspiceSimulator, TableSimulator
+from orchestrator_circuits.circuit.area import gate_area
+from orchestrator_circuits.circuit.circuit import Circuit, Designs
+from orchestrator_circuits.envs.task import CircuitTask
 from orchestrator_circuits.size import starts
 from orchestrator_circuits.size.benches import Counted
 from orchestrator_circuits.size.correcting import verify
@@ -19,7 +18,7 @@ from orchestrator_circuits.size.refine import FAR, NEAR, Cost
 from orchestrator_circuits.size.searcher import Searcher
 from orchestrator_circuits.size.sizing import Sizing, met_or_missed, simulations
 from orchestrator_circuits.size.verifier import open_verifier
-from orchestrator_circuits.task import CircuitTask
+from orchestrator_circuits.specs.targets import case_targets
 
 Least = Literal["current", "area"]
 _log = logging.getLogger(__name__)
@@ -52,7 +51,7 @@ def size(
     cost = cost_of(circuit, least) if least else None
     with ExitStack() as stack:
         searcher = Searcher(sizing, task.checked_simulator(), budget, seed, stack)
-        task.check_against_ngspice(TableSimulator() if searcher.is_fast else NgspiceSimulator())
+        task.check_against_ngspice(searcher.simulator)
         origin = _ask_run(sizing, searcher, task, policy, case, cost) if policy else None
         _meet(sizing, searcher, origin)
         trail = []
@@ -63,7 +62,7 @@ def size(
                 verify(sizing, searcher, Counted(verifier, sizing.counts, "ngspice"), cost, trail)
         except UserError as error:  # the design is still worth having
             sizing.results, sizing.doubt = searcher.measure(), str(error)
-        if circuit.corners[0].outline.inputs and circuit.description.output:
+        if circuit.outline.inputs and circuit.description.output:
             sizing.response = searcher.bench.response(sizing.values)
     if circuit.is_random:
         sizing.doubt = "mismatch is on, so these values are those of one random draw."

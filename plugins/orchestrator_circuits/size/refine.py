@@ -1,20 +1,19 @@
 """The search for a design: to meet a target, and then to spend what margin is left."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Circuit, Designs, Floats
-from orchestrator_circuits.margins import shortfall
-from orchestrator_circuits.search import breed
-from orchestrator_circuits.simulator import Bench, Results
+from orchestrator_circuits.circuit.circuit import Circuit, Designs, Floats
+from orchestrator_circuits.circuit.simulator import Bench, Results
+from orchestrator_circuits.specs.margins import shortfall
+from orchestrator_circuits.specs.search import breed, cma_strategy
 
 GUARD = 1e-3
-"""The share of each target that the search keeps in hand, as simulators differ a little."""
+"""The search aims this share inside each target, as simulators differ a little."""
 DAMPING = 0.15
-"""What the search asks of every pole. A design that is only just stable would ring and ring."""
+"""The least damping ratio of any pole. A design that is only just stable would ring for long."""
 _SURVIVORS, _PATIENCE = 12, 15
 CLOSE, NEAR, FAR = 0.01, 0.1, 0.25
 """The spread of a first generation, as a share of each parameter's range in logarithms."""
@@ -111,31 +110,24 @@ class _Search:
 
     def anywhere(self) -> Designs:
         grid = self._circuit.grid
-        shares = self._rng.uniform(0.25, 0.75, len(grid.names))
-        return grid.nearest(grid.log_low + shares * (grid.log_high - grid.log_low))
+        return grid.at_shares(self._rng.uniform(0.25, 0.75, len(grid.names)))
 
     def adapt(self, start: Designs, spread: float, reserve: int) -> None:
         """One run of Hansen's CMA-ES over the logarithms of the sizes, until it stalls."""
-        import cma
-
         grid, rng = self._circuit.grid, self._rng
         span, width = grid.log_high - grid.log_low, len(grid.names)
         # The library does not search in one dimension, so a lone parameter gets an idle partner.
         middle = np.resize((grid.logs(start) - grid.log_low) / span, max(width, 2))
-        options = {"popsize": self._brood, "randn": lambda *shape: rng.standard_normal(shape)}
-        options |= {"seed": np.nan, "signals_filename": "", "verbose": -9}
         mark, stalled = np.inf, 0
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of flat fitness, which a grid always has
-            strategy = cma.CMAEvolutionStrategy(middle, spread, options)
+        with cma_strategy(middle, spread, rng, popsize=self._brood) as strategy:
             while self.goes_on(reserve) and stalled < _PATIENCE + width:
                 points = np.array(asked := strategy.ask())[: self._budget - self.spent, :width]
                 inside = points.clip(0, 1)
-                merits = self.rank(grid.nearest(grid.log_low + inside * span))[1]
+                merits = self.rank(grid.at_shares(inside))[1]
                 if len(points) == len(asked):
                     outside = ((points - inside) ** 2).sum(axis=1)
                     strategy.tell(asked, (merits + PENALTY * outside).tolist())
-                # A generation's middling design still gains while its best is a matter of luck.
+                # Progress is read from the lower quartile, as a generation's best is partly luck.
                 typical = float(np.quantile(merits, 0.25))
                 mark, stalled = (typical, 0) if typical < mark - _PROGRESS else (mark, stalled + 1)
 

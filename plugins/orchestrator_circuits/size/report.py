@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from orchestrator.toolkit.support import print_table
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.description import Spec
-from orchestrator_circuits.margins import margins
-from orchestrator_circuits.simulator import Results
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.description import Spec
+from orchestrator_circuits.circuit.simulator import Results
 from orchestrator_circuits.size.figures import engineering
 from orchestrator_circuits.size.sizing import Sizing
+from orchestrator_circuits.specs.margins import margins
 
 UNSTABLE = (
     "the design is unstable: it has a growing mode with its loop open or closed, its gain crosses "

@@ -2,24 +2,24 @@
 
 import logging
 from contextlib import ExitStack, closing
-from dataclasses import replace
 
 import numpy as np
 
 from orchestrator.toolkit.support import threads
-from orchestrator_circuits.circuit import Floats
-from orchestrator_circuits.margins import shortfall
-from orchestrator_circuits.ngspice.session import NgspiceMissingError
-from orchestrator_circuits.simulator import (
+from orchestrator_circuits.circuit.circuit import Floats
+from orchestrator_circuits.circuit.simulator import (
     Bench,
     CircuitSimulator,
-    NgspiceSimulator,
     Results,
-    TableSimulator,
+    is_fast,
+    name_of,
 )
+from orchestrator_circuits.ngspice.session import NgspiceMissingError
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
 from orchestrator_circuits.size.benches import SCREENED, Counted, Screened
 from orchestrator_circuits.size.refine import Cost, Found, refine
 from orchestrator_circuits.size.sizing import Sizing
+from orchestrator_circuits.specs.margins import shortfall
 from orchestrator_circuits.spice.elements import NeedsNgspiceError
 from orchestrator_circuits.spice.netlist import parse_netlist
 
@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 class Searcher:
-    """Each search moves the design of its `Sizing`. On the tables it leaves out the testbenches."""
+    """Each search moves the design of its `Sizing`. A fast simulator skips the testbenches."""
 
     def __init__(
         self,
@@ -45,14 +45,17 @@ class Searcher:
         whole = sizing.circuit
         self.circuit = whole.without(whole.ngspice_only)
         """With the specs that `bench` measures."""
-        self.is_fast = isinstance(simulator, TableSimulator) and bool(self.circuit.specs)
+        self.is_fast = is_fast(simulator) and bool(self.circuit.specs)
+        if is_fast(simulator) and not self.is_fast:  # Every spec is a testbench's.
+            simulator = NgspiceSimulator()
         try:
             bench = simulator.open_bench(self.circuit if self.is_fast else whole)
         except NeedsNgspiceError as error:
             sizing.story.append(f"The search runs on ngspice, which is slow, because: {error}")
-            self.is_fast, bench = False, NgspiceSimulator().open_bench(whole)
+            self.is_fast, simulator = False, NgspiceSimulator()
+            bench = simulator.open_bench(whole)
         self.circuit = self.circuit if self.is_fast else whole
-        self.name = "table" if self.is_fast else "ngspice"
+        self.simulator, self.name = simulator, name_of(simulator)
         self.bench = self._counted(bench, self.name)
         self.columns = np.isin(whole.specs, self.circuit.specs)
         self.budget = self._usual_budget() if budget is None else budget
@@ -61,7 +64,7 @@ class Searcher:
         self._testbenches: list[Bench] = []
 
     def misses(self, results: Results) -> Floats:
-        """Of the bench's own results."""
+        """The shortfall of each design that `bench` has simulated."""
         return shortfall(results.specs, self.aims[self.columns], self.circuit.signs)
 
     def is_met(self) -> bool:
@@ -69,15 +72,7 @@ class Searcher:
 
     def measure(self) -> Results:
         """The design on the bench, with NaN for the specs that this lacks."""
-        results = self.bench.simulate(self._sizing.values[None])
-
-        def whole(specs: Floats) -> Floats:
-            widened = np.full((1, len(self.columns)), np.nan)
-            widened[:, self.columns] = specs
-            return widened
-
-        corners = tuple(map(whole, results.corner_specs))
-        return replace(results, specs=whole(results.specs), corner_specs=corners)
+        return self.bench.simulate(self._sizing.values[None]).widened(self.columns)
 
     def search(self, spread: float, cost: Cost | None = None, share: float = 1) -> Found:
         """With this share of the budget."""
@@ -102,8 +97,8 @@ class Searcher:
         return found
 
     def ngspice(self, otherwise: Bench) -> Bench:
-        """With every spec. The library is ten times as quick as a program that starts each time."""
-        if not self.is_fast:
+        """A bench for every spec on libngspice, which is ten times as quick as the program."""
+        if self.name == "ngspice":
             return self.bench
         try:
             return self._counted(NgspiceSimulator().open_bench(self._sizing.circuit), "ngspice")
@@ -119,9 +114,7 @@ class Searcher:
     def _usual_budget(self) -> int:
         budget = _SLOW_BUDGET
         if self.is_fast:
-            count = sum(
-                each.kind == "m" for each in parse_netlist(self.circuit.statements).elements
-            )
+            count = sum(each.kind == "m" for each in parse_netlist(self.circuit.outline).elements)
             budget = min(_TABLE_BUDGET, _TRANSISTOR_BUDGET // (count or 1))
         return budget // len(self.circuit.corners)
 

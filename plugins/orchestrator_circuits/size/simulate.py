@@ -12,18 +12,15 @@ import numpy as np
 from orchestrator import UserError
 from orchestrator.toolkit.support import hints, print_table, unknown
 from orchestrator.toolkit.verbs import PolicyOptions, check_out, read_options
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.description import Span, spice_number
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.description import spice_number
+from orchestrator_circuits.circuit.simulator import CircuitSimulator, Results, name_of
 from orchestrator_circuits.ngspice.session import NgspiceMissingError
-from orchestrator_circuits.simulator import (
-    CircuitSimulator,
-    NgspiceSimulator,
-    Results,
-    TableSimulator,
-)
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
 from orchestrator_circuits.size.files import design_content, write_json
 from orchestrator_circuits.size.report import UNSTABLE, amount, goal, print_sizes, worst_corner
 from orchestrator_circuits.size.words import read_subject
+from orchestrator_circuits.table.simulator import TableSimulator
 
 _log = logging.getLogger(__name__)
 
@@ -42,12 +39,12 @@ def main(words: Sequence[str]) -> int:
     if options.out:
         check_out(options.out, [".json"], subject.task, subject.run)
     chosen = subject.task.checked_simulator()
-    name = {TableSimulator: "table", NgspiceSimulator: "ngspice"}.get(type(chosen), "simulator")
+    name = name_of(chosen)
     if any(word.startswith("simulator=") for word in words):
         results = {name: _simulate(chosen, circuit, values)}
     else:
         results = _on_both(chosen if name == "ngspice" else NgspiceSimulator(), circuit, values)
-    targets = _fixed_targets(circuit)
+    targets = np.array([circuit.description.fixed_target(each) for each in circuit.specs], float)
     _print(circuit, values, results, targets)
     if options.out:
         name, last = list(results.items())[-1]
@@ -77,7 +74,7 @@ def _read_design(circuit: Circuit, given: Mapping[str, str]) -> Floats:
 
 
 def _widened(circuit: Circuit, values: Floats) -> Circuit:
-    """With ranges that hold the design, since the tables are made for the ranges."""
+    """For this one design, with ranges that hold it, since tables are made for the ranges."""
     parameters = dict(circuit.description.parameters)
     for (name, each), value in zip(parameters.items(), values, strict=True):
         top = each.low + each.step * math.floor((each.high - each.low) / each.step + 1e-9)
@@ -86,15 +83,11 @@ def _widened(circuit: Circuit, values: Floats) -> Circuit:
             changes = {"low": low, "high": high, "step": (high - low) / 1000}
             parameters[name] = each.model_copy(update=changes)
     description = circuit.description.model_copy(update={"parameters": parameters})
-    return replace(circuit, description=description)
+    return replace(circuit, description=description, only_design=values)
 
 
 def _simulate(simulator: CircuitSimulator, circuit: Circuit, values: Floats) -> Results:
-    is_table = isinstance(simulator, TableSimulator)
-    bench = (
-        TableSimulator().open_for(circuit, values) if is_table else simulator.open_bench(circuit)
-    )
-    with closing(bench):
+    with closing(simulator.open_bench(circuit)) as bench:
         return bench.simulate(values[None])
 
 
@@ -111,18 +104,7 @@ def _on_both(ngspice: CircuitSimulator, circuit: Circuit, values: Floats) -> dic
     except UserError as error:
         _log.warning("Only ngspice is shown, because: %s", error)
         return results
-    specs = np.full((1, len(circuit.specs)), np.nan)
-    specs[:, np.isin(circuit.specs, rest.specs)] = tabled.specs
-    return {"table": replace(tabled, specs=specs)} | results
-
-
-def _fixed_targets(circuit: Circuit) -> Floats:
-    """NaN for a spec that has no one target."""
-    sets, targets = circuit.description.sets.values(), []
-    for rule, *others in ({rules[name] for rules in sets} for name in circuit.specs):
-        is_fixed = not others and isinstance(rule, Span) and rule.low == rule.high
-        targets.append(rule.low if is_fixed and isinstance(rule, Span) else np.nan)
-    return np.array(targets)
+    return {"table": tabled.widened(np.isin(circuit.specs, rest.specs))} | results
 
 
 def _print(circuit: Circuit, values: Floats, results: dict[str, Results], targets: Floats) -> None:

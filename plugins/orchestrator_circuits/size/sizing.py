@@ -1,11 +1,11 @@
-"""A design on its way to the user."""
+"""What `size` knows of its design so far."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
-from orchestrator_circuits.circuit import Circuit, Designs, Floats
-from orchestrator_circuits.margins import shortfall
-from orchestrator_circuits.simulator import Complexes, Results
+from orchestrator_circuits.circuit.circuit import Circuit, Designs, Floats
+from orchestrator_circuits.circuit.simulator import Complexes, Results
+from orchestrator_circuits.specs.margins import shortfall
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Sizing:
     doubt: str | None = None
     """Why ngspice has not checked it, if it has not."""
     counts: Counter[str] = field(default_factory=Counter)
-    """The designs that the tables and ngspice have each simulated."""
+    """The designs that each simulator has measured, by its name."""
     response: tuple[Floats, Complexes] | None = None
     """For the Bode plot."""
 

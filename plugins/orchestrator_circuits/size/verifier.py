@@ -7,28 +7,22 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator import UserError
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.measures import MARGINS, sweep_hertz
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.measures import MARGINS, sweep_hertz
+from orchestrator_circuits.circuit.simulator import Bench, Complexes, CornerBench, Measured, Results
 from orchestrator_circuits.ngspice import bench, standalone
 from orchestrator_circuits.ngspice.poles import read_poles
 from orchestrator_circuits.ngspice.program import Program, find_program
 from orchestrator_circuits.ngspice.scripts import voltage
 from orchestrator_circuits.ngspice.session import NgspiceMissingError
+from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
 from orchestrator_circuits.ngspice.standalone import SIGN
-from orchestrator_circuits.simulator import (
-    Bench,
-    Complexes,
-    CornerBench,
-    Measured,
-    NgspiceSimulator,
-    Results,
-)
 
 _SWEEP = "sweep.txt"
 
 
 def open_verifier(circuit: Circuit) -> Bench:
-    """It, or a simulation on it, raises `UserError` if ngspice is missing or takes no part."""
+    """Raises `UserError` if ngspice is missing, as a simulation does if ngspice refuses it."""
     # The program comes first, as it runs the very netlist that the user is given.
     if program := find_program():
         return CornerBench(circuit, lambda one: _ProgramBench(one, program))
@@ -50,7 +44,11 @@ class _ProgramBench:
     def simulate(self, values: Floats) -> Results:
         specs, damping = zip(*map(self._measure, values), strict=True)
         results = Results(np.array(specs), np.empty((len(values), 0)), np.full(len(values), np.nan))
-        return replace(results, damping=np.array(damping)) if self._circuit.is_judged else results
+        return (
+            replace(results, damping=np.array(damping))
+            if self._circuit.reports_stability
+            else results
+        )
 
     def response(self, values: Floats) -> tuple[Floats, Complexes]:
         raise NotImplementedError("The Bode plot comes from the run's own simulator.")
@@ -77,7 +75,7 @@ class _ProgramBench:
                 is_earlier = np.isfinite(ours) and not ours > 0.99 * numbers[column]
                 if np.isnan(ours) if spec.measure in MARGINS else is_earlier:
                     numbers[column] = ours
-        if not circuit.is_judged:
+        if not circuit.reports_stability:
             return numbers, np.nan
         margins = (x for x, spec in zip(numbers, specs, strict=True) if spec.measure in MARGINS)
         rings = circuit.steps_follower and np.isnan(list(margins)).any()

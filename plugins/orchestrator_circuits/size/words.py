@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator import UserError
 from orchestrator.toolkit.verbs import PolicyOptions, Run, changes_env, find, load, load_config
-from orchestrator_circuits.task import CircuitTask
+from orchestrator_circuits.envs.task import CircuitTask
 
 
 @dataclass(frozen=True)

@@ -3,32 +3,31 @@
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator import UserError
+from orchestrator.toolkit.support import warn_once
 from orchestrator_circuits.spice.bins import Geometry, read_bins, within
 from orchestrator_circuits.spice.elements import Element
 from orchestrator_circuits.spice.netlist import parse_netlist
 from orchestrator_circuits.spice.outline import Outline
-from orchestrator_circuits.spice.statements import Statement
 
 _log = logging.getLogger(__name__)
 
 
 def check_bins(
-    statements: Sequence[Statement], geometry: Geometry, sized: Mapping[str, NDArray[np.float64]]
+    outline: Outline, geometry: Geometry, sized: Mapping[str, NDArray[np.float64]]
 ) -> None:
     """`sized` has each parameter's values over the designs to check."""
-    if not any(re.match(r"\.model \S+\.\d+ ", each.text) for each in statements):
+    if not any(re.match(r"\.model \S+\.\d+ ", each.text) for each in outline.statements):
         return
     try:
-        netlist = parse_netlist(statements, kinds="m")
+        netlist = parse_netlist(outline, kinds="m")
     except UserError:  # Only ngspice can tell this netlist's sizes.
         return
-    scope, values = netlist.scope(sized), Outline(statements).values({})
+    scope, values = netlist.scope(sized), outline.values({})
     models = {each.reference: each.models for each in netlist.elements}
     known = {name: read_bins(lines, values, geometry) for name, lines in models.items()}
     for element in netlist.elements:
@@ -52,7 +51,12 @@ def check_bins(
                 problem = _beyond(element, keys[0], bool(is_split), metres, np.array(ends))
                 raise UserError(f"{problem} {_fix(names, bool(is_split), geometry)}")
         if any((each.holds(width, length) != each.holds(finger, length)).any() for each in bins):
-            _say_bin_is_not_the_fingers(element.reference)
+            warn_once(
+                _log,
+                f"ngspice picks the bin of '{element.reference}' by the whole width, and not by "
+                "that of a finger. If the kit means the latter, add '.option wnflag=1' to the "
+                "netlist.",
+            )
 
 
 def _beyond(
@@ -78,12 +82,3 @@ def _fix(names: Sequence[str], is_split: bool, geometry: Geometry) -> str:
         fix += ", or size the width of one finger, as in W={wf*nf}"
     unit = "metres, as in 1u" if geometry.scale == 1 else f"units of {geometry.scale * 1e6:g} um"
     return f"{fix}. This deck's sizes are in {unit}."
-
-
-@cache  # A command loads its circuit several times.
-def _say_bin_is_not_the_fingers(model: str) -> None:
-    _log.warning(
-        "ngspice picks the bin of '%s' by the whole width, and not by that of a finger. "
-        "If the kit means the latter, add '.option wnflag=1' to the netlist.",
-        model,
-    )

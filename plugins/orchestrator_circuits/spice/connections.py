@@ -3,9 +3,9 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from functools import cache
+from collections.abc import Collection, Iterator
 
+from orchestrator.toolkit.support import warn_once
 from orchestrator_circuits.spice.outline import Outline, nodes_of
 from orchestrator_circuits.spice.statements import Statement
 from orchestrator_circuits.spice.subcircuits import Subcircuit, gather, instance_of
@@ -17,21 +17,23 @@ _PROBES = "beh"
 _log = logging.getLogger(__name__)
 
 
-def check_connections(statements: Sequence[Statement], measured: Collection[str]) -> None:
+def check_connections(outline: Outline, measured: Collection[str]) -> None:
     """Warn of the first few faults. The `measured` nodes are meant to be dead ends."""
     # The pins of a code model and the nodes of a polynomial source have no fixed places.
-    if not any(each.text[0] == "a" or " poly" in each.text[:200] for each in statements):
-        for fault in list(_Wiring(statements, measured).faults())[:3]:
-            _say(fault)
+    if not any(each.text[0] == "a" or " poly" in each.text[:200] for each in outline.statements):
+        for fault in list(_Wiring(outline, measured).faults())[:3]:
+            warn_once(_log, fault)
 
 
 class _Wiring:
-    def __init__(self, statements: Sequence[Statement], measured: Collection[str]) -> None:
-        self._top, self._shared = gather(statements), Outline(statements).shared
+    def __init__(self, outline: Outline, measured: Collection[str]) -> None:
+        self._outline, self._top = outline, gather(outline.statements)
         self._measured = {*measured, *(node.rpartition(".")[2] for node in measured)}
-        self._has_shunts = any(re.match(r"\.opt.* rshunt", each.text) for each in statements)
+        self._has_shunts = any(
+            re.match(r"\.opt.* rshunt", each.text) for each in outline.statements
+        )
         self._leaders: dict[str, str] = {}
-        """Followed to its end, this gives one node for all that direct current can reach."""
+        """A union-find: nodes with a DC path between them lead to the same node."""
         self._users: dict[str, Statement] = {}
         self._bodies: dict[Subcircuit, None] = {}
 
@@ -49,10 +51,7 @@ class _Wiring:
     def _join(self, body: Subcircuit, path: str, ports: dict[str, str]) -> None:
         self._bodies[body] = None
         for line in (each for each in body.statements if each.text[0] not in ".k"):
-            nodes = [
-                re.sub("^gnd$", "0", x) if x in self._shared else ports.get(x, path + x)
-                for x in nodes_of(line)
-            ]
+            nodes = [self._outline.flat_node(node, path, ports) for node in nodes_of(line)]
             for node in nodes:
                 self._users.setdefault(node, line)
             if line.text[0] == "x":
@@ -76,14 +75,9 @@ class _Wiring:
             return  # a kit's device
         arguments = (each.text.partition(" ")[2] for each in body.statements)
         uses = Counter(word for text in arguments for word in re.split(r"[ ,()=]+", text))
-        known = {*self._shared, *self._measured, *body.ports}
+        known = {*self._outline.shared, *self._measured, *body.ports}
         # The lines of our own benches have the number 0.
         for line in (x for x in body.statements if x.text[0] not in f".k{_PROBES}" and x.line):
             for node in nodes_of(line):
                 if uses[node] == 1 and node not in known:
                     yield str(line.error(f"nothing else is on the node '{node}'. Is it misspelt?"))
-
-
-@cache  # A command loads its circuit several times.
-def _say(fault: str) -> None:
-    _log.warning("%s", fault)

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from orchestrator import UserError
-from orchestrator_circuits import kits
+from orchestrator_circuits.spice import kits
 from orchestrator_circuits.spice.statements import (
     MAX_BYTES,
     REFERENCE,
@@ -24,7 +24,7 @@ from orchestrator_circuits.spice.statements import (
     resolved,
     run_inputs,
 )
-from orchestrator_circuits.text_files import read_text
+from orchestrator_circuits.spice.text_files import read_text
 
 MAX_INCLUDE_DEPTH = 16
 MAX_FILES = 1000
@@ -42,11 +42,11 @@ class Reader:
     """Follows `.include` and `.lib`, within limits that hold for the whole tree of files.
 
     It reads each of the `processes` from every library that has such a section, in place of the
-    called section of its own family. The `rivals` are the sections that any corner names.
+    called section of its own family. `of_corners` are the sections that any corner names.
     """
 
-    def __init__(self, processes: Sequence[str] = (), rivals: Collection[str] = ()) -> None:
-        self._processes, self._rivals = processes, {*rivals, *processes, "tt"}
+    def __init__(self, processes: Sequence[str] = (), of_corners: Collection[str] = ()) -> None:
+        self._processes, self._of_corners = processes, {*of_corners, *processes, "tt"}
         self._sections: dict[Path, list[str]] = {}
         self.paths: dict[Path, Path] = {}
         """Each file that was read: its real path, and the one that its includes start from."""
@@ -185,7 +185,7 @@ class Reader:
 
         def likeness(section: str) -> tuple[float, bool, bool]:
             shared = len(own & (theirs := names(section))) / (len(own | theirs) or 1)
-            return shared, stem(section) == stem(process), section in self._rivals
+            return shared, stem(section) == stem(process), section in self._of_corners
 
         own = names(process)
         best = max(called, key=likeness, default=None)

@@ -4,15 +4,14 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from itertools import accumulate
 
+from orchestrator.toolkit.support import warn_once
 from orchestrator_circuits.spice.expressions import parse_expression
-from orchestrator_circuits.spice.outline import split_assignments
+from orchestrator_circuits.spice.outline import WORD, split_assignments
 from orchestrator_circuits.spice.statements import Statement
 
 _MU, _MICRO = "\N{GREEK SMALL LETTER MU}", "\N{MICRO SIGN}"
-_WORD = re.compile(r"(?:\{[^{}]*\}|'[^']*'|\S)+")
 _NUMBER = re.compile(
     r"\b[vi](?:db|[mpri])? ?\([^()]*\)|\"[^\"]*\"|@\S+"  # Names of nodes and files are no numbers.
     r"|(?<![\w.#])(\d++\.?+\d*+|\.\d++)(e[+-]?\d++)?+([\w.°]+)"
@@ -31,7 +30,7 @@ _log = logging.getLogger(__name__)
 def without_placeholders(statements: Sequence[Statement]) -> tuple[Statement, ...]:
     """LTspice ends a netlist with empty models, which would take the place of the card's."""
     if empty := [each for each in statements if _PLACEHOLDER.fullmatch(each.text)]:
-        _say(empty[0], "this model is empty, as LTspice writes one, and is left out.")
+        _warn(empty[0], "this model is empty, as LTspice writes one, and is left out.")
     return tuple(each for each in statements if each not in empty) if empty else tuple(statements)
 
 
@@ -40,7 +39,7 @@ def with_global_ground(statements: Sequence[Statement]) -> tuple[Statement, ...]
     users = [each for each in statements if "gnd!" in each.text and "gnd!" in each.text.split()]
     if not users or any(each.keyword == ".subckt" or _is_tie(each) for each in users):
         return tuple(statements)
-    _say(users[0], "'gnd!' is read as ground. Plain ngspice needs it written as 0.")
+    _warn(users[0], "'gnd!' is read as ground. Plain ngspice needs it written as 0.")
     changed = {each: each.reading(re.sub(r" gnd!(?!\S)", " 0", each.text)) for each in users}
     return tuple(changed.get(each, each) for each in statements)
 
@@ -57,7 +56,7 @@ def respelled(statements: Sequence[Statement]) -> tuple[Statement, ...]:
         for kind, note in line.notes.items():
             if kind not in said:
                 said.add(kind)
-                _say(statement, note)
+                _warn(statement, note)
         lines.append(statement if line.text == statement.text else statement.reading(line.text))
     return tuple(lines)
 
@@ -74,7 +73,7 @@ class _Line:
             self.text = head + equals + self._numbers(values, False)
         elif keyword == ".param":
             self.text = self._assignments(self._numbers(text, True))
-        elif (changed := " ".join(self._words())) != " ".join(_WORD.findall(text)):
+        elif (changed := " ".join(self._words())) != " ".join(WORD.findall(text)):
             self.text = changed
 
     def _words(self) -> Iterator[str]:
@@ -82,7 +81,7 @@ class _Line:
         first = _SWEEPS.get(self._keyword.lstrip(".")) or _FIRST_VALUE.get(kind)
         # Nodes follow these words.
         first = None if re.search(r" (poly|table|value|vol|cur)\b", self.text) else first
-        for index, word in enumerate(_WORD.findall(self.text)):
+        for index, word in enumerate(WORD.findall(self.text)):
             key, equals, value = word.partition("=")
             if "{" in key or "'" in key or not equals:
                 key, equals, value = "", "", word
@@ -162,7 +161,7 @@ class _Line:
         before, values = split_assignments(text)
         if before != [".param"] or len(values) < 2:
             return text
-        if spaced := [name for name, value in values.items() if _WORD.findall(value)[1:]]:
+        if spaced := [name for name, value in values.items() if WORD.findall(value)[1:]]:
             first = values[spaced[0]]
             self._meant("spaces", first, _in_braces(first), "ends a value at a space")
             values |= {name: _in_braces(values[name]) for name in spaced}
@@ -181,6 +180,5 @@ def _in_braces(formula: str) -> str:
     return "{" + formula.replace("'", "").replace("{", "(").replace("}", ")") + "}"
 
 
-@cache  # A command loads its circuit several times, and at each corner.
-def _say(statement: Statement, note: str) -> None:
-    _log.warning("%s", statement.error(note))
+def _warn(statement: Statement, note: str) -> None:
+    warn_once(_log, str(statement.error(note)))

@@ -2,7 +2,7 @@
 
 import graphlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -83,14 +83,14 @@ class Netlist:
         return replace(self, elements=tuple(taken))
 
 
-def parse_netlist(statements: Sequence[Statement], kinds: str | None = None) -> Netlist:
+def parse_netlist(outline: Outline, kinds: str | None = None) -> Netlist:
     """MOSFETs, R, C, L, independent and linear controlled sources, `.param` and `.subckt`.
 
     A kit's devices stay whole. With `kinds` they too are flattened, only the elements that begin
     with those letters are read, and no line is refused for being another.
     """
-    flat = _Flattener(statements, kinds)
-    flat.expand(gather(statements), _Place())
+    flat = _Flattener(outline, kinds)
+    flat.expand(gather(outline.statements), _Place())
     nodesets = {node: volts for node, (_, volts) in flat.nodesets.items()}
     return Netlist(tuple(flat.elements), flat.needed_parameters(), tuple(flat.settings), nodesets)
 
@@ -118,15 +118,13 @@ class _Place:
 
 
 class _Flattener:
-    def __init__(self, statements: Sequence[Statement], kinds: str | None) -> None:
-        self.kinds = kinds
+    def __init__(self, outline: Outline, kinds: str | None) -> None:
+        self.outline, self.kinds = outline, kinds
         self.elements: list[Element] = []
         self.names: set[str] = set()
         self.nodesets: dict[str, tuple[Statement, Expression]] = {}
         self.settings: list[Statement] = []
         self.definitions: dict[str, tuple[str, _Place, Statement]] = {}
-        outline = Outline(statements)
-        self.shared, self.top_names = outline.shared, outline.parameters.keys()
 
     def expand(self, body: Subcircuit, outer: _Place) -> None:
         for statement, when in under_conditions(body.statements, outer.when, outer.parsed):
@@ -155,8 +153,7 @@ class _Flattener:
                 raise unsupported(statement, f"'{keyword}'{inside}")
 
     def _node(self, name: str, place: _Place) -> str:
-        name = GROUND if name == "gnd" else name
-        return name if name in self.shared else place.ports.get(name, place.path + name)
+        return self.outline.flat_node(name, place.path, place.ports)
 
     def _claim(self, name: str, statement: Statement, when: Expression | None) -> None:
         """Two branches may each have an element of one name, but not an instance."""
@@ -203,7 +200,7 @@ class _Flattener:
         )
 
         order = computed_in_order(own, given)
-        hiding = {name for name in order if name in place.names or name in self.top_names}
+        hiding = {name for name in order if name in place.names or name in self.outline.parameters}
 
         def define(texts: Mapping[str, str]) -> None:
             # These read each other. A name that is yet to be computed means the outer parameter.
@@ -216,7 +213,7 @@ class _Flattener:
                 self.definitions[path + name] = text, replace(inside, names=names), statement
 
         is_whole = not self.kinds and bool(strangers or not is_plain(inner))
-        is_whole = is_whole and not touches(inner, self.shared - {GROUND, "gnd"})
+        is_whole = is_whole and not touches(inner, self.outline.shared - {GROUND, "gnd"})
         if is_whole and (channel_of(inner) or is_passive(inner)):
             define(own)
             self._add_device(statement, inner, inside, given)

@@ -15,7 +15,7 @@ ANALYSES = (".ac", ".dc", ".noise", ".op", ".tran")
 NOISE_TOTALS = ("inoise_total", "onoise_total")
 WAVEFORM = r"(pulse|sine?|pwl|exp|sffm|am|trnoise|trrandom)\b"
 SUPPLIES = ("vdd", "vcc", "vsupply", "vsup", "vdda", "vavdd")
-_WORD = re.compile(r"(?:\{[^{}]*\}|'[^']*'|\S)+")
+WORD = re.compile(r"(?:\{[^{}]*\}|'[^']*'|\S)+")
 _ASSIGNED = re.compile(r"(?:^|[\s,])([a-z_][a-z0-9_]*) ?=(?!=)")
 _MAX_LINE = 20_000
 _PINS = {"m": 4, "e": 4, "g": 4, "s": 4, "t": 4, "q": 3, "j": 3, "z": 3}
@@ -25,7 +25,7 @@ def words(statement: Statement) -> list[str]:
     """Split at spaces, except around `=` and within an expression."""
     if len(statement.text) > _MAX_LINE:
         raise statement.error(f"an element may have at most {_MAX_LINE:,} characters.")
-    return _WORD.findall(re.sub(r" ?= ?", "=", statement.text))
+    return WORD.findall(re.sub(r" ?= ?", "=", statement.text))
 
 
 def nodes_of(element: Statement) -> list[str]:
@@ -87,9 +87,10 @@ def with_parameters(
 
 
 class Outline:
-    """The names at a netlist's top level."""
+    """A netlist's statements, and the names at its top level."""
 
     def __init__(self, statements: Sequence[Statement]) -> None:
+        self.statements = statements
         self.parameters: dict[str, str] = {}
         self.sources: dict[str, list[str]] = {}
         """Each independent source's words after its name."""
@@ -127,6 +128,17 @@ class Outline:
     def called(self, source: str) -> set[str]:
         """A source's name, and those of its nodes."""
         return {source, *(node.strip("/!") for node in self.sources[source][:2])}
+
+    def flat_node(self, name: str, path: str, ports: Mapping[str, str]) -> str:
+        """What a node of the instance at `path` is called once subcircuits are flattened."""
+        if name in self.shared:
+            return "0" if name == "gnd" else name
+        return ports.get(name, path + name)
+
+    @cached_property
+    def has_dependent_capacitor(self) -> bool:
+        """Whether a capacitance is a formula of a voltage."""
+        return any(re.match(r"c.*\bv ?\(", each.text) for each in self.statements)
 
     @cached_property
     def inputs(self) -> list[str]:

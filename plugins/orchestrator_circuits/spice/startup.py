@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from orchestrator_circuits.spice.statements import Statement, run_inputs
-from orchestrator_circuits.text_files import read_text
+from orchestrator_circuits.spice.text_files import read_text
 
 FILE = ".spiceinit"
 _MAX_BYTES = 100_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator import UserError
-from orchestrator_circuits import kits
+from orchestrator_circuits.spice import kits
 
 MAX_BYTES = 20_000_000
 

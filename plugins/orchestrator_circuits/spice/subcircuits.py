@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.toolkit.support import unknown
-from orchestrator_circuits import kits
+from orchestrator_circuits.spice import kits
 from orchestrator_circuits.spice.outline import split_assignments
 from orchestrator_circuits.spice.statements import Statement, needs_osdi
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from orchestrator import UserError
 from orchestrator.toolkit.support import threads
-from orchestrator_circuits import amplifier
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.measures import (
+from orchestrator_circuits.circuit import amplifier
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.measures import (
     CROSSING,
     NOISES,
     REJECTIONS,
@@ -19,8 +19,13 @@ from orchestrator_circuits.measures import (
     decades_below,
     sweep_hertz,
 )
-from orchestrator_circuits.simulator import Complexes, Measured, Results
-from orchestrator_circuits.stability import ANY_HERTZ, Loops, earlier_crossings, judge
+from orchestrator_circuits.circuit.simulator import Complexes, Measured, Results
+from orchestrator_circuits.circuit.stability import (
+    ANY_HERTZ,
+    Loops,
+    earlier_crossings,
+    stable_margins,
+)
 from orchestrator_circuits.table import signals
 from orchestrator_circuits.table.crossings import MEASURED, Request
 from orchestrator_circuits.table.elimination import Workspace
@@ -46,11 +51,10 @@ class _Memory(NamedTuple):
 class TableBench:
     """At one corner."""
 
-    def __init__(self, circuit: Circuit, only: Floats | None = None) -> None:
-        """With `only`, one design's values, it makes just the tables for that design."""
+    def __init__(self, circuit: Circuit) -> None:
         self.circuit = circuit
         description, wanted = circuit.description, circuit.description.measures
-        equations = self._equations = Equations(circuit, only)
+        equations = self._equations = Equations(circuit)
         system, volumes = equations.system, equations.transistors.volumes
         self._memories = [
             _Memory(
@@ -73,7 +77,7 @@ class TableBench:
         self._watched = [equations.node_row(node) for node in description.watch]
         nodes = [spec.of for spec in description.specs.values() if spec.of]
         self._nodes = {node: equations.node_row(node) for node in nodes}
-        self._fit_guesses(only)
+        self._fit_guesses()
 
     def simulate(self, values: Floats) -> Results:
         volumes = self._memories[0].volumes
@@ -127,7 +131,7 @@ class TableBench:
             band, within = measured["bandwidth"], description.settle_within
             measured["settling_time"] = signals.settling_time(linear, output, band, within)
         if circuit.needs_poles and wanted & CROSSING:
-            self._judge(measured, linear, signs=columns[:, -1])
+            self._check_stability(measured, linear, signs=columns[:, -1])
         if circuit.is_amplifier:
             common_mode = elements[:, equations.levels[amplifier.PLUS]]
             measured["offset"] = np.abs(points[:, output] - common_mode)
@@ -157,19 +161,21 @@ class TableBench:
         scales = np.sqrt(2) * signs[rows] / measured["gain"][rows]
         found[rows] = self._first_crossings(linear.of(rows), scales, found[rows])[1]
 
-    def _judge(self, measured: Measured, linear: Linear, signs: Floats) -> None:
-        """Take the margin from unstable designs, and add the gain margin and the damping."""
+    def _check_stability(self, measured: Measured, linear: Linear, signs: Floats) -> None:
+        """Add the gain margin and the damping. An unstable design loses its phase margin."""
         rows, crossings = measured["gain"] >= 1, measured["unity_gain_frequency"]
         signs = np.ones(rows.sum()) if self.circuit.is_amplifier else signs[rows]
         loops, first = self._first_crossings(linear.of(rows), signs, found := crossings[rows])
         crossings[rows] = first
-        if self.circuit.is_judged:
+        if self.circuit.reports_stability:
             verdicts, margins = np.full((3, len(rows)), np.nan), measured["phase_margin"][rows]
-            verdicts[:, rows] = judge(loops, margins, self._request.first_hertz, first != found)
+            verdicts[:, rows] = stable_margins(
+                loops, margins, self._request.first_hertz, first != found
+            )
             verdicts[:, np.isnan(crossings)] = np.nan
             measured["phase_margin"], measured["gain_margin"], measured["damping"] = verdicts
 
-    def _fit_guesses(self, only: Floats | None) -> None:
+    def _fit_guesses(self) -> None:
         """Fit the operating points of a fixed sample as a plane over the parameters' logarithms.
 
         Newton's method then starts near, yet from a point that depends on the design alone.
@@ -179,7 +185,7 @@ class TableBench:
         self._offsets = np.zeros(system.unknowns)
         self._offsets[: system.nodes] = self._equations.middle_volts
         self._range = self._offsets, self._offsets
-        if only is not None:
+        if self.circuit.only_design is not None:
             return
         sample = grid.values(grid.random(np.random.default_rng(_SAMPLE_SEED), _SAMPLE))
         points = self._solve(sample, self._memories[0], keep=False)[1][:, : system.unknowns]

@@ -3,11 +3,11 @@
 import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator.toolkit.support import warn_once
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
 from orchestrator_circuits.spice.elements import Element, unsupported
 from orchestrator_circuits.spice.expressions import Expression, apply, constant
 from orchestrator_circuits.spice.pruning import blocks, definitions, names_used
@@ -61,7 +61,7 @@ def multiplier(
         if ratio != 1:
             product = apply(np.multiply, product, device.values[key])
         elif key == "m":
-            say_m_is_ignored(device.reference)
+            warn_m_is_ignored(device.reference)
     return product
 
 
@@ -72,10 +72,9 @@ def effect(key: str, measure: Callable[[Mapping[str, float]], Floats]) -> int | 
     return next((n for n in (1, 3) if np.abs(triple - n * single).max() <= tolerance), None)
 
 
-@cache  # A command opens its simulator several times.
-def say_m_is_ignored(reference: str) -> None:
-    _log.warning(
-        "This ngspice ignores m= on '%s', and so do the tables: each instance is one device. "
-        "Use nf= and W, or several instances.",
-        reference,
+def warn_m_is_ignored(reference: str) -> None:
+    warn_once(
+        _log,
+        f"This ngspice ignores m= on '{reference}', and so do the tables: each instance is one "
+        "device. Use nf= and W, or several instances.",
     )

@@ -12,7 +12,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.circuit.circuit import Floats
 from orchestrator_circuits.spice.bins import Bin, Bounds
 from orchestrator_circuits.table.families import Family, Fit, Steps
 from orchestrator_circuits.table.probing import Geometry

@@ -7,8 +7,8 @@ from contextlib import closing
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from orchestrator_circuits.cache import Arrays, cached, stored
-from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.circuit.cache import Arrays, cached, stored
+from orchestrator_circuits.circuit.circuit import Floats
 from orchestrator_circuits.spice.elements import NeedsNgspiceError
 from orchestrator_circuits.table.families import (
     DRAIN_KNEE,

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from orchestrator_circuits.circuit import Floats
-from orchestrator_circuits.measures import AS_HIGH, RISING, Measure
+from orchestrator_circuits.circuit.circuit import Floats
+from orchestrator_circuits.circuit.measures import AS_HIGH, RISING, Measure
 from orchestrator_circuits.table.elimination import Workspace, eliminate
 from orchestrator_circuits.table.jit import compiled, inlined
 

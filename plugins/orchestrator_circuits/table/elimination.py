@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.circuit.circuit import Floats
 from orchestrator_circuits.table.jit import inlined
 
 _MAX_UNROLLED = 8

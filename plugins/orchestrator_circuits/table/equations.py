@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.toolkit.support import unknown
-from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
 from orchestrator_circuits.spice.elements import GROUND, Element, NeedsNgspiceError, unsupported
 from orchestrator_circuits.spice.expressions import Expression, Scope, apply, constant
 from orchestrator_circuits.spice.netlist import parse_netlist
@@ -49,11 +49,10 @@ class System(NamedTuple):
 class Equations:
     """A circuit's `system`, and how to compute the element values of its designs."""
 
-    def __init__(self, circuit: Circuit, only: Floats | None = None) -> None:
-        """With `only`, one design's values, it may lack the tables for any other."""
+    def __init__(self, circuit: Circuit) -> None:
         self.circuit = circuit
         grid = circuit.grid
-        self.netlist = parse_netlist(circuit.statements).decided(grid.names)
+        self.netlist = parse_netlist(circuit.outline).decided(grid.names)
         self._start = self._scope(grid.values(grid.start))
         self._changing = self.netlist.following(grid.names)
         self._columns: dict[Expression, int] = {}
@@ -108,7 +107,7 @@ class Equations:
         if self.transistors.devices:
             self.transistors.pack_planes(self.rows, self._column)
         else:
-            design = None if only is None else self._scope(only)
+            design = None if circuit.only_design is None else self._scope(circuit.only_design)
             self.transistors.pack_volumes(self.rows, self._column, design)
         curves = [
             (*(self.rows[node] for node in each.element.nodes[:2]), first, top)

@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.circuit.circuit import Floats
 from orchestrator_circuits.table.probing import Geometry, Model
 
 # The axes are even in sqrt(Vds + DRAIN_KNEE), asinh(overdrive / GATE_KNEE) and sqrt(PHI - Vbs).

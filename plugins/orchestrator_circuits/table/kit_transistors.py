@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator_circuits.cache import Arrays, cached
-from orchestrator_circuits.circuit import Circuit, Floats
-from orchestrator_circuits.measures import NOISES
+from orchestrator_circuits.circuit.cache import Arrays, cached
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.measures import NOISES
 from orchestrator_circuits.spice.bins import Bin, read_bins
 from orchestrator_circuits.spice.elements import Element, unsupported
 from orchestrator_circuits.spice.expressions import Expression, Scope, apply, constant

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator_circuits.cache import Arrays
-from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.circuit.cache import Arrays
+from orchestrator_circuits.circuit.circuit import Floats
 from orchestrator_circuits.table.families import DRAIN_KNEE, GATE_KNEE, PHI, Family
 
 PATCH = 64

@@ -13,11 +13,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from orchestrator_circuits.cache import Arrays, cached
-from orchestrator_circuits.circuit import Circuit, Floats
+from orchestrator_circuits.circuit.cache import Arrays, cached
+from orchestrator_circuits.circuit.circuit import Circuit, Floats
 from orchestrator_circuits.spice.elements import Element, unsupported
 from orchestrator_circuits.spice.expressions import Expression, Scope, apply
-from orchestrator_circuits.table.black_boxes import definition, effect, multiplier, say_m_is_ignored
+from orchestrator_circuits.table.black_boxes import (
+    definition,
+    effect,
+    multiplier,
+    warn_m_is_ignored,
+)
 from orchestrator_circuits.table.cells import rounded
 from orchestrator_circuits.table.curves import POINTS
 from orchestrator_circuits.table.probing import KitModel, Probe
@@ -68,7 +73,7 @@ class Passive:
         free = [key for key in sized if effect(key, trial)]
         self._copies = multiplier(element, free, trial)
         if ranges.get("m", (1, 1)) != (1, 1) and effect("m", trial) == 1:
-            say_m_is_ignored(element.reference)
+            warn_m_is_ignored(element.reference)
         self._scale = math.prod(least[key] for key in free if effect(key, trial) == 3)
         self._axes = {key: _knots(*ranges[key]) for key in sized if key not in free}
         if len(self._axes) > _MAX_AXES:

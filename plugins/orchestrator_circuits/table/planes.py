@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import spline_filter1d
 
-from orchestrator_circuits.cache import Arrays, cached
-from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.circuit.cache import Arrays, cached
+from orchestrator_circuits.circuit.circuit import Floats
 from orchestrator_circuits.table.jit import compiled, inlined
 from orchestrator_circuits.table.probing import Model, Probe
 from orchestrator_circuits.table.splines import basis, patch, stamp

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.circuit.circuit import Floats
 from orchestrator_circuits.ngspice.session import OPTIONS, Session, Step, refusal
 from orchestrator_circuits.spice.bins import BOUND
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator_circuits.circuit import Floats
-from orchestrator_circuits.measures import NOISE_POINTS_PER_DECADE, SETTLING_WINDOW
-from orchestrator_circuits.simulator import Complexes
-from orchestrator_circuits.stability import Loops
+from orchestrator_circuits.circuit.circuit import Floats
+from orchestrator_circuits.circuit.measures import NOISE_POINTS_PER_DECADE, SETTLING_WINDOW
+from orchestrator_circuits.circuit.simulator import Complexes
+from orchestrator_circuits.circuit.stability import Loops
 from orchestrator_circuits.table.elimination import eliminate
 from orchestrator_circuits.table.equations import Equations
 from orchestrator_circuits.table.jit import entry_point, source_checksum

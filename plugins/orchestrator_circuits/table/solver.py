@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.circuit.circuit import Floats
 from orchestrator_circuits.table import curves
 from orchestrator_circuits.table import planes as flat
 from orchestrator_circuits.table import volumes as deep

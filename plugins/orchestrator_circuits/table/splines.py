@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.circuit.circuit import Floats
 from orchestrator_circuits.table.jit import inlined
 
 Weights = tuple[float, float, float, float]

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import track
 
 from orchestrator.toolkit.support import threads
-from orchestrator_circuits.cache import Arrays
+from orchestrator_circuits.circuit.cache import Arrays
 from orchestrator_circuits.table.characterising import family_table, stored_table
 from orchestrator_circuits.table.families import Family
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Circuit
-from orchestrator_circuits.measures import NOISES
+from orchestrator_circuits.circuit.circuit import Circuit
+from orchestrator_circuits.circuit.measures import NOISES
 from orchestrator_circuits.spice.elements import Element, unsupported
 from orchestrator_circuits.spice.expressions import Expression, Scope
 from orchestrator_circuits.spice.netlist import Netlist

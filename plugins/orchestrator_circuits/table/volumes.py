@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator_circuits.circuit import Floats
+from orchestrator_circuits.circuit.circuit import Floats
 from orchestrator_circuits.table.families import DRAIN_KNEE, GATE_KNEE, PHI, SATURATION
 from orchestrator_circuits.table.jit import compiled, inlined
 from orchestrator_circuits.table.packing import PATCH, Volumes

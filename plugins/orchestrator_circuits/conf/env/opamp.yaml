@@ -4,7 +4,7 @@ defaults:
   - override /simulator: table
 
 env:
-  _target_: orchestrator_circuits.task.OpampTask
+  _target_: orchestrator_circuits.OpampTask
   num_envs: 256
   objective: success
   validation_cases: 500

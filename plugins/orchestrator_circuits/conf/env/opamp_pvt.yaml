@@ -4,7 +4,7 @@ defaults:
   - override /simulator: table
 
 env:
-  _target_: orchestrator_circuits.task.OpampTask
+  _target_: orchestrator_circuits.OpampTask
   pvt: true
   sets: [frontier]
   num_envs: 256

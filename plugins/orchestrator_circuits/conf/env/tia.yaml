@@ -4,7 +4,7 @@ defaults:
   - override /simulator: table
 
 env:
-  _target_: orchestrator_circuits.task.CircuitTask
+  _target_: orchestrator_circuits.CircuitTask
   builtin: tia
   num_envs: 256
   objective: success

@@ -1,1 +1,1 @@
-_target_: orchestrator_circuits.simulator.NgspiceSimulator
+_target_: orchestrator_circuits.NgspiceSimulator

@@ -1,1 +1,1 @@
-_target_: orchestrator_circuits.simulator.TableSimulator
+_target_: orchestrator_circuits.TableSimulator

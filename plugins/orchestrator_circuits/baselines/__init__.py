@@ -1,0 +1,1 @@
+"""What a policy is compared with: a fixed design, a lookup, and searches from nothing."""
