@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from orchestrator import value_at
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS
 from orchestrator.support.machine import tune_process
 
@@ -127,7 +127,7 @@ def rllib_defaults(config: Any) -> None:
 
 if __name__ == "__main__":
     name, seed, *words = sys.argv[1:]
-    chosen = load([f"seed={seed}", *words])
+    chosen = compose_config([f"seed={seed}", *words])
     if name != "rllib_defaults":  # as the framework does
         tune_process()
         torch.set_num_threads(1)

@@ -24,7 +24,7 @@ from benchmarks.measure import (
 )
 from benchmarks.simulator import COMPARED, EXAMPLE, compared
 from orchestrator.evaluation.reports import Score, score_set
-from orchestrator.runs.folder import find
+from orchestrator.runs.folder import find_run
 from orchestrator.runs.loading import load_config, load_policies
 from orchestrator_circuits.circuit.circuit import LIBRARY
 from orchestrator_circuits.circuit.loading import load_circuit
@@ -51,7 +51,7 @@ def train(folder: Path, *words: object, seeds: Sequence[int] = SEEDS) -> list[Pa
 
 
 def on_ngspice(run: Path, count: int, *overrides: str) -> Score:
-    config = load_config(find(str(run), run.parent), ["simulator=ngspice", *overrides])
+    config = load_config(find_run(str(run), run.parent), ["simulator=ngspice", *overrides])
     ((name, cases),) = config.env.cases("test", sized(count, 2)).items()
     return score_set(config, load_policies(run), name, cases, name)
 

@@ -22,7 +22,7 @@ from benchmarks.measure import (
     table,
     verdict,
 )
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.support.machine import cores
 
 SEEDS, QUICK_STEPS = sized(5, 1), 1088
@@ -68,7 +68,7 @@ def _ours(words: Sequence[str]) -> list[float]:
 
 
 def _plain_command(backend: str, words: Sequence[str]) -> list[str]:
-    config = load(words)
+    config = compose_config(words)
     task = config.env
     plan = {
         "name": config.algo.name,

@@ -26,7 +26,7 @@ from benchmarks.measure import (
     verdict,
 )
 from orchestrator import Case, Policy
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.evaluation.scoring import evaluate
 from orchestrator.roles.evaluation import Evaluation
 from orchestrator.runs.loading import load_policies
@@ -49,7 +49,7 @@ Scores = Sequence[Evaluation]
 
 def tasks(*words: str) -> tuple[Any, Any, list[Case]]:
     """The env on `native` and on SUMO, and its first test cases."""
-    native = load([*words, *SCENE]).env
+    native = compose_config([*words, *SCENE]).env
     sumo = copy.copy(native)
     sumo.simulator = SumoSimulator(processes=1)
     return native, sumo, native.cases("test", CASES)["default"]
@@ -245,7 +245,7 @@ def grid_cav() -> None:
         name: [*continued("env=grid_cav", f"groups.tl.centralized_critic={is_central}")]
         for name, is_central in (("centralized critic", True), ("local critic", False))
     }
-    joint = load(["env=grid_cav"])
+    joint = compose_config(["env=grid_cav"])
     thrifty = [
         f"env.fuel_weight={native.fuel_weight}",
         "env.objective=return",
@@ -300,7 +300,7 @@ def own_network() -> None:
     training seeds 0 to 2 and 8 test cases. There is no target. Intervals are as above.
     """
     words = ["env=sumo_network", f"env.config={ROOT / 'examples/high_street/street.sumocfg'}"]
-    task = load([*words, *SCENE, "simulator.processes=1"]).env
+    task = compose_config([*words, *SCENE, "simulator.processes=1"]).env
     cases, learned, seconds = task.cases("test", sized(8, 1))["default"], [], []
     for seed in SEEDS:
         policies, took = train_briefly(*words, f"seed={seed}")

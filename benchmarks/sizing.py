@@ -28,7 +28,7 @@ from benchmarks.opamp import SMALL, Rows, means
 from orchestrator import Case
 from orchestrator.evaluation.reports import score_set
 from orchestrator.evaluation.scoring import evaluate_baselines
-from orchestrator.runs.folder import find
+from orchestrator.runs.folder import find_run
 from orchestrator.runs.journal import read_points, series
 from orchestrator.runs.loading import load_config, load_policies
 from orchestrator_circuits.baselines.searches import Trial, pursue
@@ -65,7 +65,7 @@ def trained(*words: str) -> Iterator[list[Trained]]:
         for seed in SEEDS:
             names = f"seed={seed}", f"name=s{seed}", f"output_dir={output_dir}"
             cost = orchestrator(*THOROUGH, *QUICKER, *words, *names)
-            run = find(f"s{seed}", output_dir)
+            run = find_run(f"s{seed}", output_dir)
             config = load_config(run, ["simulator=ngspice", "env.evaluation_envs=16"])
             task = config.env
             cases = task.cases("test", task.test_cases)[SET]
@@ -144,7 +144,9 @@ def show_searches(runs: Sequence[Trained]) -> None:
     for seed, run in zip(SEEDS, runs, strict=True):
         own = slice(seed * SEARCH_CASES, (seed + 1) * SEARCH_CASES)
         words = f"env.rivals=[{','.join(SEARCHES)}]", f"env.rival_budget={SEARCH_BUDGET}"
-        task = load_config(find(str(run.folder), Path()), [*words, f"env.rival_seed={seed}"]).env
+        task = load_config(
+            find_run(str(run.folder), Path()), [*words, f"env.rival_seed={seed}"]
+        ).env
         cases = task.cases("test", own.stop)[SET][own]
         searched = evaluate_baselines(task, SET, cases)
         for name, rows in run.rows.items():

@@ -201,7 +201,7 @@ def profile() -> None:
     PPO on `opamp` with seed 0, in three stretches of 100,000 steps after a warm-up. There is no
     target.
     """
-    from orchestrator.config.compose import load
+    from orchestrator.config.compose import compose_config
     from orchestrator.envs.training import TrainingEnv
     from orchestrator.training.state import TrainingState
 
@@ -230,7 +230,9 @@ def profile() -> None:
                 return mock.patch.object(owner, method, outer)
 
             with contextlib.ExitStack() as stack:
-                learner = TrainingState(load(["env=opamp", f"backend={backend}"]), None, False)
+                learner = TrainingState(
+                    compose_config(["env=opamp", f"backend={backend}"]), None, False
+                )
                 stack.callback(learner.close)
                 while learner.env.steps < sized(50_000, 1):
                     learner.trainer.step()

@@ -17,7 +17,7 @@ from orchestrator.config import plugins
 from orchestrator.roles.settings import GroupSettings, Train
 from orchestrator.roles.task import Wrappers
 from orchestrator.support.names import locate
-from orchestrator.support.typed import TARGET, as_text, hints, to_tree
+from orchestrator.support.typed import TARGET, as_text, setting_types, to_tree
 
 PAGE = Path(__file__).with_name("config.md")
 HEAD = """\
@@ -38,7 +38,7 @@ def meanings(schema: type) -> dict[str, str]:
         for field, below in itertools.pairwise(node.body):
             if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr):
                 found[field.target.id] = " ".join(below.value.value.split())
-    return {key: text for key, text in found.items() if key in hints(schema)}
+    return {key: text for key, text in found.items() if key in setting_types(schema)}
 
 
 def allowed(hint: Any) -> Iterator[str]:
@@ -55,14 +55,14 @@ def allowed(hint: Any) -> Iterator[str]:
 
 def rows(schema: type, prefix: str, base: type | None = None) -> Iterator[str]:
     """The keys that `base` does not have."""
-    texts, types = meanings(schema), hints(schema)
+    texts, types = meanings(schema), setting_types(schema)
     for field in dataclasses.fields(schema):
         key = field.name
-        if key in texts and key in types and not (base and key in hints(base)):
+        if key in texts and key in types and not (base and key in setting_types(base)):
             factory = field.default_factory
             default = field.default if factory is dataclasses.MISSING else factory()
             shown = "" if default is dataclasses.MISSING else f"`{as_text(to_tree(default))}`"
-            mark = " ~" * (types[key] == hints(Algorithm)["learning_rate"])
+            mark = " ~" * (types[key] == setting_types(Algorithm)["learning_rate"])
             limits = "" if mark else ", ".join(allowed(types[key]))
             cells = f"`{prefix}{key}`{mark}", shown.replace("``", ""), limits, texts[key]
             yield " | ".join(cell.replace("|", "\\|") for cell in cells)
@@ -139,7 +139,9 @@ def unexplained() -> list[str]:
     """Keys that would be missing from the page."""
     schemas = [Train, GroupSettings, Wrappers]
     schemas += [x for group in ("env", "algo", "backend", "simulator") for x in built_in(group)]
-    keys = {(x.__name__, key) for x in schemas for key in hints(x).keys() - meanings(x).keys()}
+    keys = {
+        (x.__name__, key) for x in schemas for key in setting_types(x).keys() - meanings(x).keys()
+    }
     return sorted(f"{name}.{key}" for name, key in keys if key != "wrappers")
 
 

@@ -76,7 +76,9 @@ def test_the_commands_of_a_page_run_in_their_order(
             (tmp_path / "sbatch").touch(0o755)
             monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
             read_hydra_words([word for word in words if compose.is_for_hydra(word)])
-            compose.load([x for x in small(words) if x != "-m" and not compose.is_for_hydra(x)])
+            compose.compose_config(
+                [x for x in small(words) if x != "-m" and not compose.is_for_hydra(x)]
+            )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

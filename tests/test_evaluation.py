@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from orchestrator import Evaluation, Outcome
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.evaluation.scoring import outcomes_of_rule
 from orchestrator.roles.labelled import LabelledCase
 from orchestrator.support.spreadsheets import write_rows
@@ -35,7 +35,7 @@ def test_a_mean_has_at_least_students_interval():
 
 def test_outcomes_keep_the_order_of_the_cases_whatever_the_batch():
     def returns(*words):
-        task = load([*WALK, *words]).env
+        task = compose_config([*WALK, *words]).env
         cases = task.cases("test", 23)["default"]
         outcomes = outcomes_of_rule(task, lambda seen: (seen[:, 1] > -0.5).astype(int), cases)
         return [outcome.metrics["return"] for outcome in outcomes]
@@ -46,13 +46,15 @@ def test_outcomes_keep_the_order_of_the_cases_whatever_the_batch():
 
 
 def test_an_endless_episode_is_cut():
-    task = load([*WALK, "env.kwargs.fault=endless"]).env
+    task = compose_config([*WALK, "env.kwargs.fault=endless"]).env
     (outcome,) = outcomes_of_rule(task, lambda seen: [0], [{"seed": 1}])
     assert outcome.metrics["return"] == -10_000
 
 
 def test_the_horizon_may_exceed_the_envs_own_limit():
-    task = load(["env=gym", "env.id=MountainCar-v0", "env.wrappers.max_episode_steps=300"]).env
+    task = compose_config(
+        ["env=gym", "env.id=MountainCar-v0", "env.wrappers.max_episode_steps=300"]
+    ).env
     assert outcomes_of_rule(task, lambda seen: [1], [{"seed": 1}])[0].metrics["return"] == -300
 
 

@@ -9,7 +9,7 @@ import pytest
 from harness import checkpoints, history, mlflow_client, mlflow_runs, result
 
 from orchestrator import load_policy
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.config.stored import read_tree
 from orchestrator.envs.training import TrainingEnv
 from orchestrator.runs.checkpoints import Checkpoint
@@ -76,7 +76,10 @@ def stored_steps(run):
 @pytest.mark.parametrize("name", ["tank_sb3", "tank_rllib"])
 def test_a_normalised_replay_buffer_is_converted_once(cli, untracked, replaying, name):
     run, before = replaying / name, stored_steps(replaying / name)
-    config, start = load([], read_tree(run / "config.yaml")), Checkpoint(checkpoints(run)[-1])
+    config, start = (
+        compose_config([], read_tree(run / "config.yaml")),
+        Checkpoint(checkpoints(run)[-1]),
+    )
     with closing(TrainingState(config, start, fresh_episodes=False)) as learner:
         normalise = (*[learner.env.normalise_observations] * 2, learner.env.normalise_rewards)
     for steps, is_converted in ((300, True), (400, False)):
@@ -101,7 +104,9 @@ def test_weights_that_learnt_from_unscaled_pictures_keep_them(cli, untracked, re
     cli("resume", "run=picture", "train.steps=400", "train.test=false")
     policy = load_policy("picture", "last")
     assert "gain" not in policy.preprocessing.layout
-    with closing(TrainingEnv(load([], read_tree(replaying / "picture/config.yaml")))) as new:
+    with closing(
+        TrainingEnv(compose_config([], read_tree(replaying / "picture/config.yaml")))
+    ) as new:
         assert new.reset()[0].max() == 1
         new.take_over(policy)
         assert new.reset()[0].max() == 255

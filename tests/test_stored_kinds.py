@@ -4,7 +4,10 @@ It holds `outputs/runs/NAME` after 63 steps, and `continued/NAME.npz`: the polic
 release had after resuming that run to 147 steps. `swept/` has a search and a stopped grid.
 """
 
+import pickletools
+import re
 import tarfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +46,8 @@ def test_a_run_scores_the_same_and_goes_on_as_it_would_have(cli, untracked, tmp_
         words = "train.steps=147", f"train.time_limit={seconds}", "train.test=false"
         said = cli("resume", f"run={name}", *words).stderr
         assert ("warning" in said) == (name == "ring_sumo"), said
+    is_plain = re.match("sac|dqn|td3|ppo|appo|workers|group|opamp_wrapped", name)
+    assert_names_are_stable(checkpoints(run)[-1], is_plain)
     ours = np.load(checkpoints(run)[-1] / "policy.npz")
     theirs = np.load(tmp_path / f"continued/{name}.npz")
     assert list(ours) == list(theirs)
@@ -58,3 +63,29 @@ def test_a_search_and_a_grid_go_on(cli, tmp_path):
     cli("resume", "sweep=grid", f"output_dir={swept}")
     _, *rows = (swept / "sweeps/grid/compare.csv").read_text().splitlines()
     assert len(rows) == 1, "The stored run and the new one differ only in their seeds."
+
+
+def names_in(content):
+    """The texts in a pickle, and in the pickles that it holds as bytes."""
+    for _, value, _ in pickletools.genops(content.removeprefix(b"format 2\n")):
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, bytes) and value.startswith(b"format 2\n"):
+            yield from names_in(value)
+
+
+def assert_names_are_stable(checkpoint, wraps_plain_envs):
+    names = set()
+    for path in (checkpoint / "trainer").rglob("*.*"):
+        if path.suffix == ".pt":
+            with zipfile.ZipFile(path) as archive:
+                own = set(names_in(archive.read("archive/data.pkl")))
+        else:
+            own = set(names_in(path.read_bytes()))
+            # Gymnasium's envs and wrappers are pickled whole, with their own private attributes.
+            private = {x for x in own if re.match("_[a-z]", x)} - {"_reconstruct", "_frombuffer"}
+            assert wraps_plain_envs or not private, path
+        names |= own
+    names |= set(re.findall(r"_target_: (.*)", (checkpoint / "config.yaml").read_text()))
+    ours = {name for name in names if re.match(r"orchestrator\w*\.", name)}
+    assert ours and all(re.fullmatch(r"\w+\.[A-Z]\w*", name) for name in ours), ours

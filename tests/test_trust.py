@@ -10,7 +10,7 @@ import yaml
 from harness import QUICK_PPO, TINY, finish, start
 
 from orchestrator import load_policy
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.config.stored import as_tree
 from orchestrator.envs.training import TrainingEnv
 from orchestrator.support.confidential import concealed
@@ -105,11 +105,14 @@ def test_only_what_came_from_the_environment_is_stored_as_a_reference(monkeypatc
         monkeypatch.setenv(name, value)
     kwargs = {"a": "${oc.env:MODE}", "b": "${oc.decode:${oc.env:LOGIN}}", "c": "${oc.env:ODD}"}
     wrapper = "[{_target_:sample_envs.Keyed,key:'${oc.env:ODD}'}]"
-    config = load([f"env.kwargs.{key}='{x}'" for key, x in kwargs.items()])
+    config = compose_config([f"env.kwargs.{key}='{x}'" for key, x in kwargs.items()])
     assert config.env.kwargs["b"] == {"key": "open-sesame"}
     assert (as_tree(config)["env"]["kwargs"], as_tree(config)["device"]) == (kwargs, "auto")
     assert "slash" not in concealed(repr(config.env.kwargs))
-    assert b"slash" not in TrainingEnv(load([f"env.wrappers.custom={wrapper}"]), 1).snapshot()
+    assert (
+        b"slash"
+        not in TrainingEnv(compose_config([f"env.wrappers.custom={wrapper}"]), 1).snapshot()
+    )
 
 
 def test_a_secret_reaches_the_env_and_no_file_log_or_store(tmp_path):

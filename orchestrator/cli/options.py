@@ -8,7 +8,7 @@ from typing import TypeVar
 from orchestrator.runs.trust import ALLOW
 from orchestrator.support.errors import UserError
 from orchestrator.support.terminal import DEFAULT_OUTPUT_DIR
-from orchestrator.support.typed import build, hints
+from orchestrator.support.typed import build_settings, setting_types
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ def read_options(
     own, rest = {}, []
     for word in words:
         key, equals, text = word.partition("=")
-        if key not in hints(schema) and passes(key.lstrip("+~")):
+        if key not in setting_types(schema) and passes(key.lstrip("+~")):
             rest.append(word)
         elif not equals:
             raise UserError(f"'{word}' is not a setting. Write key=value, or see --help.")
@@ -44,4 +44,4 @@ def read_options(
         else:
             is_quoted = len(text) > 1 and text[0] == text[-1] in "'\""
             own[key] = text[1:-1] if is_quoted else text
-    return build(schema, own), rest
+    return build_settings(schema, own), rest

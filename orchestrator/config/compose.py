@@ -32,7 +32,7 @@ from orchestrator.config.stored import from_tree
 from orchestrator.roles.backend import Config
 from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.installed import CORE
-from orchestrator.support.typed import Tree, assign, build, with_defaults
+from orchestrator.support.typed import Tree, assign, build_settings, with_defaults
 
 user_dirs: list[Path] = []
 
@@ -160,12 +160,14 @@ def _apply(tree: Tree, overrides: Sequence[Override]) -> None:
         del node[last]
 
 
-def load(words: Sequence[str], stored: Tree | None = None) -> Config:
+def compose_config(words: Sequence[str], stored: Tree | None = None) -> Config:
     """The config that these command-line words describe, from the defaults or a stored config."""
     if stored is not None:
         return _amend(stored, words)
     tree = _written(words)
-    return build(Config, resolved(with_defaults(Config, tree)) if "${" in repr(tree) else tree)
+    return build_settings(
+        Config, resolved(with_defaults(Config, tree)) if "${" in repr(tree) else tree
+    )
 
 
 def outline(words: Sequence[str]) -> Tree:

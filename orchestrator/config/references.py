@@ -14,7 +14,7 @@ Place = tuple[str | int, ...]
 _WRITTEN_AS: dict[tuple[Place, str], str] = {}
 
 
-def variables(tree: Any) -> set[str]:
+def environment_variables(tree: Any) -> set[str]:
     """Those that the tree reads."""
     return set(re.findall(r"\$\{\s*oc\.env\s*:\W*(\w+)", repr(tree)))
 
@@ -28,7 +28,9 @@ def resolved(tree: dict[str, Any]) -> dict[str, Any]:
         filled = OmegaConf.to_container(OmegaConf.create(tree), resolve=True)
     except OmegaConfBaseException as error:
         raise UserError(" ".join(str(error).partition("object_type=")[0].split())) from error
-    _remember(tree, filled, {k: os.environ[k] for k in variables(tree) if os.environ.get(k)})
+    _remember(
+        tree, filled, {k: os.environ[k] for k in environment_variables(tree) if os.environ.get(k)}
+    )
     return cast(dict[str, Any], filled)
 
 
@@ -38,7 +40,11 @@ def _remember(written: Any, filled: Any, environment: dict[str, str], place: Pla
             _remember(written[key], filled[key], environment, (*place, key))
     elif filled != written and isinstance(filled, str | dict | list):
         # The value may have come from the environment through another key's interpolation.
-        used = [k for k, x in environment.items() if k in variables(written) or x in str(filled)]
+        used = [
+            k
+            for k, x in environment.items()
+            if k in environment_variables(written) or x in str(filled)
+        ]
         if used:
             _WRITTEN_AS[place, repr(filled)] = written
             treat_as_secret(used)

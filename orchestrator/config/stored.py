@@ -6,12 +6,12 @@ from typing import Any
 
 import yaml
 
-from orchestrator.config.references import as_written, resolved, variables
+from orchestrator.config.references import as_written, environment_variables, resolved
 from orchestrator.roles.backend import Config
 from orchestrator.support.errors import UserError
 from orchestrator.support.files import check_format
 from orchestrator.support.names import current_name, stable_name
-from orchestrator.support.typed import TARGET, Tree, build, to_tree
+from orchestrator.support.typed import TARGET, Tree, build_settings, to_tree
 
 FORMAT = 1
 COMPONENTS = ("env", "simulator", "algo", "backend")
@@ -35,7 +35,7 @@ def as_tree(config: Config) -> Tree:
 
 def from_tree(tree: Tree) -> Config:
     """Undo `as_tree`."""
-    return build(Config, resolved(tree) if variables(tree) else tree)
+    return build_settings(Config, resolved(tree) if environment_variables(tree) else tree)
 
 
 def as_yaml(tree: Tree) -> str:

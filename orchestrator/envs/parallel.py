@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.envs.batch import info_row
 from orchestrator.envs.scenes import MonitoredScenes, idle_actions
 from orchestrator.roles.task import Task
@@ -20,7 +20,7 @@ def as_pettingzoo(settings: Sequence[str], lives: int = 1) -> "SceneEnv":
     Agents are named `<group>_<number>`. PettingZoo lists them all beforehand and lets none come
     back, so `lives` says how many may pass through one slot in an episode.
     """
-    return SceneEnv(load(settings).env, lives)
+    return SceneEnv(compose_config(settings).env, lives)
 
 
 class SceneEnv(ParallelEnv):  # type: ignore[misc]

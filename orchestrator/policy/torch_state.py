@@ -14,7 +14,7 @@ def prepare_torch(torch: Any, threads: int) -> None:
     torch.distributions.Distribution.set_default_validate_args(False)
 
 
-def write_state(torch: Any, path: Path, state: dict[str, Any], device: Any) -> None:
+def write_torch_state(torch: Any, path: Path, state: dict[str, Any], device: Any) -> None:
     """The state, with torch's random generators."""
     cuda = torch.cuda.get_rng_state() if device.type == "cuda" else None
     # Save to memory first, because torch's own error for a full disk does not name the cause.
@@ -22,8 +22,8 @@ def write_state(torch: Any, path: Path, state: dict[str, Any], device: Any) -> N
     path.write_bytes(content.getbuffer())
 
 
-def read_state(torch: Any, path: Path, device: Any) -> dict[str, Any]:
-    """Undo `write_state`. The random generators are set here."""
+def read_torch_state(torch: Any, path: Path, device: Any) -> dict[str, Any]:
+    """Undo `write_torch_state`. The random generators are set here."""
     reader = SimpleNamespace(__name__="pickle", Unpickler=Format1Unpickler)
     state: dict[str, Any] = torch.load(path, "cpu", reader, weights_only=False)
     torch.set_rng_state(state["torch"])

@@ -22,7 +22,7 @@ from orchestrator.roles.settings import GroupSettings, Train
 from orchestrator.roles.task import Task
 from orchestrator.roles.trainer import GroupTrainer, JobEnv, Spaces, Trainer
 from orchestrator.support.errors import UserError
-from orchestrator.support.typed import build, to_tree
+from orchestrator.support.typed import build_settings, to_tree
 
 if TYPE_CHECKING:
     from orchestrator.policy.network import Network
@@ -90,7 +90,7 @@ class Config:
         return task.with_state() if is_read and isinstance(task, MultiAgentTask) else task
 
     def group(self, name: str) -> GroupSettings:
-        return build(GroupSettings, self.groups.get(name, {}), f"groups.{name}.")
+        return build_settings(GroupSettings, self.groups.get(name, {}), f"groups.{name}.")
 
     def source_of(self, name: str) -> str | None:
         """The run that a group starts from."""
@@ -101,7 +101,7 @@ class Config:
         if not self.groups:
             return self
         own, prefix = self.group(name).algo, f"groups.{name}.algo."
-        algo = build(type(self.algo), to_tree(self.algo) | own, prefix)
+        algo = build_settings(type(self.algo), to_tree(self.algo) | own, prefix)
         if algo.rollout_steps != self.algo.rollout_steps:
             raise UserError(
                 f"{prefix}rollout_steps={algo.rollout_steps}: all groups share one rollout. Set "

@@ -198,7 +198,7 @@ def survey(output_dir: Path, kind: Kind = "runs") -> Surveyed:
     return sorted(found, key=lambda pair: pair[1]["started"])
 
 
-def find(reference: str, output_dir: Path, kind: Kind = "runs") -> Run:
+def find_run(reference: str, output_dir: Path, kind: Kind = "runs") -> Run:
     """The run that `latest`, a name, a folder or the start of an MLflow id stands for."""
     key, output_dir = kind.removesuffix("s"), output_dir.absolute()
     for folder in (output_dir / kind / reference, Path(reference).expanduser()):

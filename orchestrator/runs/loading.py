@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.config.stored import read_config
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.storage import read_policies, read_policy
 from orchestrator.roles.backend import Config
 from orchestrator.runs import trust
 from orchestrator.runs.checkpoints import Checkpoints
-from orchestrator.runs.folder import Run, find
+from orchestrator.runs.folder import Run, find_run
 from orchestrator.support.errors import UserError
 
 
@@ -25,7 +25,7 @@ def load_policy(
     `checkpoint` is `best`, `last` or a step. A run with several groups of agents needs `group`.
     No learning library and no env is imported.
     """
-    folder = find(str(run), Path(output_dir)).folder
+    folder = find_run(str(run), Path(output_dir)).folder
     return read_policy(Checkpoints(folder).choose(str(checkpoint)).folder, group)
 
 
@@ -45,7 +45,9 @@ def load_config(run: Run, overrides: Sequence[str] = ()) -> Config:
     tree = read_config(run.folder / "config.yaml")
     if is_foreign := consent.lower() == "false" and not trust.is_own(run):
         trust.check_tree(run, tree)
-    config = load([word for word in overrides if not word.startswith(f"{trust.ALLOW}=")], tree)
+    config = compose_config(
+        [word for word in overrides if not word.startswith(f"{trust.ALLOW}=")], tree
+    )
     if is_foreign:
         trust.check_paths(run, config.env, "env.", given)
         trust.check_paths(run, config.simulator, "simulator.", given)

@@ -18,7 +18,7 @@ from orchestrator.runs.folder import Run
 from orchestrator.support import installed
 from orchestrator.support.errors import UserError
 from orchestrator.support.names import current_name, locate
-from orchestrator.support.typed import TARGET, Tree, hints
+from orchestrator.support.typed import TARGET, Tree, setting_types
 
 ALLOW = "allow_code"
 
@@ -47,7 +47,7 @@ def _make_key(path: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
-def adopt(run: Run) -> None:
+def adopt_run(run: Run) -> None:
     """Mark a run that another machine made on this user's order as the user's own."""
     run.update(seal=seal((run.folder / "config.yaml").read_bytes()))
 
@@ -86,7 +86,7 @@ def check_names(run: Run, names: Iterable[str]) -> None:
 
 def check_paths(run: Run, settings: object, prefix: str, given: Container[str]) -> None:
     """Those that the user has not `given` on the command line must stay in the run's folder."""
-    for key in hints(type(settings)) if settings else ():
+    for key in setting_types(type(settings)) if settings else ():
         value = getattr(settings, key)
         for path in value if isinstance(value, list) else [value]:
             is_stored = isinstance(path, Path) and prefix + key not in given

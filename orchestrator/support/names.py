@@ -10,46 +10,40 @@ from typing import Any
 from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.installed import own_packages
 
+_MODULES_IN_FORMAT_1 = {
+    "orchestrator.agents": "Agents Group",
+    "orchestrator.algorithms": "A2C APPO DQN IMPALA PPO SAC TD3",
+    "orchestrator.config.schema": "Config",
+    "orchestrator.envs.batch": "_Unbatched=Unbatched",
+    "orchestrator.envs.wrappers": (
+        "_MaxAndSkip=MaxAndSkip _ReportRawReward=Scorekeeper _Tally=Tally"
+    ),
+    "orchestrator.sweeps.processes": "Processes",
+    "orchestrator.task": "Wrappers",
+    "orchestrator_circuits.simulator": "NgspiceSimulator TableSimulator",
+    "orchestrator_circuits.sizing_task": "SizingTask=CircuitTask",
+    "orchestrator_circuits.task": "CircuitTask OpampTask",
+    "orchestrator_gym.pettingzoo_task": "PettingZooTask",
+    "orchestrator_gym.task": "GymTask",
+    "orchestrator_rllib.backend": "RLlib",
+    "orchestrator_rllib.launcher": "RayLauncher",
+    "orchestrator_sb3.backend": "StableBaselines3",
+    "orchestrator_traffic.lights.accounts": "Books=GridAccounts",
+    "orchestrator_traffic.lights.layout": "Traffic=GridTraffic",
+    "orchestrator_traffic.lights.network_task": "NetworkTask",
+    "orchestrator_traffic.lights.task": "GridCavTask GridTask LightsTask",
+    "orchestrator_traffic.roads.highway_tasks": "BottleneckTask HighwayTask MergeTask",
+    "orchestrator_traffic.roads.road": "Traffic=RoadTraffic",
+    "orchestrator_traffic.roads.task": "RoadTask",
+    "orchestrator_traffic.roads.track_tasks": "FigureEightTask RingTask TrackTask",
+    "orchestrator_traffic.simulator": "NativeSimulator SumoSimulator",
+    "orchestrator_traffic.task": "TrafficTask",
+}
+"""Each one's classes. `Old=New` is a class that has been renamed."""
 OLD_NAMES = {
-    **{
-        f"orchestrator.algorithms.{name}": f"orchestrator.{name}"
-        for name in ("A2C", "APPO", "DQN", "IMPALA", "PPO", "SAC", "TD3")
-    },
-    "orchestrator.agents.Agents": "orchestrator.Agents",
-    "orchestrator.agents.Group": "orchestrator.Group",
-    "orchestrator.config.schema.Config": "orchestrator.Config",
-    "orchestrator.envs.batch._Unbatched": "orchestrator.Unbatched",
-    "orchestrator.envs.wrappers._MaxAndSkip": "orchestrator.MaxAndSkip",
-    "orchestrator.envs.wrappers._ReportRawReward": "orchestrator.Scorekeeper",
-    "orchestrator.envs.wrappers._Tally": "orchestrator.Tally",
-    "orchestrator.sweeps.processes.Processes": "orchestrator.Processes",
-    "orchestrator.task.Wrappers": "orchestrator.Wrappers",
-    "orchestrator_circuits.simulator.NgspiceSimulator": "orchestrator_circuits.NgspiceSimulator",
-    "orchestrator_circuits.simulator.TableSimulator": "orchestrator_circuits.TableSimulator",
-    "orchestrator_circuits.sizing_task.SizingTask": "orchestrator_circuits.CircuitTask",
-    "orchestrator_circuits.task.CircuitTask": "orchestrator_circuits.CircuitTask",
-    "orchestrator_circuits.task.OpampTask": "orchestrator_circuits.OpampTask",
-    "orchestrator_gym.pettingzoo_task.PettingZooTask": "orchestrator_gym.PettingZooTask",
-    "orchestrator_gym.task.GymTask": "orchestrator_gym.GymTask",
-    "orchestrator_rllib.backend.RLlib": "orchestrator_rllib.RLlib",
-    "orchestrator_rllib.launcher.RayLauncher": "orchestrator_rllib.RayLauncher",
-    "orchestrator_sb3.backend.StableBaselines3": "orchestrator_sb3.StableBaselines3",
-    "orchestrator_traffic.lights.accounts.Books": "orchestrator_traffic.GridAccounts",
-    "orchestrator_traffic.lights.layout.Traffic": "orchestrator_traffic.GridTraffic",
-    "orchestrator_traffic.roads.road.Traffic": "orchestrator_traffic.RoadTraffic",
-    **{
-        f"orchestrator_traffic.{module}.{name}": f"orchestrator_traffic.{name}"
-        for module, names in {
-            "lights.network_task": ("NetworkTask",),
-            "lights.task": ("GridCavTask", "GridTask", "LightsTask"),
-            "roads.highway_tasks": ("BottleneckTask", "HighwayTask", "MergeTask"),
-            "roads.task": ("RoadTask",),
-            "roads.track_tasks": ("FigureEightTask", "RingTask", "TrackTask"),
-            "simulator": ("NativeSimulator", "SumoSimulator"),
-            "task": ("TrafficTask",),
-        }.items()
-        for name in names
-    },
+    f"{module}.{name.split('=')[0]}": f"{module.split('.')[0]}.{name.split('=')[-1]}"
+    for module, names in _MODULES_IN_FORMAT_1.items()
+    for name in names.split()
 }
 """Format 1 named classes by their modules, and so may a user's own config. Only add to this."""
 

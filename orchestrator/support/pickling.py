@@ -12,16 +12,10 @@ from typing import Any
 
 import cloudpickle
 
+from orchestrator.support.installed import own_packages
 from orchestrator.support.names import OLD_NAMES, locate, stable_name
 
 _HEADER = b"format 2\n"
-_CONVERTED = (
-    "orchestrator",
-    "orchestrator_circuits",
-    "orchestrator_gym",
-    "orchestrator_rllib",
-    "orchestrator_traffic",
-)
 
 
 def dumps(value: Any) -> bytes:
@@ -53,7 +47,8 @@ class Format1Unpickler(pickle.Unpickler):
         if f"{module}.{name}" in OLD_NAMES:
             return locate(f"{module}.{name}")
         # A user's env may hold a policy, such as its opponent's, which must come back alive.
-        if module.partition(".")[0] in _CONVERTED and not module.startswith("orchestrator.policy."):
+        is_policy = module.startswith("orchestrator.policy.")
+        if module.partition(".")[0] in own_packages() and not is_policy:
             return _Attributes
         return super().find_class(module, name)
 

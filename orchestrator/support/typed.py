@@ -19,7 +19,7 @@ TARGET = "_target_"
 _RULES = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, arbitrary_types_allowed=True)
 
 
-def hints(schema: type) -> dict[str, Any]:
+def setting_types(schema: type) -> dict[str, Any]:
     """A dataclass's keys and their types."""
     return _hints(schema)
 
@@ -32,7 +32,7 @@ def _hints(schema: type) -> dict[str, Any]:
 
 @functools.cache
 def _adapter(schema: type, key: str) -> TypeAdapter[Any]:
-    return TypeAdapter(hints(schema)[key], config=_RULES)
+    return TypeAdapter(setting_types(schema)[key], config=_RULES)
 
 
 def _child_schema(hint: Any, value: Any, key: str) -> type | None:
@@ -59,15 +59,15 @@ def with_defaults(schema: type, tree: Mapping[str, Any], prefix: str = "") -> Tr
             full[key] = to_tree(field.default_factory())
         elif key not in full and field.default is not dataclasses.MISSING:
             full[key] = to_tree(field.default)
-        child = _child_schema(hints(schema)[key], full.get(key), prefix + key)
+        child = _child_schema(setting_types(schema)[key], full.get(key), prefix + key)
         if child and isinstance(full.get(key), Mapping):
             full[key] = with_defaults(child, full[key], f"{prefix}{key}.")
     return full
 
 
-def build(schema: type[T], tree: Mapping[str, Any], prefix: str = "") -> T:
+def build_settings(schema: type[T], tree: Mapping[str, Any], prefix: str = "") -> T:
     """Check every key and value of the tree, and make the dataclass."""
-    known = hints(schema)
+    known = setting_types(schema)
     values = {}
     for key, value in tree.items():
         if key == TARGET:
@@ -78,11 +78,11 @@ def build(schema: type[T], tree: Mapping[str, Any], prefix: str = "") -> T:
         if child is None:
             values[key] = _validated(schema, key, value, prefix)
         elif isinstance(value, Mapping):
-            values[key] = build(child, value, f"{prefix}{key}.")
+            values[key] = build_settings(child, value, f"{prefix}{key}.")
         else:
             raise UserError(
                 f"{prefix}{key}={value}: this is a section. Set one of its keys, as in "
-                f"{prefix}{key}.{next(iter(hints(child)), 'KEY')}=..."
+                f"{prefix}{key}.{next(iter(setting_types(child)), 'KEY')}=..."
             )
     for field in dataclasses.fields(typing.cast(Any, schema)):
         has_default = (field.default, field.default_factory) != (dataclasses.MISSING,) * 2
@@ -93,14 +93,16 @@ def build(schema: type[T], tree: Mapping[str, Any], prefix: str = "") -> T:
 
 def _unknown_key(schema: type, tree: Mapping[str, Any], prefix: str, key: str) -> UserError:
     typed = next((name for name, _ in leaves({key: tree[key]})), key)
-    given = {name: value for name, value in tree.items() if name in hints(schema)}
-    names = [*hints(schema), *(name for name, _ in leaves(with_defaults(schema, given)))]
+    given = {name: value for name, value in tree.items() if name in setting_types(schema)}
+    names = [*setting_types(schema), *(name for name, _ in leaves(with_defaults(schema, given)))]
     # `steps=5` is a right name in the wrong section, which spelling alone would not find.
     misplaced = [name for name in names if name.endswith(f".{typed.rpartition('.')[2]}")]
     match = misplaced[0] if misplaced else closest(typed, names)
     if match:
         return UserError(f"Unknown key '{prefix}{typed}'. Did you mean '{prefix}{match}'?")
-    return unknown("key", prefix + typed, (prefix + name for name in hints(schema)), guess=False)
+    return unknown(
+        "key", prefix + typed, (prefix + name for name in setting_types(schema)), guess=False
+    )
 
 
 def _validated(schema: type, key: str, value: Any, prefix: str) -> Any:
@@ -122,7 +124,7 @@ def _validated(schema: type, key: str, value: Any, prefix: str) -> Any:
 def to_tree(value: Any) -> Any:
     """Settings as values that YAML and JSON hold."""
     if dataclasses.is_dataclass(value):
-        return {key: to_tree(getattr(value, key)) for key in hints(type(value))}
+        return {key: to_tree(getattr(value, key)) for key in setting_types(type(value))}
     if isinstance(value, Mapping):
         return {key: to_tree(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

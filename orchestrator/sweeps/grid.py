@@ -52,7 +52,7 @@ class Checker:
     def config(self, values: Mapping[str, str]) -> Tree:
         try:
             words = [*self._fixed, *(f"{key}={value}" for key, value in values.items())]
-            config = compose.load(words, self._stored)
+            config = compose.compose_config(words, self._stored)
             key = repr(as_tree(config) | {"seed": None})
             if key not in self._tried:
                 preflight(config, self._output_dir, self._is_local)

@@ -20,7 +20,7 @@ from orchestrator.support.failures import explained
 from orchestrator.support.logs import log_to_screen
 from orchestrator.support.machine import tune_process
 from orchestrator.support.typed import Tree
-from orchestrator.tracking.tracker import fetch
+from orchestrator.tracking.tracker import fetch_run
 
 LOCK_PATIENCE_SECONDS = 60.0
 """After its sweep was killed, a job is still saving for a moment."""
@@ -113,7 +113,7 @@ def _work(job: SweepJob, output_dir: Path, remote: bool) -> None:
 
     run = job.run(output_dir)
     if remote:
-        fetch(run, job.experiment, job.uid)
+        fetch_run(run, job.experiment, job.uid)
     if not run.folder.exists():
         facts = {key: getattr(job, key) for key in ("title", "parent", "experiment", "uid")}
         create_run(from_tree(job.config), output_dir, job.name, **facts)

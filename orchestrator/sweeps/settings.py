@@ -13,7 +13,7 @@ from orchestrator.config.compose import hydra_config, hydra_session, parse
 from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.installed import require
 from orchestrator.support.names import locate
-from orchestrator.support.typed import TARGET, Tree, assign, build
+from orchestrator.support.typed import TARGET, Tree, assign, build_settings
 from orchestrator.sweeps.hydra_launchers import HydraLauncher
 from orchestrator.sweeps.processes import Processes
 
@@ -60,7 +60,7 @@ def read_hydra_words(words: Sequence[str]) -> tuple[Processes, SearchSettings | 
         raise unknown("hydra/sweeper", choices["sweeper"], ["basic", "optuna"])
     search = None
     if choices["sweeper"] == "optuna" or values["sweeper"]:
-        search = build(SearchSettings, values["sweeper"], "hydra.sweeper.")
+        search = build_settings(SearchSettings, values["sweeper"], "hydra.sweeper.")
     own = [word for word in words if "launcher" in word.partition("=")[0]]
     return _launcher(choices["launcher"], values["launcher"], own), search
 
@@ -76,7 +76,7 @@ def _launcher(name: str, values: Tree, words: list[str]) -> Processes:
         tree = cast(dict[str, Any], OmegaConf.to_container(node))
         schema = locate(tree[TARGET])
         if issubclass(schema, Processes):
-            return cast(Processes, build(schema, tree | values, "hydra.launcher."))
+            return cast(Processes, build_settings(schema, tree | values, "hydra.launcher."))
         for key in set(values) - set(tree):
             raise unknown("key", f"hydra.launcher.{key}", (f"hydra.launcher.{k}" for k in tree))
         node = hydra_config(words).hydra.launcher

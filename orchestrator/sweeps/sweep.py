@@ -82,7 +82,7 @@ def start_sweep(
     for old in (output_dir / "runs").glob(f"{stem}-[0-9]*"):
         raise UserError(f"sweep={stem}: {old} is in the way of its runs. Choose another name.")
     words = [  # Name the latest run now, before the sweep adds its own.
-        word.removesuffix("latest") + folder.find("latest", output_dir).name
+        word.removesuffix("latest") + folder.find_run("latest", output_dir).name
         if word.endswith(".init_from=latest")
         else word
         for word in words

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.config.compose import component
-from orchestrator.config.compose import load as load_config
+from orchestrator.config.compose import compose_config as load_config
 from orchestrator.evaluation.scoring import evaluate
 from orchestrator.policy.layout import ActionDecoder
 from orchestrator.policy.policy import GROUP, Policy
@@ -17,7 +17,7 @@ from orchestrator.policy.storage import read_policy, save_policies
 from orchestrator.roles.backend import ActionKind, Backend, Config
 from orchestrator.runs.checkpoints import TRAINER, Checkpoint
 from orchestrator.support.names import locate, stable_name
-from orchestrator.support.typed import TARGET, hints
+from orchestrator.support.typed import TARGET, setting_types
 from orchestrator.testing.envs import CUE_STEPS, TinyGroupTask, TinyTask
 from orchestrator.training.preflight import preflight, support
 from orchestrator.training.state import TrainingState
@@ -66,7 +66,9 @@ class Subject:
             "backend": component("backend", self.backend),
             "train": {"steps": 4000},
         }
-        words = [f"algo.{k}={x}" for k, x in SETTINGS.items() if k in hints(locate(algo[TARGET]))]
+        words = [
+            f"algo.{k}={x}" for k, x in SETTINGS.items() if k in setting_types(locate(algo[TARGET]))
+        ]
         words += [f"env.problem={problem}", f"env.actions={self.actions}"]
         config = load_config([*words, *overrides, *self.overrides], stored)
         preflight(config)

@@ -6,8 +6,8 @@ from orchestrator.policy.preprocessing import Statistics as Statistics
 from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS as TORCH_ACTIVATIONS
 from orchestrator.policy.torch_bridge import TorchBridge as TorchBridge
 from orchestrator.policy.torch_state import prepare_torch as prepare_torch
-from orchestrator.policy.torch_state import read_state as read_state
-from orchestrator.policy.torch_state import write_state as write_state
+from orchestrator.policy.torch_state import read_torch_state as read_torch_state
+from orchestrator.policy.torch_state import write_torch_state as write_torch_state
 from orchestrator.support.pickling import Format1Unpickler as Format1Unpickler
 from orchestrator.support.pickling import without_underscores as without_underscores
 from orchestrator.training.noise import ActionNoise as ActionNoise

@@ -23,5 +23,5 @@ from orchestrator.support.names import locate as locate
 from orchestrator.support.numba_cache import guard_numba_cache as guard_numba_cache
 from orchestrator.support.resumable import Resumable as Resumable
 from orchestrator.support.terminal import print_table as print_table
-from orchestrator.support.typed import build as build
-from orchestrator.support.typed import hints as hints
+from orchestrator.support.typed import build_settings as build_settings
+from orchestrator.support.typed import setting_types as setting_types

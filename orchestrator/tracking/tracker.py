@@ -45,7 +45,7 @@ def tracked(run: Run) -> Iterator[None]:
             )
 
 
-def fetch(run: Run, experiment: str, uid: str) -> bool:
+def fetch_run(run: Run, experiment: str, uid: str) -> bool:
     """Make the folder what MLflow has of the run. Returns whether it has any of it."""
     from orchestrator.tracking.store import Store
 

@@ -11,7 +11,7 @@ from orchestrator.policy.network import is_convolutional
 from orchestrator.policy.policy import GROUP, Policy
 from orchestrator.roles.backend import Config
 from orchestrator.roles.trainer import Spaces
-from orchestrator.runs.folder import find
+from orchestrator.runs.folder import find_run
 from orchestrator.runs.loading import load_policies
 from orchestrator.support.errors import UserError
 from orchestrator.support.typed import TARGET, as_text, leaves
@@ -34,7 +34,7 @@ def settle_sources(config: Config, spaces: Mapping[str, Spaces], output_dir: Pat
     policies_of = functools.cache(load_policies)
     given = f"train.init_from={config.train.init_from}"
     if config.train.init_from:
-        config.train.init_from = str(find(config.train.init_from, output_dir).folder)
+        config.train.init_from = str(find_run(config.train.init_from, output_dir).folder)
         if (theirs := set(policies_of(config.train.init_from))) != set(spaces):
             fix = (
                 "Choose a run of a like env" if GROUP in spaces else "Use groups.NAME.init_from=RUN"
@@ -45,7 +45,7 @@ def settle_sources(config: Config, spaces: Mapping[str, Spaces], output_dir: Pat
             )
     for name, own in spaces.items():
         if reference := config.group(name).init_from:
-            config.groups[name]["init_from"] = str(find(reference, output_dir).folder)
+            config.groups[name]["init_from"] = str(find_run(reference, output_dir).folder)
         if source := config.source_of(name):
             policies = policies_of(source)
             policy = policies[_counterpart(name, policies)]

@@ -21,10 +21,10 @@ from orchestrator.toolkit.launchers import (
     JobProcess,
     Running,
     SweepJob,
-    adopt,
+    adopt_run,
     configured_uri,
-    fetch,
-    variables,
+    environment_variables,
+    fetch_run,
 )
 from orchestrator.toolkit.support import require
 from orchestrator.toolkit.verbs import Run
@@ -96,7 +96,7 @@ class _RemoteJob:
         self._job, self._output_dir = job, output_dir
         needs = {"num_cpus": launcher.cpus_per_job, "num_gpus": launcher.gpus_per_job}
         self._host: Any = ray.remote(max_concurrency=2, **needs)(_Host).remote()
-        read = variables(job.config)
+        read = environment_variables(job.config)
         sent = {
             k: x for k, x in os.environ.items() if k.startswith("MLFLOW_TRACKING_") or k in read
         }
@@ -122,9 +122,9 @@ class _RemoteJob:
         ray.kill(self._host)
         job, run = self._job, self._job.run(self._output_dir)
         try:
-            has_arrived = fetch(run, job.experiment, job.uid)
+            has_arrived = fetch_run(run, job.experiment, job.uid)
         except Exception as error:
             return f"its run cannot be fetched from MLflow ({type(error).__name__})."
         if has_arrived:
-            adopt(run)
+            adopt_run(run)
         return failure or ("" if has_arrived else "its run did not reach MLflow.")

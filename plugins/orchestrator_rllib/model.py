@@ -10,7 +10,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
 from orchestrator import APPO, PPO, ActorCritic, Config, Network, Spaces, value_at
-from orchestrator.toolkit.backends import prepare_torch, read_state, write_state
+from orchestrator.toolkit.backends import prepare_torch, read_torch_state, write_torch_state
 from orchestrator.toolkit.support import choose_device
 from orchestrator_rllib import internals
 from orchestrator_rllib.learners import LEARNERS
@@ -89,11 +89,11 @@ class Model:
             },
             "clocks": {"target": dict(internals.target_clock(learner))},
         }
-        write_state(torch, folder / "rllib.pt", saved | extra, self.device)
+        write_torch_state(torch, folder / "rllib.pt", saved | extra, self.device)
 
     def restore(self, folder: Path) -> dict[str, Any]:
         """Returns what was saved, for the extras among it."""
-        learner, saved = self.learner, read_state(torch, folder / "rllib.pt", self.device)
+        learner, saved = self.learner, read_torch_state(torch, folder / "rllib.pt", self.device)
         self.module.load_state_dict(saved["module"])
         for name, state in saved["optimizers"].items():
             internals.optimizers(learner)[name].load_state_dict(state)

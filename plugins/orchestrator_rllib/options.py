@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from orchestrator import Config
-from orchestrator.toolkit.support import Count, Positive, Share, build
+from orchestrator.toolkit.support import Count, Positive, Share, build_settings
 
 
 @dataclass
@@ -59,5 +59,5 @@ _OPTIONS: dict[str, type[_Options]] = {
 
 def given_options(config: Config) -> dict[str, Any]:
     options = config.backend.options
-    checked = build(_OPTIONS[config.algo.name], options, "backend.options.")
+    checked = build_settings(_OPTIONS[config.algo.name], options, "backend.options.")
     return {key: value for key, value in vars(checked).items() if options.get(key) is not None}

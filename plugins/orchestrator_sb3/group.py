@@ -7,7 +7,7 @@ import torch
 from stable_baselines3.common.buffers import RolloutBuffer
 
 from orchestrator import Experience, GroupJob, Network
-from orchestrator.toolkit.backends import read_state, write_state
+from orchestrator.toolkit.backends import read_torch_state, write_torch_state
 from orchestrator.toolkit.envs import Array
 from orchestrator_sb3.model import Model
 
@@ -43,9 +43,11 @@ class Sb3Group:
 
     def save(self, folder: Path) -> None:
         model = self._model.sb3
-        write_state(torch, folder / "sb3.pt", {"parameters": model.get_parameters()}, model.device)
+        write_torch_state(
+            torch, folder / "sb3.pt", {"parameters": model.get_parameters()}, model.device
+        )
 
     def restore(self, folder: Path) -> None:
         model = self._model.sb3
-        saved = read_state(torch, folder / "sb3.pt", model.device)
+        saved = read_torch_state(torch, folder / "sb3.pt", model.device)
         model.set_parameters(saved["parameters"], device=model.device)

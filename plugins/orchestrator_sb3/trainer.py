@@ -13,10 +13,10 @@ from orchestrator import GROUP, Job, JobEnv, OffPolicy, Policy
 from orchestrator.toolkit.backends import (
     UNNORMALISED,
     ActionNoise,
-    read_state,
+    read_torch_state,
     unnormalise,
     without_underscores,
-    write_state,
+    write_torch_state,
 )
 from orchestrator_sb3.model import Model
 from orchestrator_sb3.vec_env import ReplayEnv, SameStepEnv
@@ -75,7 +75,7 @@ class Sb3Trainer:
             "noise": model.action_noise and model.action_noise.noise.get_state(),
             UNNORMALISED: True,
         }
-        write_state(torch, folder / "sb3.pt", saved, model.device)
+        write_torch_state(torch, folder / "sb3.pt", saved, model.device)
         if isinstance(self._job.config.algo, OffPolicy):
             buffer = model.replay_buffer
             used = slice(None) if buffer.full else slice(buffer.pos + 1)
@@ -85,7 +85,7 @@ class Sb3Trainer:
 
     def restore(self, folder: Path, fresh_episodes: bool) -> None:
         model = self._model.sb3
-        saved = read_state(torch, folder / "sb3.pt", model.device)
+        saved = read_torch_state(torch, folder / "sb3.pt", model.device)
         model.set_parameters(saved["parameters"], device=model.device)
         for name, value in without_underscores(saved["attributes"]).items():
             setattr(model, _STATE[name], value)

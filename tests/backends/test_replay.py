@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.evaluation.scoring import evaluate
 from orchestrator.policy.policy import GROUP
 from orchestrator.training.state import TrainingState
@@ -16,7 +16,7 @@ TANK += ["env.wrappers.normalize_observation=true", "env.wrappers.frame_stack=5"
 
 
 def trained(words):
-    config = load(words)
+    config = compose_config(words)
     with closing(TrainingState(config, None, fresh_episodes=False)) as learner:
         while learner.env.steps < config.train.steps:
             learner.trainer.step()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from harness import WALK
 
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.policy.policy import GROUP
 from orchestrator.support.errors import UserError
 from orchestrator.testing import subjects
@@ -64,7 +64,7 @@ PAIRS = sorted({(s.backend, s.algo) for s in subjects() if s.backend in ("sb3", 
 
 
 def weights(words):
-    config = load(words)
+    config = compose_config(words)
     preflight(config)
     with closing(TrainingState(config, None, fresh_episodes=False)) as learner:
         while learner.env.steps < config.train.steps:
@@ -75,7 +75,7 @@ def weights(words):
 
 def words_for(backend, algo):
     words = [*WALK, f"backend={backend}", f"algo={algo}", "env.num_envs=4", "train.steps=256"]
-    keys = [field.name for field in dataclasses.fields(load(words).algo)]
+    keys = [field.name for field in dataclasses.fields(compose_config(words).algo)]
     words += [f"env.kwargs.continuous={algo != 'dqn'}"]
     return words + [f"algo.{key}={BASE[key]}" for key in keys if key in BASE], keys
 

@@ -234,9 +234,9 @@ def test_checking_a_config_imports_nothing_heavy():
 
 
 def test_the_first_attempt_keeps_out_of_the_fallbacks_family():
-    from orchestrator.config.compose import load
+    from orchestrator.config.compose import compose_config
 
-    env = load(["env=opamp"]).env.make_env(1)
+    env = compose_config(["env=opamp"]).env.make_env(1)
     env.reset(seed=0)
     smallest = -np.ones((1, *env.single_action_space.shape), np.float32)
     drivers = []

@@ -16,7 +16,7 @@ class Shelf:
 
     def add(self, words, scores, seeds=None, points=20, **facts):
         if words not in self._configs:
-            self._configs[words] = as_yaml(as_tree(compose.load(words.split())))
+            self._configs[words] = as_yaml(as_tree(compose.compose_config(words.split())))
         names = []
         for seed, score in zip(seeds or range(len(scores)), scores, strict=True):
             self.count += 1

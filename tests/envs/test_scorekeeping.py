@@ -7,7 +7,7 @@ import pytest
 from harness import QUICK_PPO, result
 
 from orchestrator import rollout
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.envs import scorekeeping
 from orchestrator.envs.training import TrainingEnv
 from orchestrator.evaluation.checker import check_env
@@ -44,7 +44,7 @@ def played(words, count=5, **options):
 
 def training_returns(words, resets_itself):
     """The mean return, the count of games, and the count of episodes that the learner saw."""
-    with closing(TrainingEnv(load([*words, "env.num_envs=2"]))) as env:
+    with closing(TrainingEnv(compose_config([*words, "env.num_envs=2"]))) as env:
         env.reset()
         episodes = 0
         for _ in range(100):
@@ -68,7 +68,7 @@ def test_the_return_is_the_whole_games(words, wanted, warnings):
     assert [each.raw_rewards.sum() for each in played(words)] == [wanted] * 5
     for resets_itself in (True, False):
         assert training_returns(words, resets_itself)[0] == wanted
-    findings = check_env(load(words).env, 45, 10)
+    findings = check_env(compose_config(words).env, 45, 10)
     assert not (findings.fatal or findings.faults or warnings)
 
 

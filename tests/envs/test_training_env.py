@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.envs.bounds import Bounds
 from orchestrator.envs.training import TrainingEnv, training_seed
 from orchestrator.envs.workers import make_batch
@@ -22,7 +22,9 @@ PICTURE = ["render_observation=true", "resize=[36,40]", "grayscale=true"]
 
 
 def training_env(*wrappers, words=(), env=WALK):
-    return TrainingEnv(load([*env, *words, *(f"env.wrappers.{word}" for word in wrappers)]))
+    return TrainingEnv(
+        compose_config([*env, *words, *(f"env.wrappers.{word}" for word in wrappers)])
+    )
 
 
 def play(env, steps=60):
@@ -115,7 +117,7 @@ def test_a_native_batch_takes_single_env_wrappers():
 
 
 def test_a_whole_number_in_info_does_not_round_the_other_copies():
-    with closing(make_batch(load(WALK).env, 2)) as env:
+    with closing(make_batch(compose_config(WALK).env, 2)) as env:
         env.reset(seed=0)
         env.envs[0].unwrapped.place = 4
         distances = env.step(np.array([1, 0]))[4]["distance"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sample_vectors import CartPoles, Counters, Counting
 
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.envs.training import TrainingEnv
 from orchestrator.envs.workers import make_batch
 from orchestrator.evaluation.checker import check_env
@@ -20,7 +20,7 @@ GYMNASIUMS += [("sync", "Disabled")]
 
 
 def training_env(task):
-    return closing(TrainingEnv(replace(load(["env=cartpole", "algo=a2c"]), env=task)))
+    return closing(TrainingEnv(replace(compose_config(["env=cartpole", "algo=a2c"]), env=task)))
 
 
 def experience(task, resets_itself):

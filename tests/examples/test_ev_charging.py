@@ -71,7 +71,7 @@ def test_every_policy_meets_the_same_day_and_every_kwh_is_accounted_for():
         prices = ["env.tariff_eur_per_kwh=0", f"env.shortfall_eur_per_kwh={shortfall}"]
         return rollout(settings=["env=ev_charging", *prices], policy=lambda _: [throttle] * 4)
 
-    task = compose.load(["env=ev_charging"]).env
+    task = compose.compose_config(["env=ev_charging"]).env
     for idle, slow, dearer in zip(days(0, 1), days(0.3, 1), days(0.3, 2), strict=True):
         env = task.make_env(1)
         env.reset(seed=slow.case["seed"])

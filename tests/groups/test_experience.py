@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import Agents, Group
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.training.groups.experience import Collector
 
 GAMMA, DECAY, SHAPE = 0.9, 0.7, (2, 3)
@@ -32,7 +32,7 @@ def value(agents, slot):
 @given(st.integers(0, 10**6), st.integers(1, 12))
 def test_advantages_and_frames_follow_each_agents_own_life(seed, steps):
     rng, trainer = np.random.default_rng(seed), Reader()
-    config = load(["env=gym", "env.id=x", "env.num_envs=2", "env.wrappers.frame_stack=2"])
+    config = compose_config(["env=gym", "env.id=x", "env.num_envs=2", "env.wrappers.frame_stack=2"])
     collector, agents = (
         Collector(config, GROUP, centralized=True),
         draw(rng, rng.random(SHAPE) < 0.6),

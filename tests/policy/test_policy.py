@@ -6,7 +6,7 @@ import torch
 from harness import WALK
 
 from orchestrator import Layer, Network, Policy
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.envs.workers import make_batch
 from orchestrator.evaluation.scoring import evaluate
 from orchestrator.policy.export import as_onnx, verify
@@ -28,7 +28,7 @@ OFF_POLICY += ["algo.updates_per_step=0.125", "algo.rollout_steps=2"]
 
 def trained(words, steps, folder):
     """The policy as read from disk, once it and its ONNX model are seen to act as the live one."""
-    config = load([*words, f"train.steps={steps}"])
+    config = compose_config([*words, f"train.steps={steps}"])
     with closing(TrainingState(config, None, fresh_episodes=False)) as learner:
         while learner.env.steps < steps:
             learner.trainer.step()

@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator import Decision, UserError, load_policy, rollout
 from orchestrator.evaluation.scoring import evaluate
-from orchestrator.runs.folder import find
+from orchestrator.runs.folder import find_run
 from orchestrator.runs.loading import load_config
 from orchestrator.support.nests import each_array, take
 
@@ -74,7 +74,7 @@ def test_every_seed_is_played_once_as_a_plain_loop_plays_it(name, make, policy):
 
 
 def test_greedy_returns_are_those_of_an_evaluation(trained):
-    task = load_config(find(str(trained["kelly"]), trained["kelly"])).env
+    task = load_config(find_run(str(trained["kelly"]), trained["kelly"])).env
     scored = evaluate(task, load_policy(trained["kelly"]), task.cases("test", 8)["default"], "")
     returns = [t.raw_rewards.sum() for t in rollout(trained["kelly"], 8, split="test")]
     assert returns == pytest.approx(scored.values("return"))

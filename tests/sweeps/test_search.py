@@ -9,7 +9,7 @@ from optuna.trial import TrialState
 
 from orchestrator.roles.backend import Config
 from orchestrator.roles.task import Task
-from orchestrator.support.typed import build
+from orchestrator.support.typed import build_settings
 from orchestrator.sweeps.processes import Processes
 from orchestrator.training.experiment import create_run, train_and_test
 
@@ -29,7 +29,7 @@ def in_process(monkeypatch):
 
     def launch(self, jobs, sweep, stop):
         for job in jobs:
-            config, run = build(Config, job.config), job.run(sweep.output_dir)
+            config, run = build_settings(Config, job.config), job.run(sweep.output_dir)
             if interruptions and interruptions.pop():
                 raise KeyboardInterrupt
             create_run(config, sweep.output_dir, job.name, parent=job.parent)

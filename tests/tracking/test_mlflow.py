@@ -23,7 +23,7 @@ from harness import (
     wait_for,
 )
 
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.runs.journal import Journal, read_points, series
 from orchestrator.tracking.tracker import tracked
 from orchestrator.training.experiment import create_run
@@ -120,7 +120,7 @@ def test_mlflow_hears_of_a_kill_without_anyone_looking(tmp_path):
 
 
 def test_runs_that_start_at_once_share_a_store_that_does_not_exist_yet(tmp_path):
-    runs = [create_run(load(TINY), tmp_path, None) for _ in range(4)]
+    runs = [create_run(compose_config(TINY), tmp_path, None) for _ in range(4)]
     with ExitStack() as stack:
         for run in runs:
             Journal(run.folder).log(1, 0, {"x": 1})

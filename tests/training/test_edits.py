@@ -8,7 +8,7 @@ import textwrap
 import pytest
 from harness import TINY, checkpoints, result
 
-from orchestrator.config.compose import load
+from orchestrator.config.compose import compose_config
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.code import loaded_code
 
@@ -125,6 +125,6 @@ def test_a_sweep_says_so_and_its_comparison_too(cli, edit, tmp_path):
 
 def test_the_code_is_the_users_own_and_what_the_task_names_even_if_not_yet_imported(edit):
     wrapper = "env.wrappers.custom=[{_target_:gymnasium.wrappers.ClipAction}]"
-    code = loaded_code(load([*WORDS, wrapper]).env)
+    code = loaded_code(compose_config([*WORDS, wrapper]).env)
     assert {"edited_env", "edited_rules", "gymnasium.core"} <= set(code)
     assert not {"numpy", "json", "orchestrator.roles.task", "orchestrator_gym.task"} & set(code)

@@ -28,7 +28,7 @@ class CheckOptions(Options):
 
 def main(words: Sequence[str]) -> int:
     options, overrides = read_options(CheckOptions, words, passes=lambda key: True)
-    task = compose.load(overrides).training_task
+    task = compose.compose_config(overrides).training_task
     from orchestrator.evaluation.checker import check_env
 
     findings = check_env(task, options.steps, options.seconds)

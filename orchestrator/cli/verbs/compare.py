@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from orchestrator.cli.options import Options, read_options
-from orchestrator.runs.folder import Run, Surveyed, find, jobs_of, survey
+from orchestrator.runs.folder import Run, Surveyed, find_run, jobs_of, survey
 from orchestrator.runs.overwriting import check_out
 from orchestrator.support.errors import UserError
 from orchestrator.tracking.location import store_name
@@ -41,7 +41,7 @@ class CompareOptions(Options):
 
 def main(words: Sequence[str]) -> int:
     options, _ = read_options(CompareOptions, words)
-    sweep = find(options.sweep, options.output_dir, "sweeps") if options.sweep else None
+    sweep = find_run(options.sweep, options.output_dir, "sweeps") if options.sweep else None
     output_dir = sweep.output_dir if sweep else options.output_dir
 
     from orchestrator.compare.rankings import Question, compare
@@ -84,7 +84,7 @@ def _named(references: str, surveyed: Surveyed, output_dir: Path) -> Surveyed:
     for reference in filter(None, map(str.strip, references.strip("[]").split(","))):
         matches = [by_name[name] for name in fnmatch.filter(by_name, reference)]
         if not matches:
-            run = find(reference, output_dir)
+            run = find_run(reference, output_dir)
             matches = [(run, run.result())]
         chosen |= {run.folder.resolve(): (run, result) for run, result in matches}
     return sorted(chosen.values(), key=lambda pair: pair[1]["started"])

@@ -29,7 +29,7 @@ from orchestrator.policy.storage import read_policies
 from orchestrator.roles.labelled import LabelledCase, labels_of
 from orchestrator.roles.task import MAX_CASES, Case, Task
 from orchestrator.runs.checkpoints import Checkpoints
-from orchestrator.runs.folder import find, slug
+from orchestrator.runs.folder import find_run, slug
 from orchestrator.runs.journal import Journal
 from orchestrator.runs.loading import load_config
 from orchestrator.runs.overwriting import check_out
@@ -56,7 +56,7 @@ def main(words: Sequence[str]) -> int:
     options, overrides = read_options(EvaluateOptions, words, changes_env)
     if options.horizon:
         overrides.append(f"env.wrappers.max_episode_steps={options.horizon}")
-    run = find(options.run, options.output_dir)
+    run = find_run(options.run, options.output_dir)
     config = load_config(run, overrides)
     checkpoint = Checkpoints(run.folder).choose(options.checkpoint)
     if options.out:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.cli.options import PolicyOptions, read_options
-from orchestrator.runs.folder import find, slug
+from orchestrator.runs.folder import find_run, slug
 from orchestrator.runs.loading import load_policy
 from orchestrator.runs.overwriting import check_out
 from orchestrator.support.files import write_atomically
@@ -28,7 +28,7 @@ class ExportOptions(PolicyOptions):
 
 def main(words: Sequence[str]) -> int:
     options, _ = read_options(ExportOptions, words)
-    run = find(options.run, options.output_dir)
+    run = find_run(options.run, options.output_dir)
     out = options.out or run.folder / f"{slug(options.group or 'policy')}.onnx"
     check_out(out, [".onnx"], run)
     policy = load_policy(run.folder, options.checkpoint, group=options.group)

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from orchestrator.cli.options import Options, read_options
 from orchestrator.cli.verbs.train import train_and_report
-from orchestrator.runs.folder import find
+from orchestrator.runs.folder import find_run
 from orchestrator.runs.loading import load_config
 from orchestrator.runs.trust import ALLOW
 from orchestrator.support.errors import UserError
@@ -38,8 +38,8 @@ def main(words: Sequence[str]) -> int:
     if bool(options.run) == bool(options.sweep):
         raise UserError("Say what to resume: either run=RUN (such as run=latest) or sweep=NAME.")
     if options.sweep:
-        return resume_sweep(find(options.sweep, options.output_dir, "sweeps"), overrides)
-    run = find(str(options.run), options.output_dir)
+        return resume_sweep(find_run(options.sweep, options.output_dir, "sweeps"), overrides)
+    run = find_run(str(options.run), options.output_dir)
     for word in overrides:
         may_change = word.startswith(("train.", "device=", "backend.threads=", "backend.address="))
         if not may_change or word.startswith("train.init_from="):

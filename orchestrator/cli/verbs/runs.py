@@ -15,7 +15,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from orchestrator.cli.options import Options, read_options
-from orchestrator.runs.folder import best_objective, find, jobs_of, survey
+from orchestrator.runs.folder import best_objective, find_run, jobs_of, survey
 from orchestrator.support.terminal import number, print_table
 from orchestrator.tracking.tracker import catch_up
 
@@ -31,7 +31,7 @@ def main(words: Sequence[str]) -> int:
     runs = survey(options.output_dir)
     catch_up([*survey(options.output_dir, "sweeps"), *runs])
     if options.sweep:
-        runs = jobs_of(find(options.sweep, options.output_dir, "sweeps"), runs)
+        runs = jobs_of(find_run(options.sweep, options.output_dir, "sweeps"), runs)
     if not runs:
         print(f"There are no runs in {options.output_dir}.")
         return 0

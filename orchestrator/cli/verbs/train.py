@@ -47,7 +47,7 @@ def main(words: Sequence[str]) -> int:
         if options.name:
             raise UserError(f"name={options.name} names one run. With -m, write sweep=NAME.")
         return start_sweep(overrides, stored, options.sweep, options.output_dir)
-    config = compose.load(overrides, stored)
+    config = compose.compose_config(overrides, stored)
     if "--cfg" in flags:
         print(as_yaml(as_tree(config)), end="")
         return 0

@@ -21,11 +21,11 @@ from orchestrator.roles.agents import Group
 from orchestrator.roles.backend import Config
 from orchestrator.roles.task import Split
 from orchestrator.runs.checkpoints import Checkpoints
-from orchestrator.runs.folder import Run, find
+from orchestrator.runs.folder import Run, find_run
 from orchestrator.runs.loading import load_config
 from orchestrator.support.errors import UserError, unknown, warn_once
 from orchestrator.support.names import locate
-from orchestrator.support.typed import build
+from orchestrator.support.typed import build_settings
 
 log = logging.getLogger(__name__)
 Actor = Policy | Callable[..., Any] | str
@@ -58,7 +58,9 @@ def rollout(
     """
     options = locals() | {"run": run and str(run)}
     del options["settings"]
-    return collect(build(Request, options), [settings] if isinstance(settings, str) else settings)
+    return collect(
+        build_settings(Request, options), [settings] if isinstance(settings, str) else settings
+    )
 
 
 def collect(request: Request, settings: Sequence[str]) -> list[Trajectory]:
@@ -103,8 +105,8 @@ def _source(
 ) -> tuple[Run | None, Config, dict[str, Policy]]:
     """A run with its config and the policies that are needed, or with `env=` a config alone."""
     if request.run is None and any(word.startswith("env=") for word in settings):
-        return None, compose.load(settings), {}
-    run = find(request.run or "latest", request.output_dir)
+        return None, compose.compose_config(settings), {}
+    run = find_run(request.run or "latest", request.output_dir)
     config = load_config(run, settings)
     if request.policy is not None and not (request.group or config.env.wrappers.normalize_reward):
         return run, config, {}

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from orchestrator import Case
 from orchestrator.toolkit.envs import check_fit
-from orchestrator.toolkit.support import closest, hints, unknown
+from orchestrator.toolkit.support import closest, setting_types, unknown
 from orchestrator.toolkit.verbs import Checkpoints, PolicyOptions, read_options, read_policy
 from orchestrator_circuits.circuit.circuit import Circuit
 from orchestrator_circuits.circuit.measures import named
@@ -57,7 +57,7 @@ def main(words: Sequence[str]) -> int:
 
 def _read_targets(circuit: Circuit, given: Mapping[str, str]) -> Case:
     quantities = {spec.quantity for spec in circuit.description.specs.values()}
-    options, texts = set(hints(SizeOptions)), {}
+    options, texts = set(setting_types(SizeOptions)), {}
     for key, text in given.items():
         is_spec = key in quantities or named(key.lower())
         if not is_spec and closest(key, [*quantities, *options]) in options - quantities:

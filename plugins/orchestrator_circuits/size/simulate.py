@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator import UserError
-from orchestrator.toolkit.support import hints, print_table, unknown
+from orchestrator.toolkit.support import print_table, setting_types, unknown
 from orchestrator.toolkit.verbs import PolicyOptions, check_out, read_options
 from orchestrator_circuits.circuit.circuit import Circuit, Floats
 from orchestrator_circuits.circuit.description import spice_number
@@ -63,7 +63,7 @@ def _read_design(circuit: Circuit, given: Mapping[str, str]) -> Floats:
         design |= {name: own[name] for name in grid.names if own.get(name, 0) > 0}
     for key, text in given.items():
         if key.lower() not in design:
-            raise unknown("parameter or key", key, [*design, *hints(SimulateOptions)])
+            raise unknown("parameter or key", key, [*design, *setting_types(SimulateOptions)])
         try:
             design[key.lower()] = value = spice_number(text)
         except ValueError as error:

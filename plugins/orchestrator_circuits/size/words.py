@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator import UserError
-from orchestrator.toolkit.verbs import PolicyOptions, Run, changes_env, find, load, load_config
+from orchestrator.toolkit.verbs import (
+    PolicyOptions,
+    Run,
+    changes_env,
+    compose_config,
+    find_run,
+    load_config,
+)
 from orchestrator_circuits.envs.task import CircuitTask
 
 
@@ -31,10 +38,10 @@ def read_subject(options: PolicyOptions, words: Sequence[str], rest: Sequence[st
             values[key] = text
     keys, run = {word.partition("=")[0] for word in words}, None
     if "env" in keys and "run" not in keys:
-        config, name = load(overrides), "The config"
+        config, name = compose_config(overrides), "The config"
     else:
         try:
-            run = find(options.run, options.output_dir)
+            run = find_run(options.run, options.output_dir)
         except UserError as error:
             if "run" in keys:
                 raise

@@ -19,7 +19,7 @@ from orchestrator.toolkit.verbs import (
     Run,
     changes_env,
     check_out,
-    find,
+    find_run,
     load_config,
     read_options,
     read_policies,
@@ -45,7 +45,7 @@ class ReplayOptions(PolicyOptions):
 
 def main(words: Sequence[str]) -> int:
     options, overrides = read_options(ReplayOptions, words, changes_env)
-    run, out = find(options.run, options.output_dir), options.out
+    run, out = find_run(options.run, options.output_dir), options.out
     check_out(out, [".gif", ".png", ".sumocfg"], run)
     kind = out.suffix.lower()
     if options.recording and (kind == ".sumocfg" or overrides or options.case):
