@@ -4,17 +4,24 @@ It holds `outputs/runs/NAME` after 63 steps, and `continued/NAME.npz`: the polic
 release had after resuming that run to 147 steps. `swept/` has a search and a stopped grid.
 """
 
+import pickle
 import pickletools
 import re
 import tarfile
 import zipfile
+from argparse import Namespace
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import checkpoints, result
+from harness import WALK, checkpoints, result
 
+from orchestrator import Task
+from orchestrator.config.compose import compose_config
+from orchestrator.envs.training import TrainingEnv
 from orchestrator.runs.journal import read_points
+from orchestrator.support.pickling import dumps, loads
 
 ARCHIVE = Path(__file__).with_name("stored") / "every-kind.tar.xz"
 with tarfile.open(ARCHIVE) as listing:
@@ -89,3 +96,21 @@ def assert_names_are_stable(checkpoint, wraps_plain_envs):
     names |= set(re.findall(r"_target_: (.*)", (checkpoint / "config.yaml").read_text()))
     ours = {name for name in names if re.match(r"orchestrator\w*\.", name)}
     assert ours and all(re.fullmatch(r"\w+\.[A-Z]\w*", name) for name in ours), ours
+
+
+@pytest.mark.parametrize(
+    ("name", "is_converted"), [("task.Task", True), ("groups.parallel.SceneEnv", False)]
+)
+def test_a_users_env_that_holds_an_object_of_ours(name, is_converted):
+    """One that cannot be brought back to life costs the running episodes, and not the run."""
+    with closing(TrainingEnv(compose_config([*WALK, "env.num_envs=1"]))) as env:
+        env.reset()
+        own, _ = loads(env.snapshot())
+        state = env._env.get_state()
+        state["envs"][0].held = Namespace()
+        module, _, cls = f"orchestrator.{name}".rpartition(".")
+        marker = b"argparse\nNamespace\n"
+        episodes = pickle.dumps(state, 2).replace(marker, f"{module}\n{cls}\n".encode())
+        assert env.restore(dumps((own, episodes))) == is_converted
+        assert isinstance(getattr(env._env.envs[0], "held", None), Task) == is_converted
+        env.reset()

@@ -76,8 +76,9 @@ class MonitoredScenes(Resumable):
     saved: ClassVar = {key: key for key in ("guards", "lengths", "returns", "newcomers")}
 
     def __init__(self, task: Task, copies: int, quiet: bool = False) -> None:
-        self.env = make_scenes(task, copies)
-        self.groups, self.copies = dict(self.env.groups), copies
+        self._task, self.copies = task, copies
+        self.make_env()
+        self.groups = dict(self.env.groups)
         self.has_groups = task.has_groups
         self.limit = task.wrappers.max_episode_steps or getattr(self.env, "time_limit", None)
         self.guards = {
@@ -90,6 +91,9 @@ class MonitoredScenes(Resumable):
         self.lengths = np.zeros(copies, int)
         self.returns = {name: np.zeros(copies) for name in self.groups}
         """Of the env's own rewards, beneath any wrapper."""
+
+    def make_env(self) -> None:
+        self.env = make_scenes(self._task, self.copies)
 
     def reset(self, seed: int | None, options: Mapping[str, Any]) -> None:
         view = self.env.reset(seed=seed, options=options)

@@ -1,7 +1,9 @@
 """Running episodes in a checkpoint: a `Resumable` env's state, or else the pickled env."""
 
+import contextlib
 import logging
 import os
+from collections.abc import Callable
 from typing import Any
 
 from gymnasium.utils import EzPickle
@@ -27,7 +29,7 @@ def save_episodes(env: object) -> bytes | str:
     except Crash:  # A worker died, which is no fault of pickling.
         raise
     except Exception as error:
-        return concealed(str(error)).strip().rpartition("\n")[2] or type(error).__name__
+        return _reason(error)
     # Checkpoints are shared and sent to tracking servers, so they must hold no secret.
     for value, name in secrets().items():
         if os.fsencode(value) in saved:
@@ -48,16 +50,28 @@ def replaced(new: Any, state: Any) -> Any:
     return env
 
 
-def restore_episodes(new: Any, saved: bytes | str) -> Any:
-    """The env in its saved episodes, or after a warning None."""
-    try:
-        if isinstance(saved, str):
-            raise TypeError(saved)
-        return replaced(new, loads(saved))
-    except Exception as error:
-        log.warning(
-            "The env cannot save its state (%s). Training goes on from fresh episodes, so it will "
-            "differ from a run that was never interrupted.",
-            error,
-        )
-        return None
+def restore_episodes(new: Any, saved: bytes | str, make_anew: Callable[[], None]) -> Any:
+    """The env in its saved episodes, or after a warning None.
+
+    `make_anew` must replace the newly built env, which a failure may have left half restored.
+    """
+    if isinstance(saved, bytes):
+        try:
+            env = replaced(new, loads(saved))
+            dumps(state_of(env))  # This refuses whatever is left of format 1's stand-ins.
+            return env
+        except Exception as error:
+            saved = _reason(error)
+            with contextlib.suppress(Exception):
+                new.close()
+            make_anew()
+    log.warning(
+        "The env cannot save its state (%s). Training goes on from fresh episodes, so it will "
+        "differ from a run that was never interrupted.",
+        saved,
+    )
+    return None
+
+
+def _reason(error: Exception) -> str:
+    return concealed(str(error)).strip().rpartition("\n")[2] or type(error).__name__

@@ -44,9 +44,7 @@ class Report:
     """The first observation outside its space. In a worker nobody hears the warning."""
 
     def add(self, metric: str, values: Array) -> None:
-        self.totals[metric] = self.totals.get(metric, np.zeros(2)) + np.array(
-            [values.sum(), values.size]
-        )
+        self.totals[metric] = np.add(self.totals.get(metric, 0.0), [values.sum(), values.size])
 
     def add_info(self, keys: Sequence[str], info: dict[str, Any], stepped: Array) -> None:
         for key in keys:
@@ -88,7 +86,7 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
         task = config.env
         self.num_envs = copies or task.num_envs
         self._config, self._stream, self._seeded = config, stream, False
-        self._env = make_batch(task, self.num_envs)
+        self._make_env()
         self._guard = BoundsGuard(task, self._env.single_observation_space)
         self._preprocessing = training_preprocessing(task, self._env.single_observation_space)
         self._rewards = RewardShaper(task.wrappers, config.algo, self.num_envs)
@@ -106,6 +104,9 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
         self._frames: Array | None = None
         self._done = np.zeros(self.num_envs, bool)
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, int)
+
+    def _make_env(self) -> None:
+        self._env = make_batch(self._config.env, self.num_envs)
 
     def defer_normalising(self) -> None:
         self._defers = True
@@ -240,7 +241,7 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
         self.set_state(without_underscores(own))
         if fresh_episodes:
             self._guard.first_fault = None  # An edit of the env may have moved its bounds.
-        elif (env := restore_episodes(self._env, episodes)) is not None:
+        elif (env := restore_episodes(self._env, episodes, self._make_env)) is not None:
             self._env = env
             return True
         self._seeded, self._frames, self._done = False, None, np.zeros(self.num_envs, bool)

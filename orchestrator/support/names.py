@@ -11,15 +11,21 @@ from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.installed import own_packages
 
 _MODULES_IN_FORMAT_1 = {
-    "orchestrator.agents": "Agents Group",
-    "orchestrator.algorithms": "A2C APPO DQN IMPALA PPO SAC TD3",
+    "orchestrator.agents": "Agents Group MultiAgentTask Scenes",
+    "orchestrator.algorithms": "A2C APPO Algorithm DQN IMPALA PPO SAC TD3",
+    "orchestrator.backend": "Backend Experience Spaces",
     "orchestrator.config.schema": "Config",
     "orchestrator.envs.batch": "_Unbatched=Unbatched",
     "orchestrator.envs.wrappers": (
         "_MaxAndSkip=MaxAndSkip _ReportRawReward=Scorekeeper _Tally=Tally"
     ),
+    "orchestrator.errors": "RunError UserError",
+    "orchestrator.evaluation": "Evaluation",
+    "orchestrator.rollouts.trajectory": "Trajectory",
+    "orchestrator.runs.loading": "load_policy",
+    "orchestrator.schedules": "value_at",
     "orchestrator.sweeps.processes": "Processes",
-    "orchestrator.task": "Wrappers",
+    "orchestrator.task": "Episode Outcome Task Wrappers",
     "orchestrator_circuits.simulator": "NgspiceSimulator TableSimulator",
     "orchestrator_circuits.sizing_task": "SizingTask=CircuitTask",
     "orchestrator_circuits.task": "CircuitTask OpampTask",
@@ -39,7 +45,7 @@ _MODULES_IN_FORMAT_1 = {
     "orchestrator_traffic.simulator": "NativeSimulator SumoSimulator",
     "orchestrator_traffic.task": "TrafficTask",
 }
-"""Each one's classes. `Old=New` is a class that has been renamed."""
+"""Each one's names. `Old=New` is a class that has been renamed."""
 OLD_NAMES = {
     f"{module}.{name.split('=')[0]}": f"{module.split('.')[0]}.{name.split('=')[-1]}"
     for module, names in _MODULES_IN_FORMAT_1.items()

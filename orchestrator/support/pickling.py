@@ -8,7 +8,7 @@ and those are the names under which its class saves its state today.
 import io
 import pickle
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import cloudpickle
 
@@ -64,6 +64,9 @@ class _Attributes(dict[str, Any]):
     def __setstate__(self, attributes: Any) -> None:
         if isinstance(attributes, dict):
             self.update(without_underscores(attributes))
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("it holds an object of an earlier release that cannot be converted")
 
 
 def without_underscores(attributes: Mapping[str, Any]) -> dict[str, Any]:

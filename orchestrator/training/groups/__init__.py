@@ -1,1 +1,1 @@
-"""Training and scoring for a `MultiAgentTask`. The core plays the scenes; a backend learns."""
+"""Training for a `MultiAgentTask`. The core plays the scenes, and a backend learns from them."""

@@ -86,7 +86,8 @@ class TrainingScenes(Resumable):
         is_format_1, scenes = isinstance(own, tuple), self._scenes
         names = ("steps", "stream", "report", "collectors")
         self.set_state(dict(zip(names, own, strict=True)) if is_format_1 else own)
-        self._is_running = not fresh_episodes and restore_episodes(scenes, episodes) is not None
+        if not fresh_episodes:
+            self._is_running = restore_episodes(scenes, episodes, scenes.make_env) is not None
         for name, player in self._frozen.items() if self._is_running else ():
             player.states = frames[name]
             if is_format_1:  # It holds who acted last, in place of who is new.
