@@ -29,7 +29,7 @@ PICTURE = Path(__file__).parents[1] / "docs" / "images" / "backends.png"
 # A quarter of the preset's steps: RLlib needs several times as long for a step of this env.
 OPAMP = ("env=opamp", "train.steps=614400", "train.checkpoint_every=61440")
 CARTPOLE = ("env=gym", "env.id=CartPole-v1")
-PENDULUM = ("env=gym", "env.id=Pendulum-v1", "train.steps=15000")
+PENDULUM = ("env=gym", "env.id=Pendulum-v1", "preset=none", "train.steps=15000")
 Plan = tuple[str, tuple[str, ...], tuple[str, ...], int]
 """An algorithm, the env's words, the backends and the count of seeds."""
 OFF_POLICY = (

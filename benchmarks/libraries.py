@@ -28,7 +28,7 @@ from orchestrator.support.machine import cores
 SEEDS, QUICK_STEPS = sized(5, 1), 1088
 CARTPOLE, PENDULUM = "env.id=CartPole-v1", "env.id=Pendulum-v1"
 # One checkpoint, so that both sides test their final policy.
-COMMON = f"""env=gym env.num_envs=8 env.wrappers.normalize_observation=true
+COMMON = f"""env=gym preset=none env.num_envs=8 env.wrappers.normalize_observation=true
     algo.hidden_sizes=[64,64] env.validation_cases=1 env.test_cases={sized(50, 2)}
     train.checkpoint_every=100000000"""
 CONTINUOUS = """algo.learning_rate=0.003 algo.gamma=0.95 algo.tau=0.05 algo.batch_size=64

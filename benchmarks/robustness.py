@@ -27,7 +27,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 import harness
 
 SMALL = ["env.test_cases=4", "env.validation_cases=2", "env.wrappers.normalize_observation=true"]
-PENDULUM = ["env=gym", "env.id=Pendulum-v1", "algo=sac", "algo.action_noise=ou"]
+PENDULUM = ["env=gym", "env.id=Pendulum-v1", "preset=none", "algo=sac", "algo.action_noise=ou"]
 PENDULUM += ["algo.learning_starts=200", "algo.updates_per_step=0.25", "train.checkpoint_every=200"]
 VICTIMS = {
     "sb3-ppo": ["env=cartpole", "train.steps=60000", "train.checkpoint_every=2048"],

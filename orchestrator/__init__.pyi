@@ -16,8 +16,10 @@ from .roles.algorithms import APPO as APPO
 from .roles.algorithms import DQN as DQN
 from .roles.algorithms import IMPALA as IMPALA
 from .roles.algorithms import PPO as PPO
+from .roles.algorithms import QRDQN as QRDQN
 from .roles.algorithms import SAC as SAC
 from .roles.algorithms import TD3 as TD3
+from .roles.algorithms import TQC as TQC
 from .roles.algorithms import ActorCritic as ActorCritic
 from .roles.algorithms import Algorithm as Algorithm
 from .roles.algorithms import ContinuousControl as ContinuousControl

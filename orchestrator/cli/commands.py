@@ -14,7 +14,7 @@ BUILT_IN = {
     "evaluate": "score a run's policy on test cases or your own",
     "compare": "compare groups of runs, with intervals over seeds",
     "rollout": "collect trajectories as NPZ, a Minari dataset or video",
-    "export": "write a run's policy as ONNX",
+    "export": "write a run's policy as ONNX, or as a model of SB3",
     "check": "try an env and name its faults",
     "runs": "list the runs",
     "plugins": "list what is installed and what runs where",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.config.plugins import GROUPS
-from orchestrator.config.stored import read_tree
+from orchestrator.config.stored import read_tree, with_later_keys
 from orchestrator.runs.folder import Run, Surveyed
 from orchestrator.support.errors import UserError
 from orchestrator.support.typed import TARGET, as_text, leaves
@@ -71,6 +71,7 @@ def gather(surveyed: Surveyed, warnings: list[str]) -> list[Field]:
 
 def _settings(run: Run) -> dict[str, str]:
     tree = read_tree(run.folder / "config.yaml")
+    tree = with_later_keys(tree)
     pairs = [*(tree.pop("choices", None) or {}).items(), *leaves(tree)]
     # A release that adds an optional key must not split a group in two.
     return {key: as_text(value) for key, value in pairs if value is not None}

@@ -181,14 +181,16 @@ def _written(words: Sequence[str]) -> Tree:
     tree = _picked(choices, values)
     # A preset that was asked for by name may set the env's id too.
     plain = _picked(choices | {"preset": "null"} if "preset" in choices else choices)
-    if name := other_env(plain, tree, _installed_env):
-        if "env" in choices:
-            warn_of_other_env(choices["env"], name)
-        preset = f"{name}_{tree['choices']['algo']}"
-        tree = _picked(
-            {"preset": preset if preset in _names("preset") else "null"} | choices, values
-        )
-        tree["choices"]["env"] = name
+    name = other_env(plain, tree, _installed_env)
+    if name and "env" in choices:
+        warn_of_other_env(choices["env"], name)
+    # A preset for the env's id, as in `Pendulum-v1_sac`, comes before that for its name.
+    own_id = tree["env"].get("id") if isinstance(tree.get("env"), dict) else None
+    wanted = [f"{stem}_{tree['choices']['algo']}" for stem in (own_id, name) if stem]
+    presets = [preset for preset in wanted if preset in _names("preset")]
+    if name or presets:
+        tree = _picked({"preset": [*presets, "null"][0]} | choices, values)
+        tree["choices"]["env"] = name or tree["choices"]["env"]
     return tree
 
 

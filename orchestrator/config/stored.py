@@ -19,6 +19,15 @@ MAX_BYTES = 1_000_000
 INPUTS = "inputs"
 """A run's copies of the user's files."""
 _IN_RUN = f"<run>/{INPUTS}/"
+_LATER_KEYS: dict[str, Tree] = {
+    "env": {"action_mask": False},
+    "train": {"test_checkpoint": "best"},
+    "algo": {"encoder": None, "critic_hidden_sizes": None},
+    "backend": {"callbacks": []},
+    "orchestrator.PPO": {"memory": "none", "memory_size": 64},
+    "orchestrator.SAC": {"learn_temperature": True},
+}
+"""By section or by class."""
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -53,6 +62,16 @@ def read_config(path: Path) -> Tree:
     run_folder = folder.parents[1] if folder.parent.name == "checkpoints" else folder
     tree: Tree = _moved(read_tree(path), _IN_RUN, f"{run_folder / INPUTS}{os.sep}")
     return tree
+
+
+def with_later_keys(tree: Tree) -> Tree:
+    """A stored config with the keys that its release lacked, at the values that its run had."""
+    full = dict(tree)
+    for section, keys in _LATER_KEYS.items():
+        if isinstance(own := tree.get(section), dict):
+            of_its_class = _LATER_KEYS.get(str(own.get(TARGET)), {})
+            full[section] = keys | of_its_class | own
+    return full
 
 
 def _moved(value: Any, old: str, new: str) -> Any:

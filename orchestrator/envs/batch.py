@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from orchestrator.envs.bounds import Bounds
+from orchestrator.envs.masks import method_of
 from orchestrator.envs.scorekeeping import Env, Scorekeeper, Step
 from orchestrator.envs.snapshots import check_picklable
 from orchestrator.envs.wrappers import needs_single_envs, wrap
@@ -134,6 +135,14 @@ class Copies(Resumable, SyncVectorEnv):
         space = self.single_observation_space
         return concatenate(space, self._env_obs, create_empty_array(space, self.num_envs)), info
 
+    def action_masks(self) -> list[Any] | None:
+        """An env that has ended for good is not asked."""
+        methods = [method_of(env) for env in self.envs]
+        has_ended = self._terminations & self._autoreset_envs
+        pairs = zip(methods, has_ended, strict=True)
+        masks = [None if ended else ask() for ask, ended in pairs] if methods[0] else None
+        return masks if masks and any(x is not None for x in masks) else None
+
     def _add_info(self, infos: dict[str, Any], row: dict[str, Any], index: int) -> dict[str, Any]:
         return add_info(infos, row, index, self.num_envs)
 
@@ -186,6 +195,10 @@ class Unbatched(gym.Env[Any, Any]):
         elif (ended[0] or cut[0]) and _autoreset_mode(self.batch) is AutoresetMode.SAME_STEP:
             raise UserError(SAME_STEP)
         return observation, float(rewards[0]), bool(ended[0]), bool(cut[0]), row
+
+    def action_masks(self) -> Any:
+        masks = getattr(self.batch, "action_masks", lambda: None)()
+        return None if masks is None else masks[0]
 
     def render(self) -> Any:
         return (self.batch.render() or [None])[0]

@@ -4,19 +4,20 @@ Checking, scoring and recording know only this form.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from orchestrator.envs.batch import Batch, BoundsGuard
+from orchestrator.envs.masks import MaskReader, mask_row, mask_size_of, usable_masks
 from orchestrator.envs.scorekeeping import raw_rewards
 from orchestrator.envs.snapshots import replaced
 from orchestrator.envs.spaces import action_layout
 from orchestrator.envs.workers import make_batch
-from orchestrator.policy.layout import ActionDecoder, Array
-from orchestrator.policy.policy import GROUP, Decision
+from orchestrator.policy.layout import ActionDecoder, Array, mask_size
+from orchestrator.policy.policy import GROUP, MASK_KEY, Decision
 from orchestrator.roles.agents import Agents, Group, MultiAgentTask, Scenes
 from orchestrator.roles.task import Task
 from orchestrator.support.errors import RunError
@@ -25,14 +26,20 @@ from orchestrator.support.resumable import Resumable, state_of
 
 View = Mapping[str, Agents]
 """What each group sees after a reset or a step."""
-Decide = Callable[[Any, Any, Array], Decision]
-"""As `Policy.act`: from observations, the last decision's state and episode starts."""
+
+
+class Decide(Protocol):
+    """As `Policy.act`: from observations, the last decision's state and episode starts."""
+
+    def __call__(
+        self, seen: Any, state: Any, starts: Array, /, *, masks: Array | None
+    ) -> Decision: ...
 
 
 def make_scenes(task: Task, copies: int) -> Scenes:
     if isinstance(task, MultiAgentTask):
         return task.make_scenes(copies)
-    return OneAgent(make_batch(task, copies))
+    return OneAgent(make_batch(task, copies), task.action_mask)
 
 
 def idle_actions(group: Group, scenes: int) -> Array:
@@ -42,32 +49,60 @@ def idle_actions(group: Group, scenes: int) -> Array:
     return ActionDecoder(layout)(zeros).reshape(scenes, group.slots, *layout["shape"])
 
 
+def given_masks(agents: Agents) -> Any:
+    if agents.masks is None and isinstance(agents.observations, Mapping):
+        return agents.observations.get(MASK_KEY)
+    return agents.masks
+
+
+def group_masks(agents: Agents, group: Group, acts: Array, steps: Array) -> Array | None:
+    """For a group with discrete actions. One that gives no masks may take every action."""
+    layout = action_layout(group.action_space, masked=True)
+    if not (size := mask_size(layout)):
+        return None
+    shape, given = (*acts.shape, size), given_masks(agents)
+    if isinstance(given, tuple):
+        given = np.concatenate(given, axis=-1)
+    if given is not None and np.size(given) != math.prod(shape):
+        mask_row(given[0, 0], size)  # It says what is wrong.
+    masks = np.ones(shape, bool) if given is None else np.asarray(given, bool).reshape(shape)
+    return usable_masks(masks, layout["counts"], acts, steps)
+
+
 class OneAgent(Resumable):
     """A batch of single-agent envs as `Scenes`."""
 
     saved: ClassVar = {"batch": "_batch"}
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, masked: bool = False) -> None:
         self._batch, self.num_envs, self.render = batch, batch.num_envs, batch.render
         self.groups = {GROUP: Group(1, batch.single_observation_space, batch.single_action_space)}
         self.render_mode, self.metadata = batch.render_mode, batch.metadata
         self.time_limit: int | None = getattr(batch, "time_limit", None)
+        size = mask_size_of(batch.single_action_space) if masked else 0
+        self._masks = MaskReader(self.num_envs, size) if size else None
 
     def reset(self, *, seed: int | None, options: Mapping[str, Any]) -> View:
-        observations, _ = self._batch.reset(seed=seed, options=dict(options))
-        return _view(np.ones(self.num_envs, bool), observations, np.zeros(self.num_envs))
+        observations, info = self._batch.reset(seed=seed, options=dict(options))
+        present, rewards = np.ones(self.num_envs, bool), np.zeros(self.num_envs)
+        return self._view(present, observations, rewards, info, options.get("reset_mask"))
 
     def step(self, actions: Mapping[str, Any]) -> tuple[View, Array, dict[str, Any]]:
         observations, rewards, terminated, truncated, info = self._batch.step(actions[GROUP][:, 0])
-        return _view(~terminated, observations, rewards), terminated | truncated, info
+        return self._view(~terminated, observations, rewards, info), terminated | truncated, info
+
+    def _view(
+        self, present: Array, observations: Any, rewards: Array, info: Any, rows: Any = None
+    ) -> View:
+        """With an axis for the slot. Arrays are copied, as an env may write into its last ones."""
+        arrays = each_array(lambda x: np.array(x)[:, None], (present, observations, rewards))
+        if self._masks is None:
+            return {GROUP: Agents(*arrays)}
+        masks = self._masks.read(self._batch, observations, info, rows)[:, None]
+        return {GROUP: replace(Agents(*arrays), masks=masks)}
 
     def close(self) -> None:
         self._batch.close()
-
-
-def _view(*arrays: Any) -> View:
-    """With an axis for the slot. The arrays are copied, as an env may write into its last ones."""
-    return {GROUP: Agents(*each_array(lambda array: np.array(array)[:, None], arrays))}
 
 
 class MonitoredScenes(Resumable):
@@ -97,9 +132,9 @@ class MonitoredScenes(Resumable):
 
     def reset(self, seed: int | None, options: Mapping[str, Any]) -> None:
         view = self.env.reset(seed=seed, options=options)
-        self.view = {name: self._guarded(name, agents) for name, agents in view.items()}
         mask = options.get("reset_mask", np.ones(self.copies, bool))
         self.lengths[mask] = 0
+        self._show(view, np.zeros(self.copies, bool))
         for name, agents in self.view.items():
             self.returns[name][mask] = 0
             self.newcomers[name] = np.where(mask[:, None], agents.present, self.newcomers[name])
@@ -114,9 +149,20 @@ class MonitoredScenes(Resumable):
                 raise RunError(f"The env gave{whom} a reward that is not finite.")
             self.returns[name] += earned
             self.newcomers[name] = view[name].present & ~before.present
-        self.view = {name: self._guarded(name, agents) for name, agents in view.items()}
         self.lengths += 1
-        return ended | (self.lengths >= (self.limit or math.inf)), info
+        self._show(view, ended := ended | (self.lengths >= (self.limit or math.inf)))
+        return ended, info
+
+    def _show(self, view: View, ended: Array) -> None:
+        shown = {name: self._guarded(name, agents) for name, agents in view.items()}
+        for name, agents in shown.items():
+            if self._task.action_mask:
+                acts = agents.present & ~ended[:, None]
+                masks = group_masks(agents, self.groups[name], acts, self.lengths)
+                shown[name] = replace(agents, masks=masks)
+            elif agents.masks is not None:
+                shown[name] = replace(agents, masks=None)
+        self.view = shown
 
     def _guarded(self, name: str, agents: Agents) -> Agents:
         guard = self.guards[name]
@@ -152,7 +198,9 @@ class GroupPlayer:
         if (present := agents.present).any():
             states = None if self.states is None else self.states[present]
             starts = self._scenes.newcomers[self._name][present]
-            self.decision = self._decide(take(agents.observations, present), states, starts)
+            seen = take(agents.observations, present)
+            masks = None if agents.masks is None else agents.masks[present]
+            self.decision = self._decide(seen, states, starts, masks=masks)
             actions[present], states = self.decision.actions, self.decision.state
             if states is not None:
                 if self.states is None:

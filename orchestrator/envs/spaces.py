@@ -1,6 +1,7 @@
 """Gymnasium spaces as layouts, and as the spaces that a backend is given."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -8,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from orchestrator.envs.bounds import Bounds
-from orchestrator.policy.layout import Layout
+from orchestrator.policy.layout import Layout, mask_size
 from orchestrator.policy.preprocessing import Moments, Preprocessing
 from orchestrator.roles.task import Task
 from orchestrator.roles.trainer import Spaces
@@ -39,7 +40,7 @@ def _discrete(space: gym.Space[Any]) -> Layout | None:
     }
 
 
-def _image(space: spaces.Box) -> Layout | None:
+def image_layout(space: spaces.Box) -> Layout | None:
     shape = space.shape
     channels_first = len(shape) == 3 and shape[0] < shape[2]
     sides = shape[1:] if channels_first else shape[:2]
@@ -57,7 +58,7 @@ def _image(space: spaces.Box) -> Layout | None:
     }
 
 
-def _is_picture(space: gym.Space[Any]) -> bool:
+def is_picture(space: gym.Space[Any]) -> bool:
     """By SB3's rule, which divides these by 255 for any network."""
     if not isinstance(space, spaces.Box) or space.dtype != np.uint8:
         return False
@@ -72,15 +73,32 @@ def _limits(space: gym.Space[Any], clip: bool) -> dict[str, Any]:
     return {"clip": [bounds.low.ravel().tolist(), bounds.high.ravel().tolist()]}
 
 
+def _check_part(space: Any, key: Any) -> None:
+    """A Dict may do without a part that no network reads, such as the text of a mission."""
+    if isinstance(space, spaces.Dict) and not _is_supported(space[key]):
+        kept = [name for name, part in space.items() if _is_supported(part)]
+        wrapper = f"_target_:gymnasium.wrappers.FilterObservation,filter_keys:[{','.join(kept)}]"
+        raise UserError(
+            f"The observation's '{key}' is a {type(space[key]).__name__}, which no network here "
+            f"reads. To learn without it, add 'env.wrappers.custom=[{{{wrapper}}}]'."
+        )
+
+
+def _is_supported(space: gym.Space[Any]) -> bool:
+    return isinstance(space, spaces.Box | spaces.Dict | spaces.Tuple) or bool(_discrete(space))
+
+
 def observation_layout(space: gym.Space[Any], clip: bool = False, nested: bool = False) -> Layout:
     if isinstance(space, spaces.Box | spaces.MultiBinary):
-        image = _image(space) if isinstance(space, spaces.Box) and not nested else None
+        image = image_layout(space) if isinstance(space, spaces.Box) and not nested else None
         box: dict[str, Any] = {"kind": "box", "shape": list(space.shape), "dtype": str(space.dtype)}
-        if _is_picture(space):
+        if is_picture(space):
             box["gain"] = 1 / 255
         return image or box | _limits(space, clip)
     if isinstance(space, spaces.Tuple | spaces.Dict):
         keys = list(space.spaces if isinstance(space, spaces.Dict) else range(len(space)))
+        for key in keys:
+            _check_part(space, key)
         return {
             "kind": "dict" if isinstance(space, spaces.Dict) else "tuple",
             "keys": keys,
@@ -94,9 +112,9 @@ def observation_layout(space: gym.Space[Any], clip: bool = False, nested: bool =
     )
 
 
-def action_layout(space: gym.Space[Any]) -> Layout:
+def action_layout(space: gym.Space[Any], masked: bool = False) -> Layout:
     if layout := _discrete(space):
-        return layout
+        return {**layout, "masked": True} if masked else layout
     if isinstance(space, spaces.Box) and space.is_bounded() and space.low.dtype.kind == "f":
         return {
             "kind": "box",
@@ -127,6 +145,8 @@ def backend_spaces(preprocessing: Preprocessing, actions: Layout) -> Spaces:
             f"An observation has {math.prod(shape):,} values once it is encoded and stacked; the "
             f"limit is {MAX_INPUTS:,}. Use env.wrappers.resize or fewer stacked frames."
         )
+    if size := mask_size(actions):
+        shape = (math.prod(shape) + size,)
     if preprocessing.gives_bytes:
         observation = spaces.Box(0, 255, shape, np.uint8)
     else:
@@ -135,4 +155,20 @@ def backend_spaces(preprocessing: Preprocessing, actions: Layout) -> Spaces:
         return Spaces(observation, spaces.Box(-1, 1, (len(actions["low"]),), np.float32))
     counts = actions["counts"]
     discrete = spaces.MultiDiscrete(counts) if actions["shape"] else spaces.Discrete(counts[0])
-    return Spaces(observation, discrete)
+    return Spaces(observation, discrete, mask_size=size)
+
+
+def training_spaces(task: Task, observations: gym.Space[Any], actions: gym.Space[Any]) -> Spaces:
+    preprocessing = training_preprocessing(task, observations)
+    return replace(
+        backend_spaces(preprocessing, action_layout(actions, task.action_mask)),
+        original=observations,
+        preprocessing=preprocessing,
+        has_nested_image=not isinstance(observations, spaces.Box) and _has_image(observations),
+    )
+
+
+def _has_image(space: gym.Space[Any]) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return any(map(_has_image, space.values() if isinstance(space, spaces.Dict) else space))
+    return isinstance(space, spaces.Box) and image_layout(space) is not None

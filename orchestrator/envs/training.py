@@ -13,14 +13,17 @@ from orchestrator.envs.batch import (
     SAME_STEP,
     BatchStep,
     BoundsGuard,
+    Copies,
+    info_row,
     shows_same_step,
 )
+from orchestrator.envs.masks import MaskReader, usable_masks
 from orchestrator.envs.rewards import RewardShaper
 from orchestrator.envs.scorekeeping import games_going_on, raw_rewards
 from orchestrator.envs.snapshots import restore_episodes, save_episodes
-from orchestrator.envs.spaces import action_layout, backend_spaces, training_preprocessing
+from orchestrator.envs.spaces import action_layout, training_preprocessing, training_spaces
 from orchestrator.envs.workers import make_batch
-from orchestrator.policy.layout import ActionDecoder, Array, Layout, with_gains_of
+from orchestrator.policy.layout import ActionDecoder, Array, Layout, with_gains_of, with_masks
 from orchestrator.policy.network import Network
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.preprocessing import Moments, Statistics
@@ -90,9 +93,15 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
         self._guard = BoundsGuard(task, self._env.single_observation_space)
         self._preprocessing = training_preprocessing(task, self._env.single_observation_space)
         self._rewards = RewardShaper(task.wrappers, config.algo, self.num_envs)
-        self._action_layout = action_layout(self._env.single_action_space)
+        self._action_layout = action_layout(self._env.single_action_space, task.action_mask)
         self._decode = ActionDecoder(self._action_layout)
-        self.spaces = backend_spaces(self._preprocessing, self._action_layout)
+        self.spaces = training_spaces(
+            task, self._env.single_observation_space, self._env.single_action_space
+        )
+        size = self.spaces.mask_size
+        self._masks = MaskReader(self.num_envs, size) if size else None
+        self._info: dict[str, Any] = {}
+        self._ended_games: tuple[Array, ...] = ()
         self.single_observation_space = self.spaces.observation
         self.single_action_space = self.spaces.action
         self.observation_space = batch_space(self.spaces.observation, self.num_envs)
@@ -112,7 +121,11 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
         self._defers = True
 
     def normalise_observations(self, observations: Array) -> Array:
-        return self._preprocessing.normalise(observations)
+        size, preprocessing = self.spaces.mask_size, self._preprocessing
+        if not size or preprocessing.moments is None:
+            return preprocessing.normalise(observations)
+        frames = observations[:, :-size].reshape(-1, *preprocessing.shape)
+        return with_masks(preprocessing.normalise(frames), observations[:, -size:])
 
     def normalise_rewards(self, rewards: Array) -> Array:
         return self._rewards.normalise(rewards)
@@ -135,7 +148,8 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
         self._done = self._done & ~mask
         self.episode_starts = self.episode_starts | mask
         self._returns[restarted] = self._lengths[restarted] = self._rewards.returns[mask] = 0
-        return self._observe(frames, frames[mask]), {}
+        masks = self._read_masks(observations, info, mask)
+        return with_masks(self._observe(frames, frames[mask]), masks), {}
 
     def step(self, actions: Array) -> BatchStep:
         observations, rewards, terminated, truncated, info = self._env.step(self._decode(actions))
@@ -146,12 +160,36 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
         self._done = terminated | truncated
         if shows_same_step(self._env, starts, rewards, self._done):
             raise RunError(SAME_STEP)
+        self._info, self._ended_games = info, ()
         self._count(raw_rewards(rewards, info), ~starts, info)
         if self._rewards.moments is not None:
             self._merge_returns(self._rewards.observe(rewards, starts))
         frames = self._preprocessing.stack(self._guard(observations), self._frames, starts)
         rewards = self._rewards.unnormalised(rewards) if self._defers else self._rewards(rewards)
-        return self._observe(frames, frames), rewards, terminated, truncated, {}
+        seen = with_masks(self._observe(frames, frames), self._read_masks(observations, info, None))
+        return seen, rewards, terminated, truncated, {}
+
+    def _read_masks(self, observations: Any, info: Any, rows: Array | None) -> Array | None:
+        if self._masks is None:
+            return None
+        masks = self._masks.read(self._env, observations, info, rows)
+        return usable_masks(masks, self._action_layout["counts"], ~self._done, self._lengths)
+
+    def infos(self) -> list[dict[str, Any]]:
+        """Each copy's info of the last step. At a game's end it has a Monitor's `episode`."""
+        rows = [info_row(self._info, index) for index in range(self.num_envs)]
+        for index, total, length in zip(*self._ended_games, strict=True):
+            rows[index]["episode"] = {"r": float(total), "l": int(length)}
+        return rows
+
+    def plain_envs(self) -> list[Any]:
+        """The copies, for the user's code that reaches into them."""
+        if not isinstance(self._env, Copies):
+            raise RunError(
+                "The env's copies cannot be reached one by one, since they are in env.workers or "
+                "in a native batch. Read their infos instead."
+            )
+        return self._env.envs
 
     def _observe(self, frames: Array, new: Array) -> Array:
         self._frames = frames
@@ -174,8 +212,10 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
 
     def _end_games(self, ended: Array) -> None:
         if (uncounted := ended & (self._lengths > 0)).any():
-            self._report.add("return", self._returns[uncounted])
-            self._report.add("episode_length", self._lengths[uncounted])
+            returns, lengths = self._returns[uncounted], self._lengths[uncounted]
+            self._report.add("return", returns)
+            self._report.add("episode_length", lengths)
+            self._ended_games = uncounted.nonzero()[0], returns, lengths
         self._returns[ended] = self._lengths[ended] = 0
 
     def _merge_observations(self, moments: Moments) -> None:

@@ -91,6 +91,10 @@ class WorkerBatch(Resumable, VectorEnv[Any, Any, Any]):
         observations, rewards, ended, cut, infos = zip(*replies, strict=True)
         return join(observations), join(rewards), join(ended), join(cut), self._join_info(infos)
 
+    def action_masks(self) -> list[Any] | None:
+        masks = [mask for share in self._ask("action_masks") for mask in share]
+        return masks if any(mask is not None for mask in masks) else None
+
     def render(self) -> Any:
         return tuple(frame for frames in self._ask("render") for frame in frames)
 
@@ -126,6 +130,10 @@ class _Share:
 
     def step(self, actions: Any) -> Any:
         return self.env.step(actions)
+
+    def action_masks(self) -> Any:
+        masks = getattr(self.env, "action_masks", lambda: None)()
+        return [None] * self.env.num_envs if masks is None else masks
 
     def render(self) -> Any:
         return self.env.render()

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import logging
 import math
 import re
 import time
@@ -16,17 +17,19 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from orchestrator.envs.batch import as_single, is_native, with_copies
 from orchestrator.envs.bounds import Bounds
-from orchestrator.envs.scenes import View
+from orchestrator.envs.masks import SOURCES, allowed_choices
+from orchestrator.envs.scenes import View, given_masks, group_masks
 from orchestrator.envs.spaces import action_layout, observation_layout
 from orchestrator.envs.wrappers import layers, needs_single_envs, wrap
 from orchestrator.evaluation.gym_checker import Fatal, StrictEnv, member
 from orchestrator.evaluation.vector_checker import COPIES, vector_fault
-from orchestrator.policy.layout import Array
+from orchestrator.policy.layout import ActionDecoder, Array
 from orchestrator.policy.policy import GROUP
 from orchestrator.roles.agents import Agents, Group, MultiAgentTask, Scenes
 from orchestrator.roles.task import Task, Wrappers
-from orchestrator.support.errors import RunError, UserError
+from orchestrator.support.errors import RunError, UserError, warn_once
 
+log = logging.getLogger(__name__)
 REPLAYED_STEPS = 10
 MAX_GROUPS = 64
 MAX_SLOTS = 10_000
@@ -42,16 +45,40 @@ class Findings:
     steps: int = 0
     episodes: int = 0
     info_keys: set[str] = field(default_factory=set)
+    offers_mask: bool = False
 
 
 def check_env(task: Task, steps: int, seconds: float) -> Findings:
+    findings = _check_task(task, steps, seconds)
+    is_discrete = any("counts" in action_layout(x.action_space) for x in findings.groups.values())
+    if not task.action_mask:
+        if findings.offers_mask and is_discrete:
+            warn_once(
+                log,
+                "The env offers an action mask, which is not used, so the policy may take actions "
+                "that it forbids. To take only allowed ones, add env.action_mask=true.",
+            )
+    elif not is_discrete:
+        raise UserError("env.action_mask=true is for discrete actions, and this env's are a Box.")
+    elif task.wrappers.sticky_actions or task.wrappers.max_and_skip > 1:
+        raise UserError(
+            "env.wrappers.sticky_actions and max_and_skip repeat an action whatever the mask says. "
+            "Leave them out, or env.action_mask."
+        )
+    elif not (findings.offers_mask or findings.fatal):
+        raise UserError(f"env.action_mask=true, but the env offers no mask. Give it {SOURCES}.")
+    return findings
+
+
+def _check_task(task: Task, steps: int, seconds: float) -> Findings:
     """The bare env goes first, so that its faults are not blamed on a wrapper."""
     if isinstance(task, MultiAgentTask):
-        return _check(_made(task.make_scenes), steps, seconds)
+        return _check(_made(task.make_scenes), steps, seconds, task.action_mask)
 
     def check(made: Any, wrappers: Wrappers) -> Findings:
         env = wrap(as_single(made), wrappers)
-        findings = _check(StrictEnv(env, task.log_info), steps, seconds)
+        strict = StrictEnv(env, task.log_info, task.action_mask)
+        findings = _check(strict, steps, seconds, task.action_mask)
         if any(type(x).__name__ == "NormalizeObservation" for x in (*layers(env), *layers(made))):
             findings.faults["statistics"] = (
                 "Gymnasium's NormalizeObservation keeps statistics that no validation, test or "
@@ -66,9 +93,10 @@ def check_env(task: Task, steps: int, seconds: float) -> Findings:
             findings.fatal = _check_batch(task, steps, seconds)
         return findings
     faults = {}
-    # A wrapper may be there to make a supported space of one that is not.
+    # A wrapper may be there to make a supported space of one that is not, or to give the mask.
     with contextlib.suppress(UserError):
-        if (bare := check(_made(task.make_env), Wrappers())).fatal:
+        bare = check(_made(task.make_env), Wrappers())
+        if bare.fatal and (bare.offers_mask or not task.action_mask):
             return bare
         faults = bare.faults
     wrapped = check(_made(task.make_env), task.wrappers)
@@ -100,11 +128,11 @@ def _raised(error: Exception) -> str:
     return f"raised {type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
 
 
-def _check(scenes: Scenes, steps: int, seconds: float) -> Findings:
+def _check(scenes: Scenes, steps: int, seconds: float, masked: bool) -> Findings:
     with contextlib.closing(scenes):
         _check_groups(scenes.groups)
         findings = Findings(dict(scenes.groups))
-        trial = _Trial(scenes, findings)
+        trial = _Trial(scenes, findings, masked)
         try:
             first = trial.run(steps, time.monotonic() + seconds)
             counts = findings.steps, findings.episodes
@@ -145,8 +173,8 @@ def _check_groups(groups: Mapping[str, Group]) -> None:
 class _Trial:
     """Random play in one scene."""
 
-    def __init__(self, scenes: Scenes, findings: Findings) -> None:
-        self._scenes, self._findings, self.when = scenes, findings, ""
+    def __init__(self, scenes: Scenes, findings: Findings, masked: bool) -> None:
+        self._scenes, self._findings, self._masked, self.when = scenes, findings, masked, ""
         self._bounds = {name: Bounds(x.observation_space) for name, x in findings.groups.items()}
 
     def run(self, steps: int, deadline: float) -> list[Any]:
@@ -157,11 +185,14 @@ class _Trial:
                 copy.deepcopy(group.action_space), group.slots
             )
             spaces[name].seed(0)
-        view, history = self._reset(0, {})
+        (view, history), rng, length = self._reset(0, {}), np.random.default_rng(0), 0
         for step in range(steps):
             findings.steps += 1
             self.when, before = f"At step {findings.steps}", view
-            view, ended, info = self._scenes.step({k: x.sample()[None] for k, x in spaces.items()})
+            actions = {name: space.sample()[None] for name, space in spaces.items()}
+            actions |= self._allowed_actions(view, length, rng) if self._masked else {}
+            view, ended, info = self._scenes.step(actions)
+            length = 0 if ended[0] else length + 1
             seen = self._inspect(view, before)
             history += seen if step < REPLAYED_STEPS else []
             findings.info_keys.update(map(str, info))
@@ -171,6 +202,17 @@ class _Trial:
             if time.monotonic() > deadline:
                 break
         return history
+
+    def _allowed_actions(self, view: View, length: int, rng: np.random.Generator) -> dict[str, Any]:
+        actions = {}
+        for name, group in self._findings.groups.items():
+            masks = group_masks(view[name], group, view[name].present, np.array([length]))
+            if masks is not None:
+                layout = action_layout(group.action_space)
+                draws = rng.random((group.slots, len(layout["counts"])))
+                chosen, _ = allowed_choices(masks[0], layout["counts"], draws)
+                actions[name] = ActionDecoder(layout)(chosen)[None]
+        return actions
 
     def _reset(self, seed: int | None, options: Mapping[str, Any]) -> tuple[View, list[Any]]:
         self.when = "At a reset"
@@ -182,6 +224,8 @@ class _Trial:
         for name, group in self._findings.groups.items():
             self.when = when if name == GROUP else f"{when}, in the group '{name}'"
             _check_axes(agents := view[name], group)
+            is_offered = getattr(self._scenes, "offers_mask", given_masks(agents) is not None)
+            self._findings.offers_mask |= is_offered
             for bounds, values in _arrays(self._bounds[name], agents.observations):
                 _check_shape(bounds.name, values, group, np.shape(values)[2:])
                 seen.append(self._inspect_array(bounds, np.asarray(values)[agents.present]))

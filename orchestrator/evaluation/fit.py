@@ -9,7 +9,7 @@ from gymnasium import Space
 
 from orchestrator.envs.scenes import make_scenes
 from orchestrator.envs.spaces import action_layout, observation_layout
-from orchestrator.policy.layout import Layout, parts
+from orchestrator.policy.layout import Layout, mask_size, parts
 from orchestrator.policy.policy import GROUP, Policy
 from orchestrator.roles.agents import Group
 from orchestrator.roles.task import Task
@@ -17,12 +17,13 @@ from orchestrator.support.errors import UserError
 
 
 def check_fit(players: Policy | Mapping[str, Policy], task: Task) -> None:
+    players = {GROUP: players} if isinstance(players, Policy) else players
+    if not task.action_mask and any(mask_size(x.action_layout) for x in players.values()):
+        raise UserError("The policy was trained with action masks. Set env.action_mask=true.")
     local = copy.copy(task)
     local.workers = 0
     with closing(make_scenes(local, 1)) as scenes:
-        check_groups_fit(
-            {GROUP: players} if isinstance(players, Policy) else players, scenes.groups
-        )
+        check_groups_fit(players, scenes.groups)
 
 
 def check_groups_fit(policies: Mapping[str, Policy], groups: Mapping[str, Group]) -> None:

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from orchestrator.envs.bounds import Bounds
+from orchestrator.envs.masks import mask_row, mask_size_of, method_of, offered_mask
 from orchestrator.envs.scenes import View
 from orchestrator.envs.scorekeeping import Env
 from orchestrator.policy.layout import Array
@@ -22,9 +23,10 @@ class Fatal(Exception):
 
 class StrictEnv:
     num_envs = 1
+    offers_mask = False
 
-    def __init__(self, env: Env, logged_keys: Sequence[str]) -> None:
-        self._env, self._logged_keys = env, logged_keys
+    def __init__(self, env: Env, logged_keys: Sequence[str], masked: bool) -> None:
+        self._env, self._logged_keys, self._masked = env, logged_keys, masked
 
     @property
     def groups(self) -> dict[str, Group]:
@@ -44,7 +46,7 @@ class StrictEnv:
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise Fatal(f"reset returned no info, as in the old Gym. {rule}")
         self._bounds = Bounds(self._env.observation_space)
-        return self._view(result[0], 0.0)
+        return self._view(result[0], 0.0, result[1], is_over=False)
 
     def step(self, actions: Mapping[str, Any]) -> tuple[View, Array, dict[str, Any]]:
         result = self._env.step(actions[GROUP][0, 0])
@@ -63,14 +65,22 @@ class StrictEnv:
             if key in info and not _is_number(info[key]):
                 raise Fatal(f"env.log_info names '{key}', which is {info[key]!r} and no number.")
         return (
-            self._view(observation, float(reward)),
+            self._view(observation, float(reward), info, bool(terminated)),
             np.array([bool(terminated or truncated)]),
             info,
         )
 
-    def _view(self, observation: Any, reward: float) -> View:
-        observations = _in_a_slot(self._bounds, observation)
-        return {GROUP: Agents(np.ones((1, 1), bool), observations, np.full((1, 1), reward))}
+    def _view(self, observation: Any, reward: float, info: dict[str, Any], is_over: bool) -> View:
+        observations, masks = _in_a_slot(self._bounds, observation), None
+        if not is_over and (self._masked or not self.offers_mask):
+            method = method_of(self._env)
+            self.offers_mask |= (given := offered_mask(method, observation, info)) is not None
+            size = mask_size_of(self._env.action_space) if self._masked else 0
+            if size and self.offers_mask:
+                masks = np.zeros(size, bool) if given is None else mask_row(given, size)
+        present, rewards = np.ones((1, 1), bool), np.full((1, 1), reward)
+        in_a_slot = None if masks is None else masks[None, None]
+        return {GROUP: Agents(present, observations, rewards, masks=in_a_slot)}
 
     def close(self) -> None:
         self._env.close()  # type: ignore[no-untyped-call]

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from orchestrator.envs.batch import info_row
+from orchestrator.envs.scenes import Decide
 from orchestrator.evaluation.playing import ENDLESS, CaseRunner, Rule
 from orchestrator.policy.policy import GROUP, Policy
 from orchestrator.roles.evaluation import Evaluation
@@ -21,9 +22,16 @@ _CUT = (
 )
 
 
+class Player(Protocol):
+    """A `Policy`, or what stands in for one."""
+
+    @property
+    def act(self) -> Decide: ...
+
+
 def evaluate(
     task: Task,
-    players: Policy | Mapping[str, Policy] | Rule,
+    players: Policy | Mapping[str, Player] | Rule,
     cases: Sequence[Case],
     label: str = "",
 ) -> Evaluation:

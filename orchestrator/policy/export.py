@@ -1,7 +1,6 @@
 """A policy as one ONNX model, from raw observations to the env's own actions."""
 
 import math
-from typing import Any
 
 import numpy as np
 import onnx
@@ -11,16 +10,19 @@ from orchestrator.policy.layout import (
     Array,
     Layout,
     encoded_shape,
+    mask_size,
     one_hot_plan,
     parts,
 )
+from orchestrator.policy.made_up import made_up_masks, made_up_observations
 from orchestrator.policy.onnx_graph import Graph, session
-from orchestrator.policy.policy import Policy
+from orchestrator.policy.policy import MASK_KEY, Policy
 from orchestrator.policy.preprocessing import CLIP
 from orchestrator.support.errors import RunError
 
 TOLERANCE = 1e-4
 """Of a Box action's range. ONNX computes in float32."""
+_ZERO, _LOWEST = np.float32(0), np.float32(-np.inf)
 
 
 def _ints(*values: int) -> Array:
@@ -30,8 +32,12 @@ def _ints(*values: int) -> Array:
 def as_onnx(policy: Policy) -> onnx.ModelProto:
     graph, preprocessing = Graph(), policy.preprocessing
     value = _encoded(graph, preprocessing.layout)
-    if preprocessing.frame_stack > 1:
-        value = _stacked(graph, value, policy)
+    encoder = policy.network.encoder
+    is_stacked, memory_size = preprocessing.frame_stack > 1, encoder.memory_size if encoder else 0
+    state = graph.input("state", np.float32, preprocessing.shape) if is_stacked else ""
+    starts = graph.input("episode_start", np.bool_, []) if is_stacked or memory_size else ""
+    if is_stacked:
+        value = _stacked(graph, value, state, starts, policy)
     if (moments := preprocessing.moments) is not None:
         # In float64, like the policy: a large mean would swamp a small deviation.
         value = graph.add("Sub", graph.cast(value, np.float64), moments.mean)
@@ -39,6 +45,13 @@ def as_onnx(policy: Policy) -> onnx.ModelProto:
         value = graph.add("Clip", value, np.float32(-CLIP), np.float32(CLIP))
     elif preprocessing.gives_bytes:
         value = graph.add("Div", value, np.float32(255))
+    if encoder:
+        memory = graph.input("memory", np.float32, [memory_size]) if memory_size else None
+        if memory:
+            memory = graph.add("Where", graph.add("Unsqueeze", starts, _ints(1)), _ZERO, memory)
+        value, *next_memory = graph.encoder(encoder, value, memory)
+        for output in next_memory:
+            graph.output("next_memory", output, np.float32, [memory_size])
     outputs = graph.layers(value, policy.network.actor, "actor")
     layout = policy.action_layout
     actions = graph.cast(_actions(graph, outputs, policy), layout["dtype"])
@@ -83,10 +96,8 @@ def _image(graph: Graph, value: str, layout: Layout) -> str:
     return value if is_bytes else graph.add("Div", value, np.float32(layout["scale"]))
 
 
-def _stacked(graph: Graph, newest: str, policy: Policy) -> str:
+def _stacked(graph: Graph, newest: str, state: str, starts: str, policy: Policy) -> str:
     shape, frames = policy.preprocessing.shape, policy.preprocessing.frame_stack
-    state = graph.input("state", np.float32, shape)
-    starts = graph.input("episode_start", np.bool_, [])
     first = encoded_shape(policy.preprocessing.layout)[0]
     older = graph.add("Slice", state, _ints(first), _ints(shape[0]), _ints(1))
     value = graph.add(
@@ -107,6 +118,12 @@ def _actions(graph: Graph, outputs: str, policy: Policy) -> str:
         low, high = decoder.low.astype(np.float32), decoder.high.astype(np.float32)
         scaled = graph.add("Add", graph.add("Mul", outputs, (high - low) / 2), (high + low) / 2)
         return graph.add("Min", graph.add("Max", scaled, low), high)
+    choices = sum(policy.action_layout["counts"])
+    if len(policy.network.actor[-1].bias) > choices:  # quantiles
+        outputs = graph.add("Reshape", outputs, _ints(0, -1, choices))
+        outputs = graph.add("ReduceMean", outputs, axes=[1], keepdims=0)
+    if mask_size(policy.action_layout):
+        outputs = graph.add("Where", graph.input(MASK_KEY, np.bool_, [choices]), outputs, _LOWEST)
     chosen, start = [], 0
     for count in policy.action_layout["counts"]:
         own = graph.add("Slice", outputs, _ints(start), _ints(start + count), _ints(1))
@@ -121,17 +138,23 @@ def verify(
     """Run both on a stream of made-up observations. Returns their count and the largest gap."""
     runtime, rng = session(model), np.random.default_rng(0)
     preprocessing, decoder = policy.preprocessing, ActionDecoder(policy.action_layout)
-    state, frames, gaps = None, np.zeros((rows, *preprocessing.shape), np.float32), []
+    state, gaps, names = None, [], [output.name for output in runtime.get_outputs()]
+    shapes = {value.name: value.shape for value in runtime.get_inputs()}
+    carried = {
+        name: np.zeros((rows, *shapes[name][1:]), np.float32)
+        for name in shapes.keys() & {"state", "memory"}
+    }
     for step in range(steps):
         starts = (rng.random(rows) < 0.3) | (step == 0)
-        observations = _made_up(preprocessing.layout, rows, rng)
+        observations, masks = (
+            made_up_observations(policy, rows, rng),
+            made_up_masks(policy, rows, rng),
+        )
         feed = {name: values for name, _, values in parts(preprocessing.layout, observations)}
-        if preprocessing.frame_stack > 1:
-            feed |= {"state": frames, "episode_start": starts}
-        names = [output.name for output in runtime.get_outputs()]
-        answer = dict(zip(names, runtime.run(None, feed), strict=True))
-        decision = policy.act(observations, state, starts)
-        state, frames = decision.state, answer.get("next_state", frames)
+        feed |= {"episode_start": starts, MASK_KEY: masks, **carried}
+        answer = dict(zip(names, runtime.run(None, {k: feed[k] for k in shapes}), strict=True))
+        decision = policy.act(observations, state, starts, masks=masks)
+        state, carried = decision.state, {name: answer[f"next_{name}"] for name in carried}
         gap = np.abs(answer["action"].astype(float) - decision.actions).reshape(rows, -1)
         gaps.append(
             (gap / np.maximum(decoder.high - decoder.low, 1e-30) if decoder.is_box else gap).max(1)
@@ -141,20 +164,3 @@ def verify(
     if not worst <= TOLERANCE:
         raise RunError(f"The ONNX model's actions differ from the policy's by {worst:.2g}.")
     return rows * steps, float(np.max(gaps))
-
-
-def _made_up(layout: Layout, rows: int, rng: np.random.Generator) -> Any:
-    if "parts" in layout:
-        pairs = zip(layout["keys"], layout["parts"], strict=True)
-        return {key: _made_up(part, rows, rng) for key, part in pairs}
-    shape = (rows, *layout["shape"])
-    if layout["kind"] == "discrete":
-        counts = layout["counts"]
-        values = rng.integers(counts, size=(rows, len(counts))) + np.array(layout["starts"])
-    elif layout["kind"] == "image":
-        values = rng.uniform(0, layout["scale"] + ("gain" in layout), shape)
-    elif np.dtype(layout["dtype"]).kind == "f":
-        values = rng.normal(size=shape)
-    else:
-        values = rng.integers(2, size=shape)
-    return values.reshape(shape).astype(layout["dtype"])

@@ -14,9 +14,10 @@ Array = NDArray[Any]
 Layout = Mapping[str, Any]
 """`kind` is one of:
 box (shape), image (shape, channels_first, scale, dtype), discrete (shape, counts, starts),
-tuple or dict (keys, parts). An action's box also has low, high and dtype. An observation's box or
-discrete may have clip (lows, highs). A picture of uint8, as a box or an image, may have gain, a
-factor that brings its range to the one that networks learn well from."""
+tuple or dict (keys, parts). An action's box also has low, high and dtype, and its discrete may have
+masked. An observation's box or discrete may have clip (lows, highs). A picture of uint8, as a box
+or an image, may have gain, a factor that brings its range to the one that networks learn well from.
+"""
 
 
 def parts(
@@ -87,6 +88,18 @@ def one_hot_plan(layout: Layout) -> tuple[Array, Array]:
         np.arange(count) + start for count, start in zip(counts, layout["starts"], strict=True)
     ]
     return np.repeat(np.arange(len(counts)), counts), np.concatenate(matches)
+
+
+def mask_size(actions: Layout) -> int:
+    """An action mask has an entry for each choice of each part of the action."""
+    return sum(actions["counts"]) if actions.get("masked") else 0
+
+
+def with_masks(inputs: Array, masks: Array | None) -> Array:
+    """As a backend gets them: each row flat, with its mask at the end."""
+    if masks is None:
+        return inputs
+    return np.hstack([inputs.reshape(len(inputs), -1), masks.astype(inputs.dtype)])
 
 
 class ActionDecoder:

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import compose, helper, numpy_helper
 
 from orchestrator.policy.layout import Array
-from orchestrator.policy.network import Layer, Network
+from orchestrator.policy.network import Encoder, Layer, Network
+from orchestrator.support.errors import UserError
 
+OPSET = 17
+"""Old enough for the runtimes that people deploy on."""
 _OPERATORS = {"tanh": "Tanh", "relu": "Relu", "leaky_relu": "LeakyRelu", "elu": "Elu"}
 
 
@@ -56,16 +59,48 @@ class Graph:
                 value = self.add("Gemm", self.add("Flatten", value), weight, bias, transB=1)
             if layer.activation == "silu":
                 value = self.add("Mul", value, self.add("Sigmoid", value))
+            elif layer.activation == "gelu":
+                twice = self.add("Erf", self.add("Mul", value, np.float32(0.5**0.5)))
+                twice = self.add("Mul", value, self.add("Add", twice, np.float32(1)))
+                value = self.add("Mul", twice, np.float32(0.5))
+            elif layer.activation == "clip_2":
+                value = self.add("Clip", value, np.float32(-2), np.float32(2))
             elif layer.activation != "none":
                 value = self.add(_OPERATORS[layer.activation], value)
         return value
+
+    def encoder(self, encoder: Encoder, inputs: str, memory: str | None) -> list[str]:
+        """Its features, and its next memory if it has any."""
+        own = onnx.load_model_from_string(encoder.graph).graph
+        _check_self_contained(own)
+        own, given = compose.add_prefix_graph(own, "encoder."), {"inputs": inputs, "memory": memory}
+        for value in own.input:
+            if (name := value.name.removeprefix("encoder.")) in given:
+                self._nodes.append(helper.make_node("Identity", [str(given[name])], [value.name]))
+            else:
+                self.constant(encoder.weights[name], value.name)
+        self._nodes += own.node
+        self._constants += own.initializer
+        return [value.name for value in own.output]
 
     def model(self) -> onnx.ModelProto:
         graph = helper.make_graph(
             self._nodes, "policy", self._inputs, self._outputs, self._constants
         )
-        # Old enough for the runtimes that people deploy on.
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        opsets = [helper.make_opsetid("", OPSET)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=8)
+
+
+def _check_self_contained(message: Any) -> None:
+    """A stored graph may be someone else's, so it may only compute."""
+    if isinstance(message, onnx.TensorProto) and message.data_location != message.DEFAULT:
+        raise UserError("The policy's encoder names a file, and a stored policy may read none.")
+    if isinstance(message, onnx.NodeProto) and message.domain not in ("", "ai.onnx"):
+        raise UserError(f"The encoder uses {message.op_type}, which is no standard ONNX operator.")
+    for described, value in message.ListFields():
+        if described.message_type:
+            for item in [value] if hasattr(value, "ListFields") else value:
+                _check_self_contained(item)
 
 
 def _value(name: str, dtype: Any, shape: Sequence[int | None]) -> onnx.ValueInfoProto:
@@ -80,6 +115,7 @@ def session(model: onnx.ModelProto) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    options.log_severity_level = 4  # Its errors are raised too.
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )
@@ -91,6 +127,23 @@ def convolutional_runner(layers: Sequence[Layer]) -> Callable[[Array], Array]:
     graph.output("outputs", graph.layers(images, layers, "layer"), np.float32, [None])
     runtime = session(graph.model())
     return lambda batch: runtime.run(None, {images: batch})[0].astype(np.float64)
+
+
+def graph_runner(encoder: Encoder) -> Callable[[Array, Any], tuple[Array, Any]]:
+    graph, size = Graph(), encoder.memory_size
+    axes = onnx.load_model_from_string(encoder.graph).graph.input[0].type.tensor_type.shape.dim
+    inputs = graph.input("inputs", np.float32, [axis.dim_value for axis in axes[1:]])
+    memory = graph.input("memory", np.float32, [size]) if size else None
+    for index, value in enumerate(graph.encoder(encoder, inputs, memory)):
+        graph.output(f"output{index}", value, np.float32, [None])
+    runtime = session(graph.model())
+
+    def run(batch: Array, carried: Any) -> tuple[Array, Any]:
+        feed = {inputs: np.asarray(batch, np.float32)} | ({memory: carried} if memory else {})
+        features, *rest = runtime.run(None, feed)
+        return features.astype(np.float64), rest[0] if size else carried
+
+    return run
 
 
 def network_model(network: Network, shape: Sequence[int]) -> onnx.ModelProto:
@@ -109,6 +162,6 @@ def network_model(network: Network, shape: Sequence[int]) -> onnx.ModelProto:
 
 
 def read_weights(path: Path) -> dict[str, Array]:
-    """Only the arrays are read: a stored graph is never run, nor are files that it names opened."""
+    """Only the arrays are read. The graph is not run, nor are files that it names opened."""
     tensors = onnx.load_model_from_string(path.read_bytes()).graph.initializer
     return {x.name: numpy_helper.to_array(x) for x in tensors if x.data_location == x.DEFAULT}

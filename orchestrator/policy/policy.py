@@ -4,18 +4,20 @@ decision = load_policy("latest").act(observations)  # a row for each env
 observations, *_ = envs.step(decision.actions)
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from orchestrator.policy.inference import runner
-from orchestrator.policy.layout import ActionDecoder, Array, Layout, parts
+from orchestrator.policy.inference import encoder_runner, runner
+from orchestrator.policy.layout import ActionDecoder, Array, Layout, mask_size, parts
 from orchestrator.policy.network import Network
 from orchestrator.policy.preprocessing import Moments, Preprocessing
 
 GROUP = "default"
 """The name of the only group, and so of the only policy, of a task with one agent."""
+MASK_KEY = "action_mask"
+"""In an observation or an info."""
 Rngs = Sequence[np.random.Generator]
 
 
@@ -49,6 +51,8 @@ class Policy:
         if is_ppo and network.critic[0].weight.shape[1] != network.actor[0].weight.shape[1]:
             self._critic = None  # a centralized one, which needs more than the observation
         self._log_std = runner([network.log_std] if network.log_std else [])
+        self._encoder = encoder_runner(network.encoder)
+        self._critic_encoder = encoder_runner(network.critic_encoder if self._critic else None)
 
     def act(
         self,
@@ -56,20 +60,25 @@ class Policy:
         state: Array | None = None,
         episode_starts: Array | None = None,
         rngs: Rngs | None = None,
+        masks: Array | None = None,
     ) -> Decision:
         """Act on a batch of raw observations.
 
         Pass each decision's `state` to the next call, and mark the rows that begin a new episode.
         Actions are the most likely ones, or with `rngs` (a generator per row) they are sampled.
+        `masks` has a row for each observation, true for each action that is allowed. A policy that
+        was trained with masks needs them, unless its observations hold an `action_mask`.
         """
         self._check_shapes(observations)
         starts = None if episode_starts is None else np.asarray(episode_starts, bool)
-        frames = self.preprocessing.stack(observations, state, starts)
-        inputs = self.preprocessing.normalise(frames)
-        if inputs.dtype == np.uint8:
-            inputs = inputs / np.float32(255)
-        hidden = self._torso(inputs)
-        outputs = self._outputs(hidden)
+        has_memory = bool(self.network.encoder and self.network.encoder.memory_size)
+        earlier = state["frames"] if has_memory and state is not None else state
+        frames = self.preprocessing.stack(observations, earlier, starts)
+        inputs = as_floats(self.preprocessing.normalise(frames))
+        memory = self._memory(state, starts, len(inputs)) if has_memory else {}
+        hidden, outputs, memory["encoder"] = self.forward(inputs, memory.get("encoder"))
+        if (allowed := self._allowed(observations, masks, len(inputs))) is not None:
+            outputs = np.where(allowed, outputs, -np.inf)
         head = self.network.head
         values = np.full(len(inputs), np.nan)
         log_probabilities = np.zeros(len(inputs))
@@ -81,12 +90,60 @@ class Policy:
             actions, log_probabilities = _choose(outputs, self.action_layout["counts"], rngs)
         else:
             squash = head == "squashed_gaussian"
-            actions, log_probabilities = _gaussian(outputs, self._log_std(hidden), squash, rngs)
+            actions, log_probabilities = _gaussian(outputs, self._spread(hidden), squash, rngs)
         if self._critic is not None:
+            seen, memory["critic_encoder"] = self._critic_encoder(
+                inputs, memory.get("critic_encoder")
+            )
             reads_action = head in ("squashed_gaussian", "deterministic")
-            values = self._critic(np.hstack([inputs, actions]) if reads_action else inputs)[:, 0]
+            values = self._critic(np.hstack([seen, actions]) if reads_action else seen).mean(1)
         next_state = frames if self.preprocessing.frame_stack > 1 else None
+        if has_memory:
+            next_state = _records(
+                {"frames": frames[:, : None if next_state is frames else 0]} | memory
+            )
         return Decision(self._decode(actions), log_probabilities, values, next_state)
+
+    def forward(self, inputs: Array, memory: Any) -> tuple[Array, Array, Any]:
+        """For preprocessed inputs: the actor's last hidden layer, outputs and next memory."""
+        features, memory = self._encoder(inputs, memory)
+        hidden = self._torso(features)
+        outputs = self._outputs(hidden)
+        if self.network.head == "q_values":  # the mean over any quantiles
+            outputs = outputs.reshape(len(inputs), -1, *self.action_layout["counts"]).mean(1)
+        return hidden, outputs, memory
+
+    def _memory(self, state: Array | None, starts: Array | None, rows: int) -> dict[str, Any]:
+        memory = {}
+        for name, encoder in self.network.named_encoders().items():
+            memory[name] = np.zeros((rows, encoder.memory_size), np.float32)
+            if state is not None:
+                goes_on = slice(None) if starts is None else ~starts
+                memory[name][goes_on] = state[name][goes_on]
+        return memory
+
+    def _spread(self, hidden: Array) -> Array:
+        """The log deviation of a Gaussian."""
+        if (of_weights := self.network.gsde_log_std) is None:
+            return self._log_std(hidden)
+        return np.asarray(np.log(hidden**2 @ np.exp(2.0 * of_weights) + 1e-6) / 2)
+
+    def _allowed(self, observations: Any, masks: Array | None, rows: int) -> Array | None:
+        if masks is None and mask_size(self.action_layout):
+            masks = observations.get(MASK_KEY) if isinstance(observations, Mapping) else None
+            if masks is None:
+                raise ValueError("This policy was trained with action masks. Pass masks=.")
+        if masks is None:
+            return None
+        allowed, counts = np.asarray(masks, bool), self.action_layout.get("counts", [])
+        if not counts or allowed.shape != (rows, sum(counts)):
+            raise ValueError(
+                f"masks has shape {allowed.shape}. It takes a row for each observation and a "
+                f"column for each discrete action: {(rows, sum(counts))}."
+            )
+        for row in np.flatnonzero(allows_nothing(allowed, counts)):
+            raise ValueError(f"Row {row} of masks allows no action.")
+        return allowed
 
     def _check_shapes(self, observations: Any) -> None:
         for name, layout, values in parts(self.preprocessing.layout, observations):
@@ -96,6 +153,26 @@ class Policy:
                     f"{name} has shape {shape}, but the policy takes a batch of shape "
                     f"{('N', *layout['shape'])}. For a single one, pass observation[None]."
                 )
+
+
+def as_floats(inputs: Array) -> Array:
+    return inputs / np.float32(255) if inputs.dtype == np.uint8 else inputs
+
+
+def allows_nothing(masks: Array, counts: Sequence[int]) -> Array:
+    """The rows that leave no choice for some part of the action."""
+    firsts = np.cumsum([0, *counts[:-1]])
+    return np.asarray(~np.logical_or.reduceat(masks, firsts, axis=-1).all(-1))
+
+
+def _records(columns: Mapping[str, Array | None]) -> Array:
+    """Named arrays as one, so that a caller can pick and store its rows."""
+    given = {name: x for name, x in columns.items() if x is not None}
+    kind = [(name, x.dtype, x.shape[1:]) for name, x in given.items()]
+    records = np.empty(len(given["frames"]), kind)
+    for name, values in given.items():
+        records[name] = values
+    return records
 
 
 def _choose(logits: Array, counts: Sequence[int], rngs: Rngs | None) -> tuple[Array, Array]:

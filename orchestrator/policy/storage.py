@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.policy.layout import Array
-from orchestrator.policy.network import Layer, Network, is_convolutional
+from orchestrator.policy.layout import Array, mask_size
+from orchestrator.policy.network import Encoder, Layer, Network, is_convolutional
 from orchestrator.policy.policy import GROUP, Policy
 from orchestrator.policy.preprocessing import Moments, Preprocessing
 from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.files import check_format
 
-FORMAT = 1
+FORMAT = 2
+"""A policy that needs nothing of format 2 is written as format 1."""
 
 
 def save_policies(policies: Mapping[str, Policy], folder: Path) -> None:
     """The names of a group's arrays and of its ONNX file start with the group's and a dot."""
     arrays: dict[str, Any] = {}
     if list(policies) != [GROUP]:
-        arrays["description"] = _as_array({"format": FORMAT, "groups": list(policies)})
+        arrays["description"] = _as_array({"format": 1, "groups": list(policies)})
     for group, policy in policies.items():
         prefix = "" if list(policies) == [GROUP] else f"{group}."
         own = _arrays(policy, folder / f"{prefix}network.onnx")
@@ -33,18 +34,39 @@ def _as_array(description: dict[str, Any]) -> Array:
     return np.frombuffer(json.dumps(description).encode(), "u1")
 
 
+def _fits_format_1(policy: Policy) -> bool:
+    network, actions = policy.network, policy.action_layout
+    has_quantiles = any(len(layer.bias) > 1 for layer in network.critic[-1:]) or (
+        network.head == "q_values" and [len(network.actor[-1].bias)] != actions["counts"]
+    )
+    is_newer = network.gsde_log_std is not None or any(
+        layer.activation == "gelu" for layer in (*network.actor, *network.critic)
+    )
+    return not (network.named_encoders() or mask_size(actions) or has_quantiles or is_newer)
+
+
 def _arrays(policy: Policy, onnx_file: Path) -> dict[str, Any]:
     network = policy.network
     layers = dict(network.named_layers())
-    description = {
-        "format": FORMAT,
+    description: dict[str, Any] = {
+        "format": 1 if _fits_format_1(policy) else FORMAT,
         "observation": policy.preprocessing.layout,
         "frame_stack": policy.preprocessing.frame_stack,
         "action": policy.action_layout,
         "head": network.head,
         "layers": {k: {"activation": x.activation, "stride": x.stride} for k, x in layers.items()},
     }
+    if encoders := network.named_encoders():
+        description["encoders"] = {
+            name: {"weights": list(x.weights), "memory_size": x.memory_size}
+            for name, x in encoders.items()
+        }
     arrays: dict[str, Any] = {"description": _as_array(description)}
+    for name, encoder in encoders.items():
+        arrays[f"{name}.graph"] = np.frombuffer(encoder.graph, "u1")
+        arrays |= {f"{name}.weights.{key}": values for key, values in encoder.weights.items()}
+    if network.gsde_log_std is not None:
+        arrays["gsde_log_std"] = network.gsde_log_std
     statistics = {"observations": policy.preprocessing.moments, "returns": policy.reward_moments}
     for name, moments in statistics.items():
         if moments is not None:
@@ -88,6 +110,7 @@ def read_policy(folder: Path, group: str | None = None) -> Policy:
 
 def _policy(arrays: dict[str, Any], onnx_file: Path) -> Policy:
     description = json.loads(arrays["description"].tobytes())
+    check_format(description, FORMAT, onnx_file.with_name("policy.npz"))  # a group has its own
     if "actor.0.weight" not in arrays:
         from orchestrator.policy.onnx_graph import read_weights
 
@@ -97,7 +120,23 @@ def _policy(arrays: dict[str, Any], onnx_file: Path) -> Policy:
         layer = Layer(arrays[f"{name}.weight"], arrays[f"{name}.bias"], **settings)
         stacks[name.partition(".")[0]].append(layer)
     log_std = next(iter(stacks["log_std"]), None)
-    network = Network(description["head"], stacks["actor"], stacks["critic"], log_std)
+    encoders = {
+        name: Encoder(
+            arrays[f"{name}.graph"].tobytes(),
+            {key: arrays[f"{name}.weights.{key}"] for key in own["weights"]},
+            own["memory_size"],
+        )
+        for name, own in description.get("encoders", {}).items()
+    }
+    network = Network(
+        description["head"],
+        stacks["actor"],
+        stacks["critic"],
+        log_std,
+        encoder=encoders.get("encoder"),
+        critic_encoder=encoders.get("critic_encoder"),
+        gsde_log_std=arrays.get("gsde_log_std"),
+    )
     moments = _moments(arrays, "observations")
     preprocessing = Preprocessing(description["observation"], description["frame_stack"], moments)
     return Policy(preprocessing, network, description["action"], _moments(arrays, "returns"))

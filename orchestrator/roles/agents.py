@@ -54,6 +54,9 @@ class Agents:
     """Which of those who left were only cut short, so that the value of their last observation
     stands in for the rest. The others have nothing more to earn."""
     state: NDArray[Any] | None = None
+    masks: NDArray[Any] | None = None
+    """For `env.action_mask`: true for each action that is allowed. The parts of a MultiDiscrete
+    action follow each other. Without it, an `action_mask` in the observations is used."""
 
     @property
     def going_on(self) -> NDArray[Any]:

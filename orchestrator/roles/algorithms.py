@@ -1,7 +1,7 @@
 """The `algo.*` keys: one schema per algorithm, with one meaning on every backend.
 
-Networks are separate for actor and critic, with `hidden_sizes` each. Images first go through the
-convolutions of Mnih et al. (2015). Every count of steps is in environment steps.
+Actor and critic each have their own encoder, then any memory, then dense layers. The default
+encoder for images is the CNN of Mnih et al. (2015). Every count of steps is in environment steps.
 
 A plugin adds an algorithm with a subclass, which its `conf/algo/cem.yaml` names in `_target_`:
 
@@ -12,17 +12,20 @@ A plugin adds an algorithm with a subclass, which its `conf/algo/cem.yaml` names
 """
 
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
 from orchestrator.roles.schedules import Schedule
+from orchestrator.support.errors import UserError
 
-Activation = Literal["tanh", "relu", "leaky_relu", "elu", "silu"]
+NESTED_IMAGE_ENCODER = "orchestrator.toolkit.networks.CombinedCnn"
+Activation = Literal["tanh", "relu", "leaky_relu", "elu", "silu", "gelu"]
 Count = Annotated[int, Field(ge=1, le=100_000_000)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
-Sizes = Annotated[list[Annotated[int, Field(ge=1, le=8192)]], Field(min_length=1, max_length=16)]
+Width = Annotated[int, Field(ge=1, le=8192)]
+Sizes = Annotated[list[Width], Field(max_length=16)]
 
 
 @dataclass
@@ -42,6 +45,10 @@ class Algorithm:
     """A factor on the rewards that are learnt from."""
     rollout_steps: Count = 32
     """Steps of each env copy between two rounds of updates."""
+    critic_hidden_sizes: Sizes | None = field(default=None, kw_only=True)
+    """The critic's, where they differ from `hidden_sizes`."""
+    encoder: dict[str, Any] | None = field(default=None, kw_only=True)
+    """Your torch module before the dense layers, as `{_target_:module.Class,key:value}`."""
 
 
 @dataclass
@@ -73,6 +80,10 @@ class PPO(ActorCritic):
     """On sb3: end a round of updates early once the KL divergence passes 1.5 times this."""
     kl_penalty_target: Positive | None = None
     """On rllib: add a KL penalty whose weight adapts to hold the divergence near this."""
+    memory: Literal["none", "lstm"] = field(default="none", kw_only=True)
+    """A recurrent layer between the encoder and the dense layers."""
+    memory_size: Width = field(default=64, kw_only=True)
+    """Its units."""
 
 
 @dataclass
@@ -138,6 +149,13 @@ class DQN(OffPolicy):
 
 
 @dataclass
+class QRDQN(DQN):
+    name = "qrdqn"
+    quantiles: Annotated[int, Field(ge=1, le=1000)] = 25
+    """Of each action's return (Dabney et al., 2018)."""
+
+
+@dataclass
 class ContinuousControl(OffPolicy):
     tau: Share = 0.005
     """The share of the way that target networks move at each of their updates."""
@@ -156,6 +174,24 @@ class SAC(ContinuousControl):
     """The temperature is learnt from here."""
     target_entropy: float | None = None
     """By default minus the number of action values."""
+    learn_temperature: bool = field(default=True, kw_only=True)
+    """If false, it stays at `initial_temperature`."""
+
+
+@dataclass
+class TQC(SAC):
+    name = "tqc"
+    quantiles: Annotated[int, Field(ge=1, le=1000)] = 25
+    """Of the return, in each critic (Kuznetsov et al., 2020)."""
+    dropped_quantiles: Annotated[int, Field(ge=0)] = 2
+    """The highest of each critic, which are left out of the target."""
+
+    def __post_init__(self) -> None:
+        if self.dropped_quantiles >= self.quantiles:
+            raise UserError(
+                f"algo.dropped_quantiles={self.dropped_quantiles} leaves none of "
+                f"algo.quantiles={self.quantiles}. Lower it."
+            )
 
 
 @dataclass

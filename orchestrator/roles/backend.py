@@ -10,7 +10,7 @@ class MyBackend(Backend):
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
@@ -28,6 +28,14 @@ if TYPE_CHECKING:
     from orchestrator.policy.network import Network
 
 ActionKind = Literal["Discrete", "MultiDiscrete", "Box"]
+OPTIONAL_KEYS = {
+    "algo.encoder": None,
+    "algo.critic_hidden_sizes": None,
+    "algo.memory": "none",
+    "algo.learn_temperature": True,
+    "env.action_mask": False,
+}
+"""With the value that asks nothing of a backend."""
 
 
 @dataclass
@@ -39,6 +47,8 @@ class Backend:
 
     algorithms: ClassVar[Mapping[str, tuple[ActionKind, ...]]]
     """The action spaces that each algorithm takes."""
+    optional_keys: ClassVar[Collection[str]] = ()
+    """Which of `OPTIONAL_KEYS` it honours. The core refuses the others for it."""
 
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     """Of torch. By default one, or up to four for a CNN or layers wider than 256."""
@@ -138,7 +148,9 @@ class GroupJob:
 
 def is_large(config: Config, spaces: Spaces) -> bool:
     """Whether the network gains more from a GPU or from threads than handing it over costs."""
-    return len(spaces.observation.shape) > 1 or max(config.algo.hidden_sizes) > 256
+    sizes = [*config.algo.hidden_sizes, *(config.algo.critic_hidden_sizes or ())]
+    is_cnn = len(spaces.input_shape) > 1 or bool(config.algo.encoder and spaces.has_nested_image)
+    return is_cnn or max(sizes, default=0) > 256
 
 
 def choose_device(config: Config, spaces: Spaces, has_cuda: Callable[[], bool]) -> str:

@@ -50,6 +50,15 @@ def orchestrator_verbs() -> Sequence[Verb]:
 
 
 @hookspec
+def orchestrator_exporters() -> Mapping[str, Callable[[Config, str, Policy, int, Path], None]]:
+    """More formats for `export`, by suffix.
+
+    Each gets the run's config, the group, its policy, the checkpoint's step, and the file to write.
+    """
+    raise NotImplementedError
+
+
+@hookspec
 def orchestrator_evaluated(
     config: Config,
     evaluation: Evaluation,

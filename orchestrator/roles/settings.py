@@ -1,7 +1,7 @@
 """The keys of a config that no plugin brings."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -27,9 +27,11 @@ class Train:
     init_from: str | None = None
     """A run, of either backend, whose best policy and normaliser are the starting point."""
     test: bool = True
-    """Score the best checkpoint on the test cases at the end."""
+    """Score a checkpoint on the test cases at the end."""
     tensorboard: bool = False
     """Also write `tensorboard/` in the run's folder (extra `tensorboard`)."""
+    test_checkpoint: Literal["best", "last"] = "best"
+    """The one that is tested. Papers report the last."""
 
 
 @dataclass

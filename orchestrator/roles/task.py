@@ -127,6 +127,8 @@ class Task:
     """Episodes per set at each checkpoint."""
     test_cases: Annotated[int, Field(ge=1, le=MAX_CASES)] = 100
     """Episodes per set at the end."""
+    action_mask: bool = field(default=False, kw_only=True)
+    """Take only the actions that `action_masks()`, the observation or the info allows."""
     simulator: Any = field(default=None, init=False, repr=False)
     """The object that the `simulator` config group made, if any."""
     _is_filmed = False

@@ -16,7 +16,7 @@ For groups of agents the core collects it, and each group has a `GroupTrainer`:
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from orchestrator.policy.layout import Array
     from orchestrator.policy.network import Network
     from orchestrator.policy.policy import Policy
-    from orchestrator.policy.preprocessing import Statistics
+    from orchestrator.policy.preprocessing import Preprocessing, Statistics
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,19 @@ class Spaces:
     action: gym.Space[Any]
     state_size: int = 0
     """The values that a centralized critic reads after the observation."""
+    mask_size: int = 0
+    """With `env.action_mask`, the observation is flat and ends in this many values of 0 or 1."""
+    original: gym.Space[Any] | None = field(default=None, compare=False)
+    """The env's own observation space."""
+    preprocessing: Preprocessing | None = field(default=None, compare=False)
+    """What turns that into the observation above."""
+    has_nested_image: bool = field(default=False, compare=False)
+    """Whether the env's own observation is a Dict or a Tuple with an image in it."""
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """Of an observation without its mask."""
+        return self.preprocessing.shape if self.preprocessing else self.observation.shape
 
 
 class JobEnv(Protocol):
@@ -87,6 +100,9 @@ class JobEnv(Protocol):
 
 
 class Trainer(Protocol):
+    """A trainer may also have `logged()`, which gives the values that the user's code has logged
+    since its last call, and `is_finished`, with which that code ends the run early."""
+
     def step(self) -> Mapping[str, float]:
         """Collect one rollout from the job's env and learn from it.
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from orchestrator.config.compose import compose_config
 from orchestrator.config.stored import read_config
-from orchestrator.policy.policy import Policy
+from orchestrator.policy.policy import GROUP, Policy
 from orchestrator.policy.storage import read_policies, read_policy
 from orchestrator.roles.backend import Config
 from orchestrator.runs import trust
@@ -34,7 +34,7 @@ def load_policies(run_folder: str | Path) -> dict[str, Policy]:
     return read_policies(Checkpoints(Path(run_folder)).choose("best").folder)
 
 
-def load_config(run: Run, overrides: Sequence[str] = ()) -> Config:
+def load_config(run: Run, overrides: Sequence[str] = (), builds_network: bool = False) -> Config:
     """Among the overrides, `allow_code=true` lets a run from elsewhere name any code."""
     given = dict(word.lstrip("+~").partition("=")[::2] for word in overrides)
     for key in given.keys() & {"env.wrappers.frame_stack", "env.wrappers.normalize_observation"}:
@@ -52,4 +52,6 @@ def load_config(run: Run, overrides: Sequence[str] = ()) -> Config:
         trust.check_paths(run, config.env, "env.", given)
         trust.check_paths(run, config.simulator, "simulator.", given)
         trust.check_names(run, set(config.env.code_names()) - set(given.values()))
+        for name in (GROUP, *config.groups) if builds_network else ():
+            trust.check_encoder_name(run, config.for_group(name).algo.encoder)
     return config

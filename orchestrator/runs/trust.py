@@ -5,7 +5,7 @@ import dataclasses
 import hmac
 import re
 import secrets
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import platformdirs
 
 from orchestrator.config.stored import COMPONENTS
 from orchestrator.roles import algorithms
-from orchestrator.roles.algorithms import Algorithm
+from orchestrator.roles.algorithms import NESTED_IMAGE_ENCODER, Algorithm
 from orchestrator.runs.folder import Run
 from orchestrator.support import installed
 from orchestrator.support.errors import UserError
@@ -21,6 +21,8 @@ from orchestrator.support.names import current_name, locate
 from orchestrator.support.typed import TARGET, Tree, setting_types
 
 ALLOW = "allow_code"
+_FOR_TRAINING = ("algo", "backend", "groups")
+"""Their keys name encoders, subclasses and callbacks, none of which is imported to score a run."""
 
 
 def seal(config_text: bytes) -> str | None:
@@ -72,7 +74,14 @@ def check_tree(run: Run, tree: Tree) -> None:
             target = str(value[TARGET])
             if not dataclasses.is_dataclass(_class_in_a_plugin(target)):
                 raise _refusal(run, f"names the code {target}")
-        check_names(run, _targets(list(value.values()) if is_component else value))
+        if key not in _FOR_TRAINING:
+            check_names(run, _targets(list(value.values()) if is_component else value))
+
+
+def check_encoder_name(run: Run, encoder: Mapping[str, Any] | None) -> None:
+    """For a command that builds the run's network again."""
+    for name in set(_targets(encoder)) - {NESTED_IMAGE_ENCODER}:
+        raise _refusal(run, f"names the code {name}")
 
 
 def check_names(run: Run, names: Iterable[str]) -> None:

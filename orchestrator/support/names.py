@@ -83,3 +83,12 @@ def locate(target: str) -> Any:
     if not hasattr(found, name):
         raise unknown(f"name in {module}", name, (n for n in dir(found) if n[0] != "_"))
     return getattr(found, name)
+
+
+def locate_subclass(key: str, target: str, *bases: type) -> Any:
+    """The class that a setting names, which must derive from one of the bases."""
+    found = locate(target)
+    if not (isinstance(found, type) and issubclass(found, bases)):
+        wanted = " or ".join(f"{base.__module__}.{base.__name__}" for base in bases)
+        raise UserError(f"{key}={target}: with these settings it must be a subclass of {wanted}.")
+    return found

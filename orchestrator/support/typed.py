@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import re
 import typing
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -162,3 +163,13 @@ def as_text(value: Any) -> str:
     return (
         value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
     )
+
+
+def as_override(value: Any) -> str:
+    """As `as_text`, but also a mapping in a form that Hydra reads: its keys have no quotes."""
+    if isinstance(value, Mapping):
+        return f"{{{','.join(f'{key}:{as_override(item)}' for key, item in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(as_override, value))}]"
+    is_bare = isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w.]*", value)
+    return value if is_bare else json.dumps(value)

@@ -3,6 +3,7 @@
 from orchestrator.roles.algorithms import Count as Count
 from orchestrator.roles.algorithms import Positive as Positive
 from orchestrator.roles.algorithms import Share as Share
+from orchestrator.roles.backend import OPTIONAL_KEYS as OPTIONAL_KEYS
 from orchestrator.roles.backend import choose_device as choose_device
 from orchestrator.roles.labelled import LabelledCase as LabelledCase
 from orchestrator.roles.task import FIRST_SEED as FIRST_SEED
@@ -20,8 +21,10 @@ from orchestrator.support.installed import require as require
 from orchestrator.support.machine import cache_root as cache_root
 from orchestrator.support.machine import threads as threads
 from orchestrator.support.names import locate as locate
+from orchestrator.support.names import locate_subclass as locate_subclass
 from orchestrator.support.numba_cache import guard_numba_cache as guard_numba_cache
 from orchestrator.support.resumable import Resumable as Resumable
 from orchestrator.support.terminal import print_table as print_table
+from orchestrator.support.typed import as_override as as_override
 from orchestrator.support.typed import build_settings as build_settings
 from orchestrator.support.typed import setting_types as setting_types

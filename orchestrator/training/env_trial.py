@@ -2,13 +2,18 @@
 
 import copy
 import logging
+import math
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.envs.scenes import idle_actions
+import numpy as np
+
+from orchestrator.envs.masks import allowed_choices
+from orchestrator.envs.spaces import action_layout
 from orchestrator.evaluation.checker import Findings, check_env
 from orchestrator.evaluation.scoring import evaluate
-from orchestrator.policy.policy import GROUP
+from orchestrator.policy.layout import ActionDecoder, Array
+from orchestrator.policy.policy import GROUP, Decision
 from orchestrator.roles.agents import Group
 from orchestrator.roles.backend import Config
 from orchestrator.roles.task import Task
@@ -51,15 +56,28 @@ def _findings(task: Task) -> Findings:
     return findings
 
 
+class _Idle:
+    """Takes the middle of a Box, and else the first action that is allowed."""
+
+    def __init__(self, group: Group) -> None:
+        self._layout = action_layout(group.action_space)
+
+    def act(self, _: Any, __: Any, starts: Array, masks: Array | None) -> Decision:
+        chosen = np.zeros((len(starts), math.prod(self._layout["shape"])), int)
+        if masks is not None:
+            chosen, _ = allowed_choices(masks, self._layout["counts"], chosen)
+        return Decision(ActionDecoder(self._layout)(chosen), starts, starts, None)
+
+
 def _check_objective(task: Task, groups: Mapping[str, Group]) -> None:
     """Play one episode to see whether it reports the metric that the user has named."""
 
-    def rule(_: Any) -> Any:
-        if task.has_groups:
-            return {name: idle_actions(group, 1) for name, group in groups.items()}
+    def at_random(_: Any) -> Any:
         return [groups[GROUP].action_space.sample()]
 
     if task.objective not in ("return", type(task).objective):
+        idle = {name: _Idle(group) for name, group in groups.items()}
+        players = idle if task.has_groups or task.action_mask else at_random
         cases = next(iter(task.cases("train", 1).values()))
-        if task.objective not in (metrics := evaluate(copy.copy(task), rule, cases).means):
+        if task.objective not in (metrics := evaluate(copy.copy(task), players, cases).means):
             raise unknown("env.objective", task.objective, metrics)

@@ -9,6 +9,7 @@ from typing import Any
 
 from orchestrator.config.stored import config_text, from_tree, read_config
 from orchestrator.evaluation.reports import Score, keep, score_set
+from orchestrator.policy.policy import Policy
 from orchestrator.policy.storage import read_policies
 from orchestrator.roles.backend import Config
 from orchestrator.runs import folder
@@ -45,6 +46,16 @@ def create_run(config: Config, output_dir: Path, name: str | None, **facts: Any)
 def stored_config(run: Run) -> Config:
     """The config of a run that was just created. It names the run's own copies of files."""
     return from_tree(read_config(run.folder / "config.yaml"))
+
+
+def store_policy(run: Run, config: Config, policy: Policy, steps: int) -> None:
+    """Give a new run its first checkpoint, from a policy that was trained elsewhere."""
+    with (
+        run.lock(),
+        contextlib.closing(Progress(steps, config.env.objective)) as progress,
+        contextlib.closing(Recorder(run, config, progress)) as recorder,
+    ):
+        Loop(run, config, recorder, lambda: False, ()).adopt(policy, steps)
 
 
 def train_and_test(
@@ -145,13 +156,13 @@ def _carry_out(
 
 
 def _test(run: Run, config: Config) -> tuple[dict[str, Score], int]:
-    best = Checkpoints(run.folder).choose("best")
-    policies, scores = read_policies(best.folder), {}
-    log.info("Testing the best checkpoint, of step %s.", f"{best.step:,}")
+    chosen = Checkpoints(run.folder).choose(which := config.train.test_checkpoint)
+    policies, scores = read_policies(chosen.folder), {}
+    log.info("Testing the %s checkpoint, of step %s.", which, f"{chosen.step:,}")
     for judge, task in {"": config.env, **config.env.judges()}.items():
         judged = replace(config, env=task, simulator=task.simulator)
         for own_name, cases in task.cases("test", task.test_cases).items():
             name = f"{own_name}_{judge}".removeprefix("default_") if judge else own_name
             scores[name] = score_set(judged, policies, own_name, cases, f"test_{folder.slug(name)}")
             keep(judged, scores[name], run.folder)
-    return scores, best.step
+    return scores, chosen.step

@@ -9,9 +9,10 @@ from pathlib import Path
 from statistics import fmean
 
 from orchestrator.config.stored import config_text
-from orchestrator.evaluation.scoring import evaluate
+from orchestrator.evaluation.scoring import Player, evaluate
 from orchestrator.policy.policy import Policy
-from orchestrator.policy.storage import save_policies
+from orchestrator.policy.storage import read_policies, save_policies
+from orchestrator.policy.witness import Witness
 from orchestrator.roles.backend import Config
 from orchestrator.runs.checkpoints import Checkpoint, Checkpoints
 from orchestrator.runs.code import loaded_code
@@ -75,6 +76,12 @@ class Loop:
                     )
             start = self._checkpoints.to_resume()
 
+    def adopt(self, policy: Policy, steps: int) -> None:
+        """Make a checkpoint of a policy that was trained elsewhere, for this many steps."""
+        with closing(TrainingState(self._config, None, False, policy)) as state:
+            state.env.steps = steps
+            self._checkpoint(state, validate=True)
+
     def _train(self, state: TrainingState) -> Status:
         env, train = state.env, self._config.train
         checkpoint_every = train.checkpoint_every or math.ceil(train.steps / 10)
@@ -86,8 +93,10 @@ class Loop:
             losses = state.trainer.step()
             _check_losses(losses, env.steps)
             is_last = env.steps >= train.steps or time.monotonic() > self._deadline
+            is_last = is_last or getattr(state.trainer, "is_finished", False)
             if is_last or env.steps // log_every > before // log_every:
                 self._recorder.training(env.steps, env.report(), losses)
+                self._recorder.custom(env.steps, getattr(state.trainer, "logged", dict)())
             if is_last or env.steps // checkpoint_every > before // checkpoint_every:
                 self._checkpoint(state, validate=True)
                 verdict = "finished" if is_last else self._verdict(env.steps, self._thresholds)
@@ -111,7 +120,8 @@ class Loop:
 
     def _checkpoint(self, state: TrainingState, validate: bool) -> None:
         policies, steps = self._check_weights(state), state.env.steps
-        facts = self._validate(policies) if validate else {}
+        witnesses = {name: Witness(policy) for name, policy in policies.items()}
+        facts = self._validate(witnesses) if validate else {}
         # Log the scores before saving: a resume from this checkpoint would not log them again.
         self._recorder.validation(steps, facts)
 
@@ -120,6 +130,14 @@ class Loop:
                 config_text(self._config, self._run.folder), "utf-8"
             )
             save_policies(policies, folder)
+            for name, stored in read_policies(folder).items():
+                if where := witnesses[name].difference(stored):
+                    raise RunError(
+                        f"At step {steps:,} the stored policy acts otherwise than the one in "
+                        f"training, {where}, so training stops. Earlier checkpoints are kept. A "
+                        "network is stored by tracing it: it may not branch on its inputs' values, "
+                        "draw random numbers outside training, or act by code outside its modules."
+                    )
             state.save(folder)
 
         code = loaded_code(self._config.env)
@@ -131,7 +149,7 @@ class Loop:
             steps=steps, seconds=self._recorder.seconds, best=self._recorder.best, code=code
         )
 
-    def _validate(self, policies: Mapping[str, Policy]) -> dict[str, object]:
+    def _validate(self, policies: Mapping[str, Player]) -> dict[str, object]:
         task, random = self._config.env, random_state()
         sets = {name: evaluate(task, policies, c, name).means for name, c in self._cases.items()}
         set_random_state(random)  # An env may draw from it, and training must not notice.

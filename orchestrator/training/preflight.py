@@ -1,14 +1,16 @@
 """Everything that can be refused before a run is created."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
 from orchestrator.config import plugins
 from orchestrator.config.compose import component
-from orchestrator.roles.algorithms import OffPolicy
-from orchestrator.roles.backend import Backend, Config
+from orchestrator.policy.policy import GROUP
+from orchestrator.roles.algorithms import DQN, NESTED_IMAGE_ENCODER, OffPolicy
+from orchestrator.roles.backend import OPTIONAL_KEYS, Backend, Config
 from orchestrator.roles.trainer import Spaces
 from orchestrator.support.errors import UserError
 from orchestrator.support.installed import require
@@ -24,18 +26,22 @@ def support() -> dict[str, type[Backend]]:
 
 
 def preflight(config: Config, output_dir: Path | None = None, is_local: bool = True) -> None:
-    """`output_dir` is where a new run's `train.init_from` is looked for.
+    """`output_dir` is given for a new run, whose `train.init_from` is looked for there.
 
     A run that is not for this machine is not held to its memory and devices.
     """
     if config.algo.name not in config.backend.algorithms:
         raise _impossible(config, None)
+    for name in (GROUP, *config.groups):
+        _check_keys(config.for_group(name))
     if config.train.tensorboard:
         require("tensorboardX", "tensorboard", "train.tensorboard")
     plugins.manager().hook.orchestrator_check(config=config)
     from orchestrator.training import env_trial
 
     groups, spaces = env_trial.try_env(config)
+    if output_dir:
+        _choose_encoders(config, spaces)
     for name, group in groups.items():
         if not config.group(name).frozen:
             _check_learner(config.for_group(name), spaces[name], group.slots, is_local)
@@ -43,6 +49,35 @@ def preflight(config: Config, output_dir: Path | None = None, is_local: bool = T
         from orchestrator.training.warm_start import settle_sources
 
         settle_sources(config, spaces, output_dir)
+
+
+def _check_keys(config: Config) -> None:
+    for key, neutral in OPTIONAL_KEYS.items():
+        section, _, name = key.partition(".")
+        value = getattr(getattr(config, section), name, neutral)
+        if value != neutral and key not in config.backend.optional_keys:
+            able = [f"backend={name}" for name, x in support().items() if key in x.optional_keys]
+            raise UserError(
+                f"{key}={as_text(value)}: this backend cannot honour it. Use {' or '.join(able)}."
+            )
+    if isinstance(config.algo, DQN) and config.algo.critic_hidden_sizes is not None:
+        raise UserError(
+            f"algo.critic_hidden_sizes: algo={config.algo.name} has one network. Set "
+            "algo.hidden_sizes."
+        )
+
+
+def _choose_encoders(config: Config, spaces: Mapping[str, Spaces]) -> None:
+    """An image inside a Dict gets a CNN. The run's config names it, so that a stored run without
+    one stays as it is. So does a run that starts from another's weights."""
+    for name, own in spaces.items():
+        is_open = not (config.for_group(name).algo.encoder or config.source_of(name))
+        if own.has_nested_image and is_open and "algo.encoder" in config.backend.optional_keys:
+            encoder = {TARGET: NESTED_IMAGE_ENCODER}
+            if config.env.has_groups:
+                config.groups.setdefault(name, {}).setdefault("algo", {})["encoder"] = encoder
+            else:
+                config.algo.encoder = encoder
 
 
 def _check_learner(config: Config, spaces: Spaces, slots: int, is_local: bool) -> None:
@@ -97,13 +132,15 @@ def _check_memory(config: Config, spaces: Spaces, slots: int) -> None:
     else:
         key = f"algo.rollout_steps={algo.rollout_steps} with env.num_envs={config.env.num_envs}"
         rows = 2 * algo.rollout_steps * config.env.num_envs * slots
-    shape, limit = spaces.observation.shape, memory_limit()
-    widths = [*(shape if len(shape) == 1 else ()), *algo.hidden_sizes]
+    shape, limit = spaces.input_shape, memory_limit()
+    sizes = max(algo.hidden_sizes, algo.critic_hidden_sizes or [], key=sum)
+    sizes_key = "algo.hidden_sizes" if sizes is algo.hidden_sizes else "algo.critic_hidden_sizes"
+    widths = [*(shape if len(shape) == 1 and not algo.encoder else ()), *sizes]
     weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
     # An actor and a critic in float32, each with its gradients and Adam's two moments.
     needs = {
         key: rows * (observation_bytes + 16),
-        f"algo.hidden_sizes={as_text(algo.hidden_sizes)}": 2 * 4 * 4 * weights,
+        f"{sizes_key}={as_text(sizes)}": 2 * 4 * 4 * weights,
     }
     if (needed := sum(needs.values())) > limit.room_bytes:
         largest = max(needs, key=needs.__getitem__)

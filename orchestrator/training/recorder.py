@@ -1,5 +1,7 @@
 """Names a run's numbers, and hands them to the journal, TensorBoard and the progress display."""
 
+import math
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +12,11 @@ from orchestrator.runs.checkpoints import Checkpoint, Checkpoints
 from orchestrator.runs.folder import Run
 from orchestrator.runs.journal import Journal
 from orchestrator.training.progress import Progress
+
+_OURS = re.compile(
+    "(validation|best|test|baseline|evaluate|loss)/"
+    "|train/(return|episode_length|steps_per_second|info/)"
+)
 
 
 def by_set(prefix: str, sets: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
@@ -62,6 +69,11 @@ class Recorder:
         self._last = steps, seconds
         self.log(steps, metrics | {f"loss/{name}": value for name, value in losses.items()})
         self._progress.update(steps, metrics)
+
+    def custom(self, steps: int, logged: Mapping[str, float]) -> None:
+        """What the user's code has logged. A name that could be taken for ours gets `custom/`."""
+        finite = {name: x for name, x in logged.items() if math.isfinite(x)}
+        self.log(steps, {"custom/" * bool(_OURS.match(k)) + k: x for k, x in finite.items()})
 
     def validation(self, steps: int, facts: Mapping[str, Any]) -> None:
         if facts:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.envs.training import TrainingEnv
-from orchestrator.policy.policy import GROUP
+from orchestrator.policy.policy import GROUP, Policy
 from orchestrator.policy.storage import read_policies
 from orchestrator.roles.backend import Config, Job, is_large
 from orchestrator.roles.trainer import Spaces, Trainer
@@ -25,14 +25,24 @@ _Parts = tuple[TrainingEnv | TrainingScenes, list[Spaces], Callable[[int], Train
 
 
 class TrainingState:
-    def __init__(self, config: Config, start: Checkpoint | None, fresh_episodes: bool) -> None:
+    def __init__(
+        self,
+        config: Config,
+        start: Checkpoint | None,
+        fresh_episodes: bool,
+        initial: Policy | None = None,
+    ) -> None:
+        """`initial` takes the place of `train.init_from`, for an env with one agent."""
         random.seed(config.seed)
         np.random.seed(config.seed)
         saved = _read_core(start) if start else None
         # Change the random stream, or a retry from the very start would replay the crash.
         stream = 2**31 if fresh_episodes and not start else 0
-        begin = _for_groups if config.env.has_groups else _for_one_agent
-        self.env, spaces, build = begin(config, start, stream)
+        if config.env.has_groups:
+            self.env, spaces, build = _for_groups(config, start, stream)
+        else:
+            policy = None if start else initial or starting_policies(config).get(GROUP)
+            self.env, spaces, build = _for_one_agent(config, policy, stream)
         try:
             usual = min(threads(), 4) if any(is_large(config, own) for own in spaces) else 1
             # Sums are split by thread, so a resume on other threads would round differently.
@@ -60,9 +70,8 @@ class TrainingState:
             self.env.close()
 
 
-def _for_one_agent(config: Config, start: Checkpoint | None, stream: int) -> _Parts:
+def _for_one_agent(config: Config, policy: Policy | None, stream: int) -> _Parts:
     """The library collects, so that its users' subclasses and callbacks work."""
-    policy = None if start else starting_policies(config).get(GROUP)
     env, initial = TrainingEnv(config, stream=stream), policy.network if policy else None
     if policy:
         env.take_over(policy)

@@ -1,11 +1,12 @@
 """`init_from`: another run's policy as the starting point, on any backend."""
 
 import functools
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.config.stored import as_tree, read_tree
+from orchestrator.config.stored import as_tree, read_tree, with_later_keys
 from orchestrator.envs.spaces import backend_spaces
 from orchestrator.policy.network import is_convolutional
 from orchestrator.policy.policy import GROUP, Policy
@@ -14,7 +15,10 @@ from orchestrator.roles.trainer import Spaces
 from orchestrator.runs.folder import find_run
 from orchestrator.runs.loading import load_policies
 from orchestrator.support.errors import UserError
-from orchestrator.support.typed import TARGET, as_text, leaves
+from orchestrator.support.typed import TARGET, as_override, as_text, leaves
+
+_SHAPING_KEYS = ("encoder", "memory", "memory_size", "critic_hidden_sizes", "quantiles")
+"""The `algo.*` keys that a policy's layers do not show."""
 
 
 def starting_policies(config: Config) -> dict[str, Policy]:
@@ -48,10 +52,10 @@ def settle_sources(config: Config, spaces: Mapping[str, Spaces], output_dir: Pat
             config.groups[name]["init_from"] = str(find_run(reference, output_dir).folder)
         if source := config.source_of(name):
             policies = policies_of(source)
-            policy = policies[_counterpart(name, policies)]
+            policy = policies[group := _counterpart(name, policies)]
             word = f"groups.{name}.init_from={reference}" if reference else given
             if not config.group(name).frozen:  # A frozen group keeps the source's settings.
-                _check_network(config, name, policy, word)
+                _check_network(config, name, group, policy, word)
             _check_spaces(config, own, policy, word)
 
 
@@ -79,14 +83,22 @@ def _network_settings(policy: Policy) -> dict[str, object]:
     }
 
 
-def _check_network(config: Config, name: str, policy: Policy, word: str) -> None:
+def _check_network(config: Config, name: str, group: str, policy: Policy, word: str) -> None:
+    """`group` is the source's name for the policy."""
     ours = dict(leaves(as_tree(config.for_group(name))))
-    theirs = read_tree(Path(str(config.source_of(name)), "config.yaml"))
+    theirs = with_later_keys(read_tree(Path(str(config.source_of(name)), "config.yaml")))
     prefix = "" if name == GROUP else f"groups.{name}."
     fixes = [
         f"{prefix if key.startswith('algo.') else ''}{key}={as_text(value)}"
         for key, value in _network_settings(policy).items()
         if ours[key] != value
+    ]
+    own = config.for_group(name).algo
+    stored = theirs["algo"] | (theirs.get("groups") or {}).get(group, {}).get("algo", {})
+    fixes += [
+        shlex.quote(f"{prefix}algo.{key}={as_override(stored[key])}")
+        for key in _SHAPING_KEYS
+        if key in stored and getattr(own, key, stored[key]) != stored[key]
     ]
     if theirs["algo"][TARGET] != ours[f"algo.{TARGET}"]:
         fixes = [f"algo={theirs['choices']['algo']}"]
@@ -99,8 +111,10 @@ def _check_network(config: Config, name: str, policy: Policy, word: str) -> None
 def _check_spaces(config: Config, spaces: Spaces, policy: Policy, word: str) -> None:
     preprocessing = replace(policy.preprocessing, frame_stack=config.env.wrappers.frame_stack)
     stored = backend_spaces(preprocessing, policy.action_layout)
-    if (stored.observation.shape, stored.action) != (spaces.observation.shape, spaces.action):
+    if stored.mask_size and not spaces.mask_size:
+        raise UserError(f"{word} was trained with env.action_mask=true. Add it.")
+    if (preprocessing.shape, stored.action) != (spaces.input_shape, spaces.action):
         raise UserError(
-            f"{word} maps {stored.observation.shape} observations to {stored.action}, and this "
-            f"env needs {spaces.observation.shape} to {spaces.action}. Choose a run of a like env."
+            f"{word} maps {preprocessing.shape} observations to {stored.action}, and this "
+            f"env needs {spaces.input_shape} to {spaces.action}. Choose a run of a like env."
         )

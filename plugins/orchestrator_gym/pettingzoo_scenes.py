@@ -11,7 +11,16 @@ import numpy as np
 from gymnasium.vector.utils import create_empty_array
 
 from orchestrator import Agents, Group, RunError, UserError
-from orchestrator.toolkit.envs import Array, add_info, check_picklable, each_array, take
+from orchestrator.toolkit.envs import (
+    Array,
+    add_info,
+    check_picklable,
+    each_array,
+    mask_row,
+    mask_size_of,
+    offered_mask,
+    take,
+)
 from orchestrator.toolkit.support import Resumable
 
 
@@ -55,7 +64,11 @@ class ParallelScenes(Resumable):
     saved: ClassVar = {"envs": "_envs", "observations": "_observations", "live": "_live"}
 
     def __init__(
-        self, envs: Sequence[Any], patterns: Mapping[str, Sequence[str]], needs_state: bool
+        self,
+        envs: Sequence[Any],
+        patterns: Mapping[str, Sequence[str]],
+        needs_state: bool,
+        masked: bool = False,
     ) -> None:
         self._envs, self.num_envs, first = envs, len(envs), envs[0]
         self.render_mode = getattr(first, "render_mode", None)
@@ -75,6 +88,8 @@ class ParallelScenes(Resumable):
         }
         self._observations: list[Mapping[Any, Any]] = [{}] * len(envs)
         self._live: list[list[Any]] = [[]] * len(envs)
+        self._infos: list[Mapping[Any, Any]] = [{}] * len(envs)
+        self._masked, self.offers_mask = masked, False
 
     def _space_of_state(self) -> gym.spaces.Box:
         """The env's own, or else every agent's observation side by side."""
@@ -99,7 +114,7 @@ class ParallelScenes(Resumable):
         for scene in np.flatnonzero(options.get("reset_mask", [True] * self.num_envs)).tolist():
             env, case = self._envs[scene], cases[scene]
             own = int(case["seed"]) if case else None if seed is None else seed + scene
-            self._observations[scene], _ = env.reset(seed=own)
+            self._observations[scene], self._infos[scene] = env.reset(seed=own)
             self._live[scene] = list(env.agents)
         return self._view()
 
@@ -110,6 +125,7 @@ class ParallelScenes(Resumable):
             seen, rewards, ended, cut, infos = env.step(
                 {agent: actions[name][scene, slot] for agent, (name, slot) in seats.items()}
             )
+            self._infos[scene] = infos
             # Some envs give no last observation. The one before is the best there is to go by.
             before = self._observations[scene]
             self._observations[scene] = {a: before[a] for a in seats if cut.get(a)} | dict(seen)
@@ -128,7 +144,10 @@ class ParallelScenes(Resumable):
         if self._state_space is not None:
             states = np.array([*map(self._state, range(self.num_envs))], np.float32)
         for name, group in self.groups.items():
-            shape = self.num_envs, group.slots
+            shape, size = (
+                (self.num_envs, group.slots),
+                self._masked and mask_size_of(group.action_space),
+            )
             blank = create_empty_array(group.observation_space, self.num_envs * group.slots)
             view[name] = Agents(
                 present=np.zeros(shape, bool),
@@ -136,6 +155,7 @@ class ParallelScenes(Resumable):
                 rewards=np.zeros(shape),
                 truncated=np.zeros(shape, bool),
                 state=None if states is None else np.repeat(states[:, None], group.slots, 1),
+                masks=np.ones((*shape, size), bool) if size else None,
             )
         for scene, (seen, live) in enumerate(zip(self._observations, self._live, strict=True)):
             for agent in live:
@@ -149,7 +169,18 @@ class ParallelScenes(Resumable):
                 place = take(view[name].observations, (scene, slice(slot, slot + 1)))
                 each_array(_fill, place, seen[agent])
                 view[name].present[scene, slot] = agent in live
+                self._read_mask(scene, agent, view[name], slot)
         return view
+
+    def _read_mask(self, scene: int, agent: Any, agents: Agents, slot: int) -> None:
+        info = (self._infos[scene] or {}).get(agent)
+        given = offered_mask(
+            None, self._observations[scene][agent], info if isinstance(info, dict) else {}
+        )
+        if given is not None:
+            self.offers_mask = True
+            if agents.masks is not None:
+                agents.masks[scene, slot] = mask_row(given, agents.masks.shape[2])
 
     def render(self) -> list[Any]:
         return [env.render() for env in self._envs]

@@ -1,11 +1,13 @@
 """`env=pettingzoo`: any PettingZoo parallel env."""
 
 import functools
+import importlib.util
 from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator import MultiAgentTask, Scenes, UserError
 from orchestrator.toolkit.support import locate, unknown
+from orchestrator_gym import registries
 from orchestrator_gym.makers import check_kwargs, rendering
 
 
@@ -30,7 +32,7 @@ class PettingZooTask(MultiAgentTask):
         return [self.id] if self._is_code() else []
 
     def make_scenes(self, copies: int) -> Scenes:
-        from pettingzoo import ParallelEnv
+        from pettingzoo import AECEnv, ParallelEnv
 
         from orchestrator_gym.pettingzoo_scenes import ParallelScenes
 
@@ -40,12 +42,14 @@ class PettingZooTask(MultiAgentTask):
         check_kwargs(self.id, maker, self.kwargs)
         kwargs = rendering(maker, self.renders) | self.kwargs
         envs = [maker(**kwargs) for _ in range(copies)]
+        if isinstance(envs[0], AECEnv):
+            raise self._takes_turns()
         if not isinstance(envs[0], ParallelEnv):
             raise UserError(
                 f"env.id={self.id} gave a {type(envs[0]).__name__}, which must be a "
-                "pettingzoo.ParallelEnv. Envs in which agents take turns are not supported."
+                "pettingzoo.ParallelEnv."
             )
-        return ParallelScenes(envs, self.members, self.needs_state)
+        return ParallelScenes(envs, self.members, self.needs_state, self.action_mask)
 
     def _is_code(self) -> bool:
         return "/" not in self.id or ":" in self.id
@@ -53,8 +57,27 @@ class PettingZooTask(MultiAgentTask):
     def _maker(self) -> Any:
         import pettingzoo
 
+        if ":" in self.id:
+            return locate(self.id)
+        is_own = self._is_code() and importlib.util.find_spec(self.id.partition(".")[0])
+        is_mpe = not is_own and registries.is_from(registries.PETTINGZOO, self.id)
+        if is_mpe:
+            registries.register(registries.PETTINGZOO, self.id)
         if self._is_code():
-            return locate(self.id if ":" in self.id else f"{self.id}:parallel_env")
-        if self.id not in pettingzoo.parallel_registry:
-            raise unknown("env.id", self.id, pettingzoo.parallel_registry)
-        return functools.partial(pettingzoo.make, "parallel", self.id)
+            module = f"mpe2.{self.id}" if is_mpe else self.id
+            names = locate(f"{module}:__dict__")
+            if "parallel_env" not in names and "env" in names:
+                raise self._takes_turns()
+            return locate(f"{module}:parallel_env")
+        if self.id in pettingzoo.parallel_registry:
+            return functools.partial(pettingzoo.make, "parallel", self.id)
+        if self.id in pettingzoo.aec_registry:
+            raise self._takes_turns()
+        raise unknown("env.id", self.id, pettingzoo.parallel_registry)
+
+    def _takes_turns(self) -> UserError:
+        return UserError(
+            f"env.id={self.id} is turn-based: its agents act one after the other. Only parallel "
+            "envs, in which all act at once, are supported. If each agent acts once in a round, "
+            "name a function that returns pettingzoo.utils.aec_to_parallel(env)."
+        )

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import difflib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from orchestrator import Task, UserError
 from orchestrator.toolkit.support import locate, unknown
+from orchestrator_gym import registries
 from orchestrator_gym.makers import check_kwargs, rendering
 
 if TYPE_CHECKING:
@@ -49,7 +52,9 @@ class GymTask(Task):
         import gymnasium as gym
 
         if name not in gym.registry:
-            raise unknown("env.id", name, gym.registry)
+            registries.register(registries.GYMNASIUM, name)
+        if name not in gym.registry:
+            raise self._unknown(name, gym.registry)
         # The core's checker finds more than Gymnasium's, and reports each fault once.
         settings = {"disable_env_checker": True, **rendering(gym.make, self.renders), **self.kwargs}
         if self.wrappers.max_episode_steps:
@@ -62,11 +67,30 @@ class GymTask(Task):
             reason = str(error).partition(" was raised from")[0]
             raise UserError(f"env.kwargs={self.kwargs} does not fit {name}: {reason}.") from error
 
+    def _unknown(self, name: str, known: Collection[str]) -> UserError:
+        import pettingzoo
+
+        if name in pettingzoo.aec_registry or registries.is_from(registries.PETTINGZOO, name):
+            return UserError(f"{name} has several agents. Write env=pettingzoo env.id={name}")
+        # Spelling alone would take `Pong-v5` for `Ant-v5`.
+        stems = {
+            known_id: known_id.rpartition("/")[2].rpartition("-v")[0].lower() for known_id in known
+        }
+        own = name.rpartition("/")[2].partition("-v")[0].lower()
+        if close := difflib.get_close_matches(own, set(stems.values()), n=1, cutoff=0.8):
+            return unknown("env.id", name, [x for x, stem in stems.items() if stem == close[0]])
+        return UserError(
+            f"Unknown env.id '{name}'. If a package registers it when it is imported, write "
+            f"env.id=PACKAGE:{name}. Atari's ids begin with ALE/."
+        )
+
     def _construct(self, maker: Any) -> gym.Env[Any, Any]:
         import gymnasium as gym
 
         check_kwargs(self.id, maker, self.kwargs)
         env = maker(**rendering(maker, self.renders) | self.kwargs)
+        if hasattr(env, "possible_agents") and not isinstance(env, gym.Env):
+            raise UserError(f"{self.id} has several agents. Write env=pettingzoo env.id={self.id}")
         if not isinstance(env, gym.Env):
             raise UserError(
                 f"env.id={self.id} gave a {type(env).__name__}, which must be a subclass of "

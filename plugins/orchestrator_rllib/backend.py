@@ -1,8 +1,8 @@
 """`backend=rllib`: what it runs and what it refuses."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -18,7 +18,7 @@ from orchestrator import (
     Trainer,
     UserError,
 )
-from orchestrator.toolkit.support import choose_device
+from orchestrator.toolkit.support import OPTIONAL_KEYS, choose_device
 from orchestrator_rllib.cluster import check_address, prepare
 from orchestrator_rllib.options import given_options
 
@@ -32,11 +32,16 @@ class RLlib(Backend):
         "dqn": ("Discrete",),
         "sac": ("Box",),
     }
+    optional_keys: ClassVar[Collection[str]] = OPTIONAL_KEYS
 
     workers: Annotated[int, Field(ge=0, le=1024)] = 0
     """Ray workers that share the `env.num_envs` copies. With none, Ray is not started."""
     address: str | None = None
     """HOST:PORT of a Ray cluster to put the workers on."""
+    algorithm_class: str | None = None
+    """Your subclass of the algorithm's torch learner, as `my_ppo.MyLearner`."""
+    callbacks: list[dict[str, Any]] = field(default_factory=list)
+    """Refused: RLlib's callbacks belong to its `Algorithm`, which the core replaces."""
 
     def check(self, config: Config, spaces: Spaces) -> None:
         algo = config.algo
@@ -48,6 +53,11 @@ class RLlib(Backend):
                 )
             if "kl_coeff" in self.options and algo.kl_penalty_target is None:
                 raise UserError("backend.options.kl_coeff needs algo.kl_penalty_target.")
+        if self.callbacks:
+            raise UserError(
+                "backend.callbacks takes SB3's callbacks, so it needs backend=sb3. On RLlib, "
+                "subclass the learner with backend.algorithm_class."
+            )
         given_options(config)
         if self.workers > config.env.num_envs:
             raise UserError(
@@ -62,6 +72,15 @@ class RLlib(Backend):
             import torch
 
             choose_device(config, spaces, torch.cuda.is_available)
+        if algo.encoder:
+            from orchestrator.toolkit.networks import check_encoder
+
+            check_encoder(spaces, algo.encoder)
+        if self.algorithm_class:
+            prepare(self.address)
+            from orchestrator_rllib.learners import learner_class
+
+            learner_class(algo.name, self.algorithm_class)
 
     def build(self, job: Job) -> Trainer:
         prepare(self.address)

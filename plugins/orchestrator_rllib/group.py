@@ -14,14 +14,15 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
 from orchestrator import Experience, GroupJob, Network
 from orchestrator.toolkit.envs import Array
-from orchestrator_rllib.model import Model, losses
+from orchestrator_rllib.model import Model
 from orchestrator_rllib.modules import CRITIC_INPUTS
 
 
 class RLlibGroup:
     def __init__(self, job: GroupJob) -> None:
         self._model = Model(job.config, job.spaces, job.threads, job.initial, workers=0)
-        self._algo = vars(job.config.algo)
+        self._algo, self.logged = vars(job.config.algo), self._model.logged
+        self._model.module.eval()
 
     def _tensors(self, arrays: Mapping[str, Array]) -> dict[str, torch.Tensor]:
         return {key: torch.as_tensor(x, device=self._model.device) for key, x in arrays.items()}
@@ -53,14 +54,15 @@ class RLlibGroup:
         with torch.no_grad():
             batch |= self._model.module.forward_exploration(batch)
         self._model.follow_schedules(progress)
-        return losses(
-            self._model.learner.update(
-                MultiAgentBatch({DEFAULT_MODULE_ID: SampleBatch(batch)}, len(advantages)),
-                num_epochs=self._algo["epochs"],
-                minibatch_size=experience.minibatch_size(self._algo["minibatch_size"]),
-                shuffle_batch_per_epoch=True,
-            )
+        self._model.module.train()
+        results = self._model.learner.update(
+            MultiAgentBatch({DEFAULT_MODULE_ID: SampleBatch(batch)}, len(advantages)),
+            num_epochs=self._algo["epochs"],
+            minibatch_size=experience.minibatch_size(self._algo["minibatch_size"]),
+            shuffle_batch_per_epoch=True,
         )
+        self._model.module.eval()
+        return self._model.losses(results)
 
     def network(self) -> Network:
         return self._model.network()

@@ -28,7 +28,7 @@ def drop_api_server() -> None:
 
 
 def build_learner(config: Any, learner_class: Any, spaces: Mapping[str, Any], device: Any) -> Any:
-    """On this device, with no schedules of its own. `learner_class` may be None for RLlib's."""
+    """On this device, with no schedules of its own."""
     from ray.rllib.core.learner.torch import torch_learner
 
     config._learner_class = learner_class

@@ -4,14 +4,17 @@ from typing import Any
 
 import torch
 from ray.rllib.algorithms.appo.torch.appo_torch_learner import APPOTorchLearner
+from ray.rllib.algorithms.dqn.torch.dqn_torch_learner import DQNTorchLearner
 from ray.rllib.algorithms.impala.torch.impala_torch_learner import IMPALATorchLearner
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.algorithms.sac.torch.sac_torch_learner import SACTorchLearner
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner import Learner
 from ray.rllib.core.learner.training_data import TrainingData
 from ray.rllib.policy.sample_batch import SampleBatch
 
+from orchestrator.toolkit.support import locate_subclass
 from orchestrator_rllib import internals
 
 
@@ -69,4 +72,20 @@ class AppoLearner(_InStep, APPOTorchLearner):
     pass
 
 
-LEARNERS = {"ppo": PpoLearner, "impala": ImpalaLearner, "appo": AppoLearner}
+_LEARNERS = {
+    "ppo": (PpoLearner, PPOTorchLearner),
+    "impala": (ImpalaLearner, IMPALATorchLearner),
+    "appo": (AppoLearner, APPOTorchLearner),
+    "dqn": (DQNTorchLearner, DQNTorchLearner),
+    "sac": (SACTorchLearner, SACTorchLearner),
+}
+"""The one that is used, and RLlib's own."""
+
+
+def learner_class(algo: str, subclass: str | None = None) -> Any:
+    """The user's subclass comes between our changes and RLlib's class."""
+    ours, base = _LEARNERS[algo]
+    if not subclass:
+        return ours
+    theirs = locate_subclass("backend.algorithm_class", subclass, base)
+    return theirs if ours is base else type(theirs.__name__, (ours, theirs), {})

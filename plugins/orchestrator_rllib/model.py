@@ -1,6 +1,7 @@
 """What both trainers do with RLlib's learner and its module."""
 
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,17 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
-from orchestrator import APPO, PPO, ActorCritic, Config, Network, Spaces, value_at
-from orchestrator.toolkit.backends import prepare_torch, read_torch_state, write_torch_state
+from orchestrator import APPO, PPO, SAC, ActorCritic, Config, Network, Spaces, value_at
+from orchestrator.toolkit.backends import (
+    AddedState,
+    prepare_torch,
+    read_torch_state,
+    write_torch_state,
+)
+from orchestrator.toolkit.networks import evaluating
 from orchestrator.toolkit.support import choose_device
 from orchestrator_rllib import internals
-from orchestrator_rllib.learners import LEARNERS
+from orchestrator_rllib.learners import learner_class
 from orchestrator_rllib.modules import Module
 from orchestrator_rllib.settings import algorithm_config
 
@@ -31,10 +38,9 @@ _LOSSES = {
 _VARIABLES = ("curr_kl_coeffs_per_module", "curr_log_alpha")
 
 
-def losses(results: Any) -> Mapping[str, float]:
-    """From what a learner's `update` returns."""
-    own = results.get(DEFAULT_MODULE_ID, {})
-    return {ours: float(own[key].peek()) for key, ours in _LOSSES.items() if key in own}
+def _set(optimizer: torch.optim.Optimizer, **settings: Any) -> None:
+    for group in optimizer.param_groups:
+        group.update(settings)
 
 
 class Model:
@@ -45,26 +51,49 @@ class Model:
         self._algo, self.settings = config.algo, algorithm_config(config, spaces, workers)
         self.device = torch.device(choose_device(config, spaces, torch.cuda.is_available))
         own_spaces = {DEFAULT_MODULE_ID: (spaces.observation, spaces.action)}
-        learner_class = LEARNERS.get(config.algo.name)
-        self.learner = internals.build_learner(
-            self.settings, learner_class, own_spaces, self.device
-        )
-        # Adam as the SB3 backend has it.
-        self._set_optimizers(eps=1e-5 if isinstance(self._algo, PPO) else 1e-8, fused=True)
-        self.module: Module = self.learner.module[DEFAULT_MODULE_ID]
+        subclass, name = vars(config.backend)["algorithm_class"], config.algo.name
+
+        def build(cls: type) -> Any:
+            return internals.build_learner(self.settings, cls, own_spaces, self.device)
+
+        # To tell what the user's class adds. It comes first, since building seeds torch.
+        usual = {"_last", *vars(build(learner_class(name)))} if subclass else set()
+        self.learner = learner = build(learner_class(name, subclass))
+        for optimizer in internals.optimizers(learner).values():
+            if type(optimizer) is torch.optim.Adam:  # as the SB3 backend has it
+                _set(optimizer, eps=1e-5 if isinstance(self._algo, PPO) else 1e-8, fused=True)
+        self.module: Module = learner.module[DEFAULT_MODULE_ID]
+        shared = [learner, *self.module.modules(), *self.module.parameters()]
+        shared += internals.optimizers(learner).values()
+        self._added = AddedState(learner, usual, shared) if subclass else None
+        self._logged: dict[str, float] = {}
         if initial:
             self.module.bridge().write(initial)
             for network, target in getattr(self.module, "get_target_network_pairs", list)():
                 target.load_state_dict(network.state_dict())
 
-    def _set_optimizers(self, **settings: Any) -> None:
-        for optimizer in internals.optimizers(self.learner).values():
-            for group in optimizer.param_groups:
-                group.update(settings)
+    def losses(self, results: Any) -> Mapping[str, float]:
+        """From what the learner's `update` returns."""
+        own = results.get(DEFAULT_MODULE_ID, {})
+        for key, value in {**results, **own}.items() if self._added else ():
+            if isinstance(latest := getattr(value, "peek", dict)(), Real) and key not in _LOSSES:
+                self._logged[f"learner/{key}"] = float(latest)
+        return {ours: float(own[key].peek()) for key, ours in _LOSSES.items() if key in own}
+
+    def logged(self) -> Mapping[str, float]:
+        logged, self._logged = self._logged, {}
+        return logged
 
     def follow_schedules(self, progress: float) -> None:
         learner, algo = self.learner, self._algo
-        self._set_optimizers(lr=value_at(algo.learning_rate, progress))
+        is_fixed = isinstance(algo, SAC) and not algo.learn_temperature
+        for name, optimizer in internals.optimizers(learner).items():
+            rate = (
+                0
+                if is_fixed and name.endswith("_alpha")
+                else value_at(algo.learning_rate, progress)
+            )
+            _set(optimizer, lr=rate)
         if isinstance(algo, ActorCritic):
             entropy = Scheduler(value_at(algo.entropy_coefficient, progress), device=self.device)
             learner.entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID] = entropy
@@ -75,7 +104,8 @@ class Model:
         @torch.no_grad()
         def live(observations: Any) -> Any:
             batch = {Columns.OBS: torch.from_numpy(observations).to(self.device)}
-            return self.module.best_actions(batch).cpu().numpy()
+            with evaluating(self.module):
+                return self.module.best_actions(batch).cpu().numpy()
 
         return self.module.bridge().read(live)
 
@@ -88,6 +118,7 @@ class Model:
                 k: getattr(learner, k)[DEFAULT_MODULE_ID] for k in _VARIABLES if hasattr(learner, k)
             },
             "clocks": {"target": dict(internals.target_clock(learner))},
+            "added": self._added and self._added.save(),
         }
         write_torch_state(torch, folder / "rllib.pt", saved | extra, self.device)
 
@@ -101,4 +132,6 @@ class Model:
             getattr(learner, name)[DEFAULT_MODULE_ID].data.copy_(variable.data)
         for clock in saved["clocks"].values():
             internals.target_clock(learner).update(clock)
+        if self._added:
+            self._added.restore(saved["added"])
         return saved

@@ -21,7 +21,9 @@ from ray.rllib.core.rl_module.apis import (
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
+from orchestrator import Spaces
 from orchestrator.toolkit.backends import TORCH_ACTIVATIONS, TorchBridge
+from orchestrator.toolkit.networks import UserEncoder, masked, nature_cnn, split_masks
 
 Batch = dict[str, Any]
 CRITIC_INPUTS = "critic_inputs"
@@ -29,11 +31,15 @@ CRITIC_INPUTS = "critic_inputs"
 
 
 def _frozen_copy(network: nn.Module) -> nn.Module:
-    return copy.deepcopy(network).requires_grad_(False)
+    return copy.deepcopy(network).requires_grad_(False).eval()
+
+
+def with_spread(outputs: Tensor, log_std: Tensor | None) -> Tensor:
+    return outputs if log_std is None else torch.cat([outputs, log_std.expand_as(outputs)], -1)
 
 
 class Module(TorchRLModule):
-    """`model_config` holds the `algo.*` keys that shape a network, and `state_size`."""
+    """`model_config` holds `algo` and `spaces`."""
 
     random_share = 0.0
     """How often an off-policy module explores with a uniformly random action."""
@@ -45,30 +51,46 @@ class Module(TorchRLModule):
     def best_actions(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
+    @property
+    def _algo(self) -> Any:
+        return self.model_config["algo"]
+
+    @property
+    def _spaces(self) -> Spaces:
+        spaces: Spaces = self.model_config["spaces"]
+        return spaces
+
     def _inputs(self, observations: Tensor) -> Tensor:
-        return observations / 255 if observations.dtype == torch.uint8 else observations
+        return split_masks(self._spaces, observations)[0]
+
+    def _outputs(self, network: nn.Module, observations: Tensor) -> Tensor:
+        """Logits or values of actions, or the mean of continuous ones."""
+        inputs, allowed = split_masks(self._spaces, observations)
+        return masked(network(inputs), allowed)
 
     def _encoder(self) -> tuple[nn.Sequential, int]:
         """What turns an observation into a vector, and that vector's size."""
-        shape = self.observation_space.shape
-        if len(shape) == 1:
-            return nn.Sequential(), shape[0]
-        layers = nn.Sequential()
-        for channels in ((shape[0], 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)):
-            layers.extend([nn.Conv2d(*channels), nn.ReLU()])
-        size = layers.append(nn.Flatten())(torch.zeros(1, *shape)).shape[1]
-        return layers.extend([nn.Linear(size, 512), nn.ReLU()]), 512
+        if self._algo.encoder:
+            encoder = UserEncoder(self._spaces, self._algo.encoder)
+            return nn.Sequential(encoder), encoder.features_dim
+        shape = self._spaces.input_shape
+        return (nn.Sequential(), shape[0]) if len(shape) == 1 else (nature_cnn(shape, 512), 512)
 
-    def _dense(self, inputs: int, outputs: int | None) -> nn.Sequential:
-        sizes, layers = [inputs, *self.model_config["hidden_sizes"]], nn.Sequential()
-        activation = getattr(nn, TORCH_ACTIVATIONS[self.model_config["activation"]])
+    def _dense(self, inputs: int, outputs: int | None, is_critic: bool = False) -> nn.Sequential:
+        own = self._algo.critic_hidden_sizes if is_critic else None
+        sizes, layers = (
+            [inputs, *(self._algo.hidden_sizes if own is None else own)],
+            nn.Sequential(),
+        )
+        activation = getattr(nn, TORCH_ACTIVATIONS[self._algo.activation])
         for before, after in pairwise(sizes):
             layers.extend([nn.Linear(before, after), activation()])
         return layers.append(nn.Linear(sizes[-1], outputs)) if outputs else layers
 
-    def _network(self, outputs: int | None, more_inputs: int = 0) -> nn.Sequential:
+    def _network(self, outputs: int, is_critic: bool = False) -> nn.Sequential:
         encoder, size = self._encoder()
-        return encoder + self._dense(size + more_inputs, outputs)
+        size += self._spaces.state_size if is_critic else 0
+        return encoder + self._dense(size, outputs, is_critic)
 
 
 class ActorCritic(Module, ValueFunctionAPI):
@@ -77,9 +99,7 @@ class ActorCritic(Module, ValueFunctionAPI):
         self.log_std: nn.Parameter | None = None
         if isinstance(space, gym.spaces.Box):
             self._counts, self.action_dist_cls = [space.shape[0]], distributions.TorchDiagGaussian
-            self.log_std = nn.Parameter(
-                torch.full(space.shape, math.log(self.model_config["initial_std"]))
-            )
+            self.log_std = nn.Parameter(torch.full(space.shape, math.log(self._algo.initial_std)))
         elif isinstance(space, gym.spaces.Discrete):
             self._counts, self.action_dist_cls = [int(space.n)], distributions.TorchCategorical
         else:
@@ -87,7 +107,7 @@ class ActorCritic(Module, ValueFunctionAPI):
             several = distributions.TorchMultiCategorical
             self.action_dist_cls = several.get_partial_dist_cls(input_lens=self._counts)
         self.actor = self._network(sum(self._counts))
-        self.critic = self._network(1, self.model_config["state_size"])
+        self.critic = self._network(1, is_critic=True)
         for network, last_gain in ((self.actor, 0.01), (self.critic, 1.0)):
             for layer in network:
                 if isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
@@ -98,18 +118,28 @@ class ActorCritic(Module, ValueFunctionAPI):
     def _distribution_inputs(
         self, actor: nn.Module, log_std: Tensor | None, batch: Batch
     ) -> Tensor:
-        outputs: Tensor = actor(self._inputs(batch[Columns.OBS]))
-        return outputs if log_std is None else torch.cat([outputs, log_std.expand_as(outputs)], -1)
+        return with_spread(self._outputs(actor, batch[Columns.OBS]), log_std)
 
     def _forward(self, batch: Batch, **kwargs: Any) -> Batch:
         inputs = self._distribution_inputs(self.actor, self.log_std, batch)
         return {Columns.ACTION_DIST_INPUTS: inputs}
 
     def compute_values(self, batch: Batch, embeddings: Any = None) -> Tensor:
-        values: Tensor = self.critic(
-            self._inputs(batch[CRITIC_INPUTS if CRITIC_INPUTS in batch else Columns.OBS])
-        )
+        values = self._inputs(batch[Columns.OBS])
+        if size := self._spaces.state_size:
+            encoder, layers = self._critic_parts()
+            values = layers(torch.cat([encoder(values), batch[CRITIC_INPUTS][:, -size:]], -1))
+        else:
+            values = self.critic(values)
         return values.squeeze(-1)
+
+    def _critic_parts(self) -> tuple[Any, Any]:
+        """A centralized critic reads the state between these."""
+        return (
+            (self.critic[0], self.critic[1:])
+            if self._algo.encoder
+            else (nn.Identity(), self.critic)
+        )
 
     def best_actions(self, batch: Batch) -> Tensor:
         inputs = self.forward_inference(batch)[Columns.ACTION_DIST_INPUTS]
@@ -118,7 +148,8 @@ class ActorCritic(Module, ValueFunctionAPI):
 
     def bridge(self) -> TorchBridge:
         head: Any = "categorical" if self.log_std is None else "gaussian"
-        return TorchBridge(head, [self.actor], [self.critic], self.log_std)
+        shape = self._spaces.input_shape
+        return TorchBridge(head, [self.actor], [self.critic], self.log_std, shape=shape)
 
 
 class ActorCriticWithTarget(ActorCritic, TargetNetworkAPI):
@@ -149,10 +180,10 @@ class QNetwork(Module, QNetAPI, TargetNetworkAPI):
         return [(self.q, self.target)]
 
     def compute_q_values(self, batch: Batch) -> Batch:
-        return {dqn.QF_PREDS: self.q(self._inputs(batch[Columns.OBS]))}
+        return {dqn.QF_PREDS: self._outputs(self.q, batch[Columns.OBS])}
 
     def forward_target(self, batch: Batch) -> Batch:
-        return {dqn.QF_PREDS: self.target(self._inputs(batch[Columns.OBS]))}
+        return {dqn.QF_PREDS: self._outputs(self.target, batch[Columns.OBS])}
 
     def best_actions(self, batch: Batch) -> Tensor:
         return torch.argmax(self.compute_q_values(batch)[dqn.QF_PREDS], -1)
@@ -160,9 +191,11 @@ class QNetwork(Module, QNetAPI, TargetNetworkAPI):
     def _forward(self, batch: Batch, **kwargs: Any) -> Batch:
         best = self.best_actions(batch)
         explores = torch.rand(best.shape) < self.random_share
-        return {
-            Columns.ACTIONS: torch.randint_like(best, self.action_space.n).where(explores, best)
-        }
+        if (allowed := split_masks(self._spaces, batch[Columns.OBS])[1]) is None:
+            random = torch.randint_like(best, self.action_space.n)
+        else:
+            random = torch.multinomial(allowed.float(), 1)[:, 0]
+        return {Columns.ACTIONS: random.where(explores, best)}
 
     def _forward_train(self, batch: Batch, **kwargs: Any) -> Batch:
         following = {Columns.OBS: batch[Columns.NEXT_OBS]}
@@ -174,19 +207,22 @@ class QNetwork(Module, QNetAPI, TargetNetworkAPI):
         return outputs
 
     def bridge(self) -> TorchBridge:
-        return TorchBridge("q_values", [self.q])
+        return TorchBridge("q_values", [self.q], shape=self._spaces.input_shape)
 
 
 class SoftActorCritic(Module, QNetAPI, TargetNetworkAPI):
     """RLlib's SAC learner finds the networks by these attribute names."""
 
     def setup(self) -> None:
-        (actions,), hidden = self.action_space.shape, self.model_config["hidden_sizes"][-1]
+        (actions,), (encoder, size) = self.action_space.shape, self._encoder()
         self.action_dist_cls = distributions.TorchSquashedGaussian
-        self.pi_encoder = self._network(None)
+        self.pi_encoder, hidden = (
+            encoder + self._dense(size, None),
+            [size, *self._algo.hidden_sizes][-1],
+        )
         self.pi = nn.ModuleList([nn.Linear(hidden, actions), nn.Linear(hidden, actions)])
         (self.qf_encoder, size), (self.qf_twin_encoder, _) = self._encoder(), self._encoder()
-        self.qf, self.qf_twin = self._dense(size + actions, 1), self._dense(size + actions, 1)
+        self.qf, self.qf_twin = (self._dense(size + actions, 1, is_critic=True) for _ in range(2))
 
     def _critics(self) -> nn.ModuleList:
         return nn.ModuleList([self.qf_encoder, self.qf, self.qf_twin_encoder, self.qf_twin])
@@ -229,9 +265,12 @@ class SoftActorCritic(Module, QNetAPI, TargetNetworkAPI):
         critics = self._critics()
         first, second = self._both(critics, observations, batch[Columns.ACTIONS])
         actions, log_probabilities = self._distribution(observations).rsample_and_logp()
-        critics.requires_grad_(False)  # the actor's loss must not train them
+        learning = [weight for weight in critics.parameters() if weight.requires_grad]
+        for weight in learning:  # The actor's loss must not train them.
+            weight.requires_grad_(False)
         values = torch.min(*self._both(critics, observations, actions))
-        critics.requires_grad_(True)
+        for weight in learning:
+            weight.requires_grad_(True)
         with torch.no_grad():
             next_actions, next_log_probabilities = self._distribution(following).sample_and_logp()
             targets = self.forward_target({Columns.OBS: following, Columns.ACTIONS: next_actions})
@@ -245,6 +284,9 @@ class SoftActorCritic(Module, QNetAPI, TargetNetworkAPI):
         }
 
     def bridge(self) -> TorchBridge:
-        critic, twin = ([], []) if len(self.qf_encoder) else ([self.qf], [self.qf_twin])
-        actor = [self.pi_encoder, self.pi[0]]
-        return TorchBridge("squashed_gaussian", actor, critic, self.pi[1], twin)
+        encoders = [self.qf_encoder, self.qf_twin_encoder] if len(self.qf_encoder) else []
+        actor, own = (
+            [self.pi_encoder, self.pi[0]],
+            ([self.qf_twin], self._spaces.input_shape, encoders),
+        )
+        return TorchBridge("squashed_gaussian", actor, [self.qf], self.pi[1], *own)

@@ -16,6 +16,7 @@ class _Options:
     grad_clip_by: Literal["value", "norm", "global_norm"] = "global_norm"
     num_cpus_per_env_runner: Positive = 1
     custom_resources_per_env_runner: dict[str, Positive] | None = None
+    learner_config_dict: dict[str, Any] | None = None
 
 
 @dataclass

@@ -56,6 +56,7 @@ class Runner(internals.RunnerInternals, SingleAgentEnvRunner):
             env = TrainingEnv(self._ours, copies, stream=index)
         self._training_env = env
         super().__init__(config=config, **kwargs)
+        self.module.eval()
         if isinstance(self._ours.algo, OffPolicy):
             env.defer_normalising()
             self.add_connector(_Normalise(env), before=NumpyToTensor)

@@ -13,6 +13,7 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from orchestrator import APPO, DQN, IMPALA, PPO, SAC, ActorCritic, Config, Spaces, value_at
 from orchestrator_rllib import modules
 from orchestrator_rllib.options import given_options
+from orchestrator_rllib.recurrent import LONGEST_SEQUENCE, Recurrent
 from orchestrator_rllib.sampling import Runner
 
 _CLASSES = {
@@ -95,7 +96,8 @@ def algorithm_config(config: Config, spaces: Spaces, workers: int) -> Any:
     for key, value in (settings | given_options(config)).items():
         getattr(built, key)  # a setting that RLlib has renamed must not pass unseen
         setattr(built, key, value)
-    layers: dict[str, Any] = {"hidden_sizes": algo.hidden_sizes, "activation": algo.activation}
-    layers |= {"initial_std": getattr(algo, "initial_std", 1.0), "state_size": spaces.state_size}
+    layers: dict[str, Any] = {"algo": algo, "spaces": spaces}
     layers["double_q"] = getattr(built, "double_q", False)
+    if isinstance(algo, PPO) and algo.memory == "lstm":
+        module_class, layers["max_seq_len"] = Recurrent, min(algo.rollout_steps, LONGEST_SEQUENCE)
     return built.rl_module(rl_module_spec=RLModuleSpec(module_class, model_config=layers))

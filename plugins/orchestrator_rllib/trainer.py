@@ -23,7 +23,7 @@ from orchestrator.toolkit.backends import (
 )
 from orchestrator_rllib import internals
 from orchestrator_rllib.cluster import connected, room_for
-from orchestrator_rllib.model import Model, losses
+from orchestrator_rllib.model import Model
 from orchestrator_rllib.replay import Replay
 from orchestrator_rllib.sampling import RolloutRequest, Runner, Workers
 
@@ -35,7 +35,7 @@ class RLlibTrainer:
         self._job, algo = job, job.config.algo
         self._env = cast(TrainingEnv, job.env)
         self._model = Model(job.config, job.env.spaces, job.threads, job.initial, workers)
-        config = self._model.settings
+        config, self.logged = self._model.settings, self._model.logged
         seed = job.config.seed
         self._replay = Replay(algo.buffer_size, seed) if isinstance(algo, OffPolicy) else None
         self._sampler: Runner | Workers
@@ -66,7 +66,7 @@ class RLlibTrainer:
         arrays = {k: x.cpu().numpy() for k, x in weights.items() if not k.startswith("target.")}
         order = RolloutRequest(arrays, random_share, before, self._env.statistics, self._env.layout)
         episodes = self._sampler.collect(order)
-        return losses(self._learn(episodes, job.env.steps - before))
+        return self._model.losses(self._learn(episodes, job.env.steps - before))
 
     def _learn(self, episodes: list[Any], new_steps: int) -> Any:
         algo, steps = self._job.config.algo, self._job.env.steps

@@ -1,8 +1,8 @@
 """`backend=sb3`: what it runs and what it refuses."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 from orchestrator import (
     PPO,
@@ -16,6 +16,7 @@ from orchestrator import (
     Trainer,
     UserError,
 )
+from orchestrator.toolkit.support import OPTIONAL_KEYS
 
 
 @dataclass
@@ -26,12 +27,19 @@ class StableBaselines3(Backend):
         "dqn": ("Discrete",),
         "sac": ("Box",),
         "td3": ("Box",),
+        "qrdqn": ("Discrete",),
+        "tqc": ("Box",),
     }
+    optional_keys: ClassVar[Collection[str]] = OPTIONAL_KEYS
 
     workers: int = 0
     """Refused: this backend samples in one process."""
     address: str | None = None
     """Refused, as `workers` is."""
+    algorithm_class: str | None = None
+    """Your subclass of the algorithm, as `my_ppo.MyPPO`. `options` has its own arguments."""
+    callbacks: list[dict[str, Any]] = field(default_factory=list)
+    """SB3's callbacks, each as `{_target_:module.Class,key:value}`."""
 
     def check(self, config: Config, spaces: Spaces) -> None:
         if self.workers or self.address:
@@ -47,10 +55,11 @@ class StableBaselines3(Backend):
                 )
             if config.algo.rollout_steps * config.env.num_envs < 2:
                 raise UserError("PPO needs algo.rollout_steps times env.num_envs to be at least 2.")
-        if self.options or config.device == "cuda":
-            from orchestrator_sb3.settings import check_options
+        is_custom = self.options or self.algorithm_class or self.callbacks or config.algo.encoder
+        if is_custom or config.device == "cuda":
+            from orchestrator_sb3.checks import check_model
 
-            check_options(config, spaces)
+            check_model(config, spaces)
 
     def build(self, job: Job) -> Trainer:
         from orchestrator_sb3.trainer import Sb3Trainer
@@ -58,6 +67,16 @@ class StableBaselines3(Backend):
         return Sb3Trainer(job)
 
     def check_groups(self, config: Config, spaces: Mapping[str, Spaces]) -> None:
+        if self.callbacks:
+            raise UserError(
+                "backend.callbacks are called while SB3 collects, and for groups of agents the "
+                "core does that. Use backend.algorithm_class to change the update."
+            )
+        if self.options.get("use_sde"):
+            raise UserError(
+                "backend.options.use_sde keeps noise for each env copy, and groups of agents come "
+                "and go. Leave it out."
+            )
         if len(spaces) > 1:
             raise UserError(
                 f"This env has the groups {', '.join(spaces)}, and backend=sb3 trains one group of "

@@ -16,10 +16,12 @@ class Sb3Group:
     def __init__(self, job: GroupJob) -> None:
         self._model = Model(job.config, job.spaces, job.threads, job.initial)
         self._minibatch_size: int = vars(job.config.algo)["minibatch_size"]
+        self.logged = self._model.logged
 
     @torch.no_grad()
     def act(self, observations: Array, critic_inputs: Array) -> tuple[Array, Array, Array]:
         model = self._model.sb3
+        model.policy.set_training_mode(False)
         outputs = model.policy(torch.as_tensor(observations, device=model.device))
         actions, values, log_probabilities = (output.cpu().numpy() for output in outputs)
         return actions, log_probabilities, values[:, 0]
@@ -42,12 +44,7 @@ class Sb3Group:
         return self._model.network()
 
     def save(self, folder: Path) -> None:
-        model = self._model.sb3
-        write_torch_state(
-            torch, folder / "sb3.pt", {"parameters": model.get_parameters()}, model.device
-        )
+        write_torch_state(torch, folder / "sb3.pt", self._model.get_state(), self._model.sb3.device)
 
     def restore(self, folder: Path) -> None:
-        model = self._model.sb3
-        saved = read_torch_state(torch, folder / "sb3.pt", model.device)
-        model.set_parameters(saved["parameters"], device=model.device)
+        self._model.set_state(read_torch_state(torch, folder / "sb3.pt", self._model.sb3.device))

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,11 +13,13 @@ from orchestrator import GROUP, Job, JobEnv, OffPolicy, Policy
 from orchestrator.toolkit.backends import (
     UNNORMALISED,
     ActionNoise,
+    TrainingEnv,
     read_torch_state,
     unnormalise,
     without_underscores,
     write_torch_state,
 )
+from orchestrator_sb3.callbacks import WholeRun, make_callbacks
 from orchestrator_sb3.model import Model
 from orchestrator_sb3.vec_env import ReplayEnv, SameStepEnv
 
@@ -32,6 +34,9 @@ _STATE = {
     "last_original_obs": "_last_original_obs",
     "last_episode_starts": "_last_episode_starts",
     "action_space": "action_space",
+    "lstm_states": "_last_lstm_states",
+    "episodes": "ep_info_buffer",
+    "successes": "ep_success_buffer",
 }
 _BUFFER_ROWS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
@@ -52,15 +57,21 @@ class Sb3Trainer:
         self._job, noise = job, ActionNoise.of(job.config.algo, job.env, job.config.seed)
         extra = {"action_noise": _Noise(noise, job.env)} if noise else {}
         self._model = Model(job.config, job.env.spaces, job.threads, job.initial, **extra)
-        model = self._model.sb3
+        model, env, self.logged = self._model.sb3, cast(TrainingEnv, job.env), self._model.logged
         if isinstance(job.config.algo, OffPolicy):
-            model.env = model._vec_normalize_env = ReplayEnv(job.env)
+            model.env = model._vec_normalize_env = ReplayEnv(env, self._model.is_custom)
         else:
-            model.env = SameStepEnv(job.env)
+            model.env = SameStepEnv(env, self._model.is_custom)
+        self._callbacks = WholeRun(make_callbacks(job.config), job.config.train.steps)
+
+    @property
+    def is_finished(self) -> bool:
+        return self._callbacks.wants_to_stop
 
     def step(self) -> Mapping[str, float]:
         self._model.follow_schedules(self._job.progress)
-        self._model.sb3.learn(1, log_interval=None, reset_num_timesteps=False)
+        callback = self._callbacks if self._model.is_custom else None
+        self._model.sb3.learn(1, callback, log_interval=None, reset_num_timesteps=False)
         return self._model.losses()
 
     def policies(self) -> Mapping[str, Policy]:
@@ -69,7 +80,8 @@ class Sb3Trainer:
     def save(self, folder: Path) -> None:
         model = self._model.sb3
         saved = {
-            "parameters": model.get_parameters(),
+            **self._model.get_state(),
+            "callbacks": self._callbacks.save(),
             "attributes": {k: getattr(model, x) for k, x in _STATE.items() if hasattr(model, x)},
             "log_ent_coef": getattr(model, "log_ent_coef", None),
             "noise": model.action_noise and model.action_noise.noise.get_state(),
@@ -86,9 +98,15 @@ class Sb3Trainer:
     def restore(self, folder: Path, fresh_episodes: bool) -> None:
         model = self._model.sb3
         saved = read_torch_state(torch, folder / "sb3.pt", model.device)
-        model.set_parameters(saved["parameters"], device=model.device)
+        self._model.set_state(saved)
+        self._callbacks.restore(saved.get("callbacks", ()))
         for name, value in without_underscores(saved["attributes"]).items():
             setattr(model, _STATE[name], value)
+        if states := getattr(model, "_last_lstm_states", None):
+            model._last_lstm_states = states._make(
+                [x.to(model.device) for x in pair] for pair in states
+            )
+        model.env.latest = model._last_obs
         if saved["log_ent_coef"] is not None:
             model.log_ent_coef.data.copy_(saved["log_ent_coef"].data)
         if saved["noise"]:
@@ -115,4 +133,4 @@ class Sb3Trainer:
             buffer.timeouts[last] = np.maximum(buffer.timeouts[last], 1 - buffer.dones[last])
 
     def close(self) -> None:
-        """It holds nothing but memory."""
+        self._callbacks.close()

@@ -6,16 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
-from orchestrator import JobEnv
+from orchestrator.toolkit.backends import TrainingEnv
 
 
 class SameStepEnv(VecEnv):
-    def __init__(self, env: JobEnv) -> None:
-        self._env = env
+    def __init__(self, env: TrainingEnv, gives_infos: bool) -> None:
+        """Infos cost time, and only the user's own code reads more of them than the ends."""
+        self._env, self._gives_infos = env, gives_infos
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
 
     def reset(self) -> Any:
-        return self._env.reset()[0]
+        self.latest, _ = self._env.reset()
+        return self.latest
 
     def step_async(self, actions: NDArray[Any]) -> None:
         self._actions = actions
@@ -23,27 +25,40 @@ class SameStepEnv(VecEnv):
     def step_wait(self) -> Any:
         observations, rewards, terminated, truncated, _ = self._env.step(self._actions)
         done = terminated | truncated
-        infos: list[dict[str, Any]] = [{}] * self.num_envs  # SB3 only reads them
+        infos = self._env.infos() if self._gives_infos else [{}] * self.num_envs
         if done.any():
             for index in np.flatnonzero(done).tolist():
                 infos[index] = {
+                    **infos[index],
                     "terminal_observation": observations[index],
                     "TimeLimit.truncated": not terminated[index],
                 }
             observations, _ = self._env.reset(options={"reset_mask": done})
+        self.latest = observations
         return observations, rewards, done, infos
 
     def close(self) -> None:
         """The core closes the env."""
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        return [getattr(self._env, attr_name) for _ in self._get_indices(indices)]
+        if attr_name == "render_mode":
+            return [None for _ in self._get_indices(indices)]
+        return [env.get_wrapper_attr(attr_name) for env in self._copies(indices)]
+
+    def has_attr(self, attr_name: str) -> bool:
+        return attr_name == "action_masks" or super().has_attr(attr_name)
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
-        raise NotImplementedError("The copies of a batch cannot be reached one by one.")
+        for env in self._copies(indices):
+            env.set_wrapper_attr(attr_name, value)
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:
-        raise NotImplementedError("The copies of a batch cannot be reached one by one.")
+        if method_name == "action_masks" and (size := self._env.spaces.mask_size):
+            return list(self.latest[:, -size:] > 0)  # for a subclass of MaskablePPO
+        return [method(*args, **kwargs) for method in self.get_attr(method_name, indices)]
+
+    def _copies(self, indices: Any) -> list[Any]:
+        return [self._env.plain_envs()[index] for index in self._get_indices(indices)]
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
@@ -52,8 +67,8 @@ class SameStepEnv(VecEnv):
 class ReplayEnv(SameStepEnv):
     """With the methods of `VecNormalize` through which SB3 fills and samples a replay buffer."""
 
-    def __init__(self, env: JobEnv) -> None:
-        super().__init__(env)
+    def __init__(self, env: TrainingEnv, gives_infos: bool) -> None:
+        super().__init__(env, gives_infos)
         env.defer_normalising()
         self.normalize_obs = env.normalise_observations
         self.normalize_reward = env.normalise_rewards

@@ -59,6 +59,13 @@ OTHER = {
     "policy_delay": 1,
     "target_noise": 0.01,
     "target_noise_clip": 0.01,
+    "critic_hidden_sizes": "[4]",
+    "encoder": "{_target_:sample_networks.Stateful}",
+    "memory": "lstm",
+    "memory_size": "5 algo.memory=lstm",
+    "learn_temperature": False,
+    "quantiles": 7,
+    "dropped_quantiles": 9,
 }
 PAIRS = sorted({(s.backend, s.algo) for s in subjects() if s.backend in ("sb3", "rllib")})
 
@@ -76,7 +83,7 @@ def weights(words):
 def words_for(backend, algo):
     words = [*WALK, f"backend={backend}", f"algo={algo}", "env.num_envs=4", "train.steps=256"]
     keys = [field.name for field in dataclasses.fields(compose_config(words).algo)]
-    words += [f"env.kwargs.continuous={algo != 'dqn'}"]
+    words += [f"env.kwargs.continuous={'dqn' not in algo}"]
     return words + [f"algo.{key}={BASE[key]}" for key in keys if key in BASE], keys
 
 
@@ -88,14 +95,13 @@ def test_every_key_changes_training_or_is_refused(backend, algo):
     dropped, refused = [], []
     for key in keys:
         try:
-            if np.array_equal(usual, weights([*words, f"algo.{key}={OTHER[key]}"])):
+            if np.array_equal(usual, weights([*words, *f"algo.{key}={OTHER[key]}".split()])):
                 dropped.append(key)
         except UserError:
             refused.append(key)
     assert not dropped
-    assert refused == (
-        [{"sb3": "kl_penalty_target", "rllib": "kl_stop"}[backend]] * (algo == "ppo")
-    )
+    other_kl = {"sb3": "kl_penalty_target", "rllib": "kl_stop"}[backend]
+    assert refused == [other_kl] * (algo == "ppo") + ["critic_hidden_sizes"] * ("dqn" in algo)
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,33 @@ def final_weights(folder):
     return (checkpoints(folder)[-1] / "policy.npz").read_bytes()
 
 
+def assert_resumes_and_exports(cli, *words, steps=192):
+    """A run that stops half-way must end as one that does not. Returns the folder of the latter."""
+    words = *words, f"train.checkpoint_every={steps // 2}", "train.test=false"
+    cli(*words, f"train.steps={steps}", "name=whole")
+    cli(*words, f"train.steps={steps // 2}", "name=halves")
+    cli("resume", "run=halves", f"train.steps={steps}")
+    whole, halves = (Path("outputs/runs", name).resolve() for name in ("whole", "halves"))
+    assert final_weights(whole) == final_weights(halves) != first_weights(whole)
+    cli("export", "run=whole")  # It compares the model's actions with the policy's.
+    return whole
+
+
+def first_weights(folder):
+    return (checkpoints(folder)[0] / "policy.npz").read_bytes()
+
+
+def small_run(backend, algo):
+    """Words for a few quick updates, with no schedule, so that `train.steps` changes nothing."""
+    words = [f"backend={backend}", f"algo={algo}", "algo.hidden_sizes=[16]", "env.num_envs=4"]
+    words += ["algo.learning_rate=0.003", "algo.rollout_steps=6", "env.validation_cases=2"]
+    if algo in ("dqn", "qrdqn", "sac", "tqc", "td3"):
+        words += ["algo.learning_starts=24", "algo.batch_size=8", "algo.updates_per_step=0.125"]
+    if algo in ("dqn", "qrdqn"):
+        words += ["algo.epsilon=0.3", "algo.target_update_every=48"]
+    return [*words, "env.test_cases=4", *["algo.epochs=2"] * (algo == "ppo")]
+
+
 def mlflow_client(output_dir=None, uri=None):
     from mlflow import MlflowClient
 

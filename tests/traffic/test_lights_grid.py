@@ -186,7 +186,7 @@ def test_a_case_plays_the_same_in_any_batch_and_after_a_resume():
     )
     for step in range(60):
         if step == 30:
-            scenes = restore_episodes(task.make_scenes(2), save_episodes(scenes))
+            scenes = restore_episodes(task.make_scenes(2), save_episodes(scenes), pytest.fail)
         groups, ended, _ = scenes.step(rule(groups))
         assert list(ended) == [step >= 42, step == 59]
     for name, agents in alone.items():

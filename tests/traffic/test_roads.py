@@ -183,7 +183,7 @@ def test_a_resumed_env_goes_on_through_the_end_of_an_episode(make):
     actions = np.full(env.action_space.shape, 0.2)
     ends = [env.step(actions)[3].tolist() for _ in range(7)]
     assert ends == [[False, step == 4] for step in range(7)]
-    twin = restore_episodes(task.make_env(2), save_episodes(env))
+    twin = restore_episodes(task.make_env(2), save_episodes(env), pytest.fail)
     for _ in range(12):
         assert np.array_equal(env.step(actions)[0], twin.step(actions)[0])
 

@@ -1,10 +1,13 @@
 """Write a run's policy as ONNX, with its preprocessing inside, and check it with onnxruntime.
+Or write it as a model of Stable-Baselines3.
 
 python -m orchestrator export run=latest out=policy.onnx
 
 run=RUN         latest (the default), a name, a folder or an MLflow id
 checkpoint=     best (the default), last or a step
 out=FILE.onnx   by default policy.onnx in the run's folder
+out=FILE.zip    for SB3's `load`; a normaliser goes beside it, as FILE.vecnormalize.pkl
+allow_code=true for a .zip: let a run from elsewhere import the env and encoder that it names
 group=NAME      for a run with several groups of agents
 output_dir=DIR
 """
@@ -14,9 +17,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.cli.options import PolicyOptions, read_options
+from orchestrator.config import plugins
+from orchestrator.policy.storage import read_policies, read_policy
+from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.folder import find_run, slug
-from orchestrator.runs.loading import load_policy
+from orchestrator.runs.loading import load_config
 from orchestrator.runs.overwriting import check_out
+from orchestrator.runs.trust import ALLOW
 from orchestrator.support.files import write_atomically
 
 
@@ -27,11 +34,18 @@ class ExportOptions(PolicyOptions):
 
 
 def main(words: Sequence[str]) -> int:
-    options, _ = read_options(ExportOptions, words)
+    options, consent = read_options(ExportOptions, words, lambda key: key == ALLOW)
     run = find_run(options.run, options.output_dir)
     out = options.out or run.folder / f"{slug(options.group or 'policy')}.onnx"
-    check_out(out, [".onnx"], run)
-    policy = load_policy(run.folder, options.checkpoint, group=options.group)
+    offered = plugins.manager().hook.orchestrator_exporters()
+    exporters = {suffix: write for own in offered for suffix, write in own.items()}
+    check_out(out, [".onnx", *exporters], run)
+    checkpoint = Checkpoints(run.folder).choose(options.checkpoint)
+    policy = read_policy(checkpoint.folder, options.group)
+    if write := exporters.get(out.suffix.lower()):
+        group = options.group or next(iter(read_policies(checkpoint.folder)))
+        write(load_config(run, consent, builds_network=True), group, policy, checkpoint.step, out)
+        return 0
     from orchestrator.policy.export import as_onnx, verify
 
     model = as_onnx(policy)

@@ -12,10 +12,13 @@ output_dir=DIR    where runs and the MLflow store go (outputs)
 --config-dir DIR  a folder with your own env/, preset/, ... files
 """
 
+from __future__ import annotations
+
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrator.cli.options import Options, read_options
 from orchestrator.config import compose
@@ -27,6 +30,9 @@ from orchestrator.support.terminal import command
 from orchestrator.sweeps.sweep import start_sweep
 from orchestrator.tracking.location import check_store
 from orchestrator.training.preflight import preflight
+
+if TYPE_CHECKING:
+    from orchestrator.policy.policy import Policy
 
 log = logging.getLogger(__name__)
 FLAGS = {"-m": "--multirun", "-c": "--cfg", "-cd": "--config-dir"}
@@ -53,16 +59,37 @@ def main(words: Sequence[str]) -> int:
         return 0
     if options.sweep:
         raise UserError(f"sweep={options.sweep} names a sweep. Add -m, or write name=NAME.")
-    if options.name:
-        check_name("name", options.name)
-        if (folder := options.output_dir / "runs" / options.name).exists():
-            raise taken(folder)
-    preflight(config, options.output_dir)
-    check_store()
+    _check_new_run(config, options.output_dir, options.name)
     from orchestrator.training.experiment import create_run, stored_config
 
     run = create_run(config, options.output_dir, options.name)
     return train_and_report(run, stored_config(run))
+
+
+def _check_new_run(config: Config, output_dir: Path, name: str | None) -> None:
+    if name:
+        check_name("name", name)
+        if (folder := output_dir / "runs" / name).exists():
+            raise taken(folder)
+    preflight(config, output_dir)
+    check_store()
+
+
+def import_policy(
+    config: Config, make: Callable[[], Policy], output_dir: Path, name: str | None, source: str
+) -> Run:
+    """Make, test and report a run whose `train.steps` were trained elsewhere.
+
+    `make` is called once the config has been checked. `source` is kept in the run's result.
+    """
+    _check_new_run(config, output_dir, name)
+    policy = make()
+    from orchestrator.training.experiment import create_run, store_policy, stored_config
+
+    run = create_run(config, output_dir, name, imported_from=source)
+    store_policy(run, config := stored_config(run), policy, config.train.steps)
+    train_and_report(run, config)
+    return run
 
 
 def _read_flags(words: Sequence[str]) -> tuple[set[str], list[str]]:

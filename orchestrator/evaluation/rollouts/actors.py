@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from orchestrator.envs.masks import allowed_choices
 from orchestrator.envs.scenes import Decide, idle_actions
 from orchestrator.envs.spaces import action_layout
 from orchestrator.evaluation.playing import CaseRunner
@@ -52,7 +53,10 @@ class Generators:
 
 
 def sampling(policy: Policy, generators: Generators) -> Decide:
-    return lambda seen, state, starts: policy.act(seen, state, starts, generators(starts))
+    def decide(seen: Any, state: Any, starts: Array, masks: Array | None) -> Decision:
+        return policy.act(seen, state, starts, generators(starts), masks)
+
+    return decide
 
 
 def uniform(group: Group, generators: Generators) -> Decide:
@@ -60,11 +64,13 @@ def uniform(group: Group, generators: Generators) -> Decide:
     decode = ActionDecoder(layout)
     widths = np.full(len(layout["low"]), 2) if decode.is_box else np.array(layout["counts"])
 
-    def decide(_: Any, __: Any, starts: Array) -> Decision:
-        draws = np.array([rng.random(len(widths)) for rng in generators(starts)]) * widths
-        actions = decode(draws - 1 if decode.is_box else draws.astype(int))
+    def decide(_: Any, __: Any, starts: Array, masks: Array | None) -> Decision:
+        draws = np.array([rng.random(len(widths)) for rng in generators(starts)])
+        chosen = draws * widths - 1 if decode.is_box else (draws * widths).astype(int)
         log_probabilities = np.full(len(starts), -np.log(widths).sum())
-        return Decision(actions, log_probabilities, np.full(len(starts), np.nan), None)
+        if masks is not None:
+            chosen, log_probabilities = allowed_choices(masks, layout["counts"], draws)
+        return Decision(decode(chosen), log_probabilities, np.full(len(starts), np.nan), None)
 
     return decide
 
@@ -88,7 +94,9 @@ class UserPolicy:
         self._extras, self._is_class = _extras(policy), inspect.isclass(policy)
         self._space, self._idle = group.action_space, idle_actions(group, 1)[0, :1]
 
-    def __call__(self, observations: Any, memories: Any, starts: Array) -> Decision:
+    def __call__(
+        self, observations: Any, memories: Any, starts: Array, masks: Array | None
+    ) -> Decision:
         actions, rngs = self._idle.repeat(len(starts), 0), self._generators(starts)
         log_probabilities, values = np.full((2, len(starts)), np.nan)
         memories = np.empty(len(starts), object) if memories is None else memories
@@ -97,6 +105,7 @@ class UserPolicy:
                 memories[row] = _Memory(self._policy() if self._is_class else self._policy)
             memory = memories[row]
             given = {"state": memory.state, "rng": rngs[row]}
+            given["mask"] = None if masks is None else masks[row]
             answer = memory.function(
                 self._seen(memory, take(observations, row)), **{k: given[k] for k in self._extras}
             )
@@ -134,17 +143,21 @@ class UserPolicy:
 
 
 def _extras(policy: Callable[..., Any]) -> Sequence[str]:
-    """Which of `state` and `rng` the callable asks for."""
+    """Which of `state`, `rng` and `mask` the callable asks for."""
     is_class = inspect.isclass(policy)
     try:
         signature = inspect.signature(policy() if is_class else policy)
-        extras = [name for name in ("state", "rng") if name in list(signature.parameters)[1:]]
+        after_first = list(signature.parameters.values())[1:]
+        extras = [x.name for x in after_first if x.name in ("state", "rng")]
+        # One with a default is the callable's own argument.
+        extras += [x.name for x in after_first if x.name == "mask" and x.default is x.empty]
         signature.bind(None, **dict.fromkeys(extras))
     except ValueError:  # compiled, with no signature to read
         return []
     except TypeError as error:
         raise UserError(
             f"policy={getattr(policy, '__name__', policy)} cannot be used ({error}). It must take "
-            "an observation and may take `state` and `rng`. A class is made with no arguments."
+            "an observation and may take `state`, `rng` and `mask`. A class is made with no "
+            "arguments."
         ) from error
     return extras

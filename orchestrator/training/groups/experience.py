@@ -1,16 +1,16 @@
 """What one learning group sees, does and earns, and the advantages that follow from it."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from orchestrator.envs.rewards import RewardShaper
 from orchestrator.envs.scenes import idle_actions
-from orchestrator.envs.spaces import action_layout, backend_spaces, training_preprocessing
-from orchestrator.policy.layout import ActionDecoder, Array, with_gains_of
+from orchestrator.envs.spaces import action_layout, training_preprocessing, training_spaces
+from orchestrator.policy.layout import ActionDecoder, Array, with_gains_of, with_masks
 from orchestrator.policy.network import Network
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.preprocessing import Moments, Preprocessing
@@ -84,14 +84,17 @@ class Collector(Resumable):
         "state": "_state",
         "rewards": "_rewards",
         "present": "_present",
+        "masks": "_masks",
     }
 
     def __init__(self, config: Config, group: Group, centralized: bool) -> None:
         task, shape = config.env, (config.env.num_envs, group.slots)
         self._own = _Frames(training_preprocessing(task, group.observation_space), shape)
-        self._action_layout = action_layout(group.action_space)
+        self._action_layout = action_layout(group.action_space, task.action_mask)
         self._decode, self._idle = ActionDecoder(self._action_layout), idle_actions(group, shape[0])
-        self.spaces = backend_spaces(self._own.preprocessing, self._action_layout)
+        self.spaces = training_spaces(task, group.observation_space, group.action_space)
+        size = self.spaces.mask_size
+        self._masks = np.ones((*shape, size), bool) if size else None
         self._state = None
         if centralized and group.state_space is not None:
             layout = {"kind": "box", "shape": list(group.state_space.shape)}
@@ -101,6 +104,9 @@ class Collector(Resumable):
         self._rewards = RewardShaper(task.wrappers, config.algo, shape)
         self._present = np.zeros(shape, bool)
         self._steps: list[GroupStep] = []
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        super().set_state({"masks": None, **state})  # Format 1 has none.
 
     def take_over(self, policy: Policy) -> None:
         ours, theirs = self._own.preprocessing, policy.preprocessing
@@ -168,11 +174,15 @@ class Collector(Resumable):
     def _see(self, agents: Agents, slots: Array, newcomers: Array) -> None:
         if slots.any():
             self._own.see(agents.observations, slots, newcomers)
+            if self._masks is not None and agents.masks is not None:
+                self._masks[slots] = agents.masks[slots]
             if self._state:
                 self._state.see(agents.state, slots, newcomers)
 
     def _inputs(self, slots: Array) -> tuple[Array, Array]:
-        own = self._own.inputs(slots)
+        own = with_masks(
+            self._own.inputs(slots), None if self._masks is None else self._masks[slots]
+        )
         return own, np.hstack([own, self._state.inputs(slots)]) if self._state else own
 
     def _values(self, trainer: GroupTrainer, slots: Array) -> Array:

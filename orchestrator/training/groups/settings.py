@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from orchestrator.envs.spaces import action_layout, backend_spaces, training_preprocessing
+from orchestrator.envs.spaces import training_spaces
 from orchestrator.envs.wrappers import needs_single_envs
 from orchestrator.roles.agents import Group
 from orchestrator.roles.algorithms import PPO
@@ -41,16 +41,21 @@ def group_spaces(config: Config, groups: Mapping[str, Group]) -> dict[str, Space
             raise UserError(
                 f"{key}.frozen=true needs a policy to hold. Add {key}.init_from=RUN to name one."
             )
+        is_recurrent = getattr(config.for_group(name).algo, "memory", "none") != "none"
+        if is_recurrent and config.env.has_groups:
+            raise UserError(
+                "algo.memory is for envs with one agent, and this one has groups. To give them a "
+                "short memory, use env.wrappers.frame_stack."
+            )
         if settings.centralized_critic and group.state_space is None:
             raise UserError(
                 f"{key}.centralized_critic=true, but the env gives this group no state for a "
                 "critic to see. Leave it out."
             )
-        preprocessing = training_preprocessing(config.env, group.observation_space)
-        own = backend_spaces(preprocessing, action_layout(group.action_space))
+        own = training_spaces(config.env, group.observation_space, group.action_space)
         state = group.state_space if settings.centralized_critic else None
         spaces[name] = replace(own, state_size=0 if state is None else state.low.size)
-        if spaces[name].state_size and len(spaces[name].observation.shape) > 1:
+        if spaces[name].state_size and len(own.input_shape) > 1:
             raise UserError(
                 f"{key}.centralized_critic=true takes observations that are vectors, and this "
                 "group's are images. Leave it out."

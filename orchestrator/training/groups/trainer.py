@@ -124,6 +124,10 @@ class GroupsTrainer:
                 losses |= {f"{name}/{k}": x for k, x in trainer.learn(experience, progress).items()}
         return losses
 
+    def logged(self) -> Mapping[str, float]:
+        own = {name: getattr(x, "logged", dict)() for name, x in self._trainers.items()}
+        return {f"{key}/{name}": x for name, values in own.items() for key, x in values.items()}
+
     def policies(self) -> Mapping[str, Policy]:
         collectors = self._env.collectors
         learnt = {name: collectors[name].policy(x.network()) for name, x in self._trainers.items()}

@@ -1,0 +1,82 @@
+"""`backend.callbacks`. To them the run is one call of `learn`, though we make one per rollout."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+
+from orchestrator import Config, UserError
+from orchestrator.toolkit.backends import AddedState
+from orchestrator.toolkit.support import as_override, locate, locate_subclass
+
+TARGET = "_target_"
+
+
+def make_callbacks(config: Config) -> list[BaseCallback]:
+    callbacks = []
+    for settings in vars(config.backend)["callbacks"]:
+        word = f"backend.callbacks has {as_override(settings)}"
+        if TARGET not in settings:
+            raise UserError(f"{word}, with no {TARGET}. Write '[{{{TARGET}:my.Callback,key:2}}]'.")
+        locate_subclass("backend.callbacks", str(settings[TARGET]), BaseCallback)
+        try:
+            callbacks.append(_built(settings))
+        except UserError:
+            raise
+        except Exception as error:
+            raise UserError(f"{word}, which raised {error!r}.") from error
+    return callbacks
+
+
+def _built(value: Any) -> Any:
+    """An argument may have a `_target_` too, such as an inner callback or an env."""
+    if isinstance(value, list):
+        return [_built(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    arguments = {key: _built(item) for key, item in value.items() if key != TARGET}
+    return locate(str(value[TARGET]))(**arguments) if TARGET in value else arguments
+
+
+class WholeRun(CallbackList):
+    def __init__(self, callbacks: list[BaseCallback], steps: int) -> None:
+        super().__init__(callbacks)
+        self._steps, self._has_started, self.wants_to_stop = steps, False, False
+        self._states: list[AddedState] = []
+        self._to_restore: Sequence[bytes] = ()
+
+    def _init_callback(self) -> None:
+        self.model._total_timesteps = self._steps
+        if not self._has_started:
+            super()._init_callback()
+
+    def on_training_start(self, locals_: dict[str, Any], globals_: dict[str, Any]) -> None:
+        if self._has_started:
+            return
+        self._has_started = True
+        super().on_training_start(locals_ | {"total_timesteps": self._steps}, globals_)
+        model = self.model
+        shared = [self.locals, self.globals, model, model.env, model.logger, *self.callbacks]
+        shared += [*model.policy.modules(), *model.policy.parameters()]
+        self._states = [AddedState(callback, (), shared) for callback in self.callbacks]
+        for state, saved in zip(self._states, self._to_restore, strict=False):
+            state.restore(saved)
+
+    def _on_step(self) -> bool:
+        """The rollout is always finished, so that the run can be resumed."""
+        self.wants_to_stop |= not super()._on_step()
+        return True
+
+    def on_training_end(self) -> None:
+        """`close` tells them."""
+
+    def close(self) -> None:
+        if self._has_started:
+            self._on_training_end()
+
+    def save(self) -> Sequence[bytes]:
+        return [state.save() for state in self._states] or self._to_restore
+
+    def restore(self, saved: Sequence[bytes]) -> None:
+        """It takes effect after their `_on_training_start`, which may set their first state."""
+        self._to_restore = saved

@@ -1,0 +1,1 @@
+"""Models as SB3 saves them, in and out."""
