@@ -11,7 +11,7 @@ from filelock import FileLock
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 MODULES = (
     *("opamp", "sizing", "circuits", "kits", "simulator", "roads", "lights"),
-    *("learning", "libraries", "speed", "scale", "robustness"),
+    *("learning", "libraries", "own_networks", "speed", "scale", "robustness"),
 )
 """In the page's order."""
 _FIGURES = "<!-- figures -->"

@@ -24,6 +24,9 @@ from orchestrator.support.typed import TARGET, as_override
 class UserEncoder(nn.Module):
     """From a backend's inputs, without their mask, to the features of the user's module."""
 
+    is_always_traced = True
+    """For `TorchBridge`. It may look like plain layers and differ on rare inputs, by a clamp."""
+
     def __init__(self, own: Spaces, settings: Mapping[str, Any]) -> None:
         super().__init__()
         assert own.preprocessing and own.original is not None

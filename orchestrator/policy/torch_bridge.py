@@ -145,7 +145,9 @@ def _steps(modules: Iterable[Any], shape: Sequence[int] | None) -> Iterator[Any]
 
 
 def _is_chain(module: Any, inner: list[Any], shape: Sequence[int] | None) -> bool:
-    if not (inner and _are_plain(inner)) or list(module.parameters(recurse=False)):
+    if getattr(module, "is_always_traced", False) or list(module.parameters(recurse=False)):
+        return False
+    if not (inner and _are_plain(inner)):
         return False
     shape = _input_shape(inner, shape, is_first=False)
     if _kind(module) == "ModuleList" or shape is None:

@@ -1,8 +1,8 @@
 """`env=pettingzoo`: any PettingZoo parallel env."""
 
 import functools
-import importlib.util
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Any
 
 from orchestrator import MultiAgentTask, Scenes, UserError
@@ -59,12 +59,13 @@ class PettingZooTask(MultiAgentTask):
 
         if ":" in self.id:
             return locate(self.id)
-        is_own = self._is_code() and importlib.util.find_spec(self.id.partition(".")[0])
-        is_mpe = not is_own and registries.is_from(registries.PETTINGZOO, self.id)
-        if is_mpe:
+        is_mpe = registries.is_from(registries.PETTINGZOO, self.id)
+        if is_mpe := is_mpe and not (self.id.isidentifier() and find_spec(self.id)):
             registries.register(registries.PETTINGZOO, self.id)
         if self._is_code():
-            module = f"mpe2.{self.id}" if is_mpe else self.id
+            module = f"mpe2.{self.id.rpartition('.')[2]}" if is_mpe else self.id
+            if is_mpe and not find_spec(module):
+                raise unknown("env.id", self.id, pettingzoo.parallel_registry)
             names = locate(f"{module}:__dict__")
             if "parallel_env" not in names and "env" in names:
                 raise self._takes_turns()

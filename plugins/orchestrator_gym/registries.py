@@ -25,7 +25,7 @@ GYMNASIUM = (
         "(highway|merge|roundabout|parking|intersection|racetrack|exit|two-way|u-turn|lane-keeping)-",
     ),
 )
-PETTINGZOO = (Package("mpe2", "mpe2", r"mpe2?[/.]|simple(_\w+)?[_-]v\d"),)
+PETTINGZOO = (Package("mpe2", "mpe2", r"mpe/|(mpe2?\.\w+|(simple|collect_treasure)\w*)_v\d+$"),)
 
 
 def is_from(packages: Collection[Package], env_id: str) -> bool:

@@ -5,6 +5,7 @@ import warnings
 from types import SimpleNamespace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import sb3_contrib
 import stable_baselines3 as sb3
@@ -81,7 +82,8 @@ def arguments(config: Config, spaces: Spaces) -> dict[str, Any]:
     }
     if isinstance(algo, ActorCritic):
         network["share_features_extractor"] = not (is_image or algo.encoder)
-        network["log_std_init"] = math.log(algo.initial_std)
+        if isinstance(spaces.action, gym.spaces.Box):
+            network["log_std_init"] = math.log(algo.initial_std)
         settings |= {
             "n_steps": algo.rollout_steps,
             "ent_coef": value_at(algo.entropy_coefficient, 0),

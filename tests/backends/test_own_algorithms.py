@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+import stable_baselines3 as sb3
+import torch
 from harness import (
     WALK,
     assert_resumes_and_exports,
@@ -81,13 +83,10 @@ def test_a_fixed_temperature_stays(cli, untracked, tmp_path, backend):
 
 
 def test_gsde_gives_the_log_probabilities_of_sb3(cli, untracked):
-    import torch
-    from stable_baselines3 import PPO as PlainPPO  # noqa: N811
-
     cli(*CONTINUOUS, *small_run("sb3", "ppo"), "backend.options.use_sde=true", "train.steps=48")
     cli("export", "out=a.zip")
     seen, rngs = np.ones((1, 3), np.float32), [np.random.default_rng(0)]
-    policy, theirs = load_policy("latest"), PlainPPO.load("a.zip").policy
+    policy, theirs = load_policy("latest"), sb3.PPO.load("a.zip").policy
     decision = policy.act(seen)
     expected = theirs.evaluate_actions(torch.tensor(seen), torch.tensor(decision.actions))[1]
     np.testing.assert_allclose(decision.log_probabilities, expected.detach(), rtol=1e-4)

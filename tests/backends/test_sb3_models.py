@@ -59,7 +59,8 @@ def test_a_model_scores_the_same_in_and_out(cli, tmp_path, cls, algo, env_id, se
     assert result(tmp_path / "outputs/runs/a")["test"]["default"]["return"] == expected
     cli("export", "run=a", "out=back.zip")
     env = VecNormalize.load("back.vecnormalize.pkl", make_vec_env(env_id))
-    assert plain_return(back := cls.load("back.zip", env), env, env_id) == expected
+    back = cls.load("back.zip", env)
+    assert plain_return(back, env, env_id) == expected
     back.learn(64)
     cli("config=outputs/runs/a/config.yaml", "train.init_from=a", "train.steps=64", "name=b")
     assert "return" in cli("compare").stdout

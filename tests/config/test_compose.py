@@ -81,8 +81,8 @@ def test_a_schedule_is_linear_between_its_points(shares, values, progress):
 @pytest.mark.parametrize("words", [[], ["env=cartpole"], ["algo=dqn"]])
 def test_another_id_takes_neither_cartpoles_preset_nor_its_name(words):
     general = [word for word in words if word != "env=cartpole"]
-    config = compose.compose_config([*words, "env.id=Pendulum-v1"])
-    assert config == compose.compose_config([*general, "env=gym", "env.id=Pendulum-v1"])
+    config = compose.compose_config([*words, "env.id=FrozenLake-v1"])
+    assert config == compose.compose_config([*general, "env=gym", "env.id=FrozenLake-v1"])
     assert config.choices["env"] == "gym" and config.train.steps == 100_000
 
 

@@ -17,8 +17,9 @@ FEW = "train.steps=24", "env.num_envs=1", "env.test_cases=1", "env.validation_ca
     "words",
     [
         "env.id=highway-fast-v0 env.kwargs.config={duration:2,vehicles_count:2}",
-        "env=pettingzoo env.id=mpe2.simple_spread_v3",
-        "env=pettingzoo env.id=simple_spread_v3",
+        "env=pettingzoo env.id=mpe2.simple_spread_v4",
+        "env=pettingzoo env.id=simple_spread_v4",
+        "env=pettingzoo env.id=mpe/simple_spread-v4",
     ],
 )
 def test_an_id_works_as_its_package_writes_it(cli, words):
@@ -41,7 +42,8 @@ def test_minigrid_runs_with_the_line_that_the_message_gives(cli):
     [
         ("env.id=Pong-v5", "ALE/"),
         ("env.id=ALE/Pongg-v5", "Did you mean 'ALE/Pong-v5'"),
-        ("env.id=simple_spread_v3", "Write env=pettingzoo env.id=simple_spread_v3"),
+        ("env.id=simple_spread_v4", "Write env=pettingzoo env.id=simple_spread_v4"),
+        ("env=pettingzoo env.id=mpe2.simple_spread_v3", "Did you mean 'mpe/simple_spread-v4'"),
         ("env=pettingzoo env.id=pettingzoo.classic.tictactoe_v3", "is turn-based"),
         ("env=pettingzoo env.id=pettingzoo.classic.tictactoe_v3:env", "is turn-based"),
     ],
@@ -68,7 +70,7 @@ def test_an_id_picks_its_preset_on_each_backend(preset, backend):
     env_id, algo = preset.split("_")
     words = [f"env.id={env_id}", f"algo={algo}", f"backend={backend}"]
     config = compose_config(words)
-    assert config.choices["preset"] == preset
+    assert config == compose_config([*words, f"preset={preset}"])
     assert config.algo != compose_config([*words, "preset=none"]).algo
     preflight(config)
 

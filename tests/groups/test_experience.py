@@ -56,8 +56,8 @@ def test_advantages_and_frames_follow_each_agents_own_life(seed, steps):
         agents = following
         if ended.any():
             fresh = draw(rng, rng.random(SHAPE) < 0.6)
-            for key, array in vars(fresh).items():
-                array[~ended] = getattr(following, key)[~ended]
+            for key in vars(fresh).keys() - {"masks"}:
+                getattr(fresh, key)[~ended] = getattr(following, key)[~ended]
             collector.begin(agents := fresh, ended)
     for life in [*finished, *lives.values()]:
         for number, row in enumerate(life):

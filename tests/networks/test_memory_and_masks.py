@@ -96,7 +96,7 @@ def test_random_play_and_a_users_rule_get_the_mask():
 def test_an_unused_mask_is_pointed_out_and_an_empty_one_names_the_step(cli, words):
     said = cli("check", *words, "env.action_mask=false", "env.kwargs.strict=false").stderr
     assert said.count("add env.action_mask=true") == 1
-    said = cli(*words, "env.kwargs.empty_at=3", code=2).stderr
+    said = cli(*words, "env.kwargs.empty_at=3", code=1).stderr
     assert "After step 3 of an episode, the action mask is missing or allows no action" in said
 
 

@@ -130,7 +130,7 @@ def test_a_callable_sees_the_last_observations_of_its_own_episode():
         (lambda observation: None, "action None, which is not in"),
         (lambda observation: [1, 1], "which is not in"),
         (lambda observation, state: 1, r"Return \(action, state\)"),
-        (lambda observation, memory: 1, "may take `state` and `rng`"),
+        (lambda observation, memory: 1, "may take `state`, `rng` and `mask`"),
         (kelly.CoinFlip, "cannot be used"),
     ],
 )

@@ -67,13 +67,15 @@ def assert_resumes_and_exports(cli, *words, steps=192):
     cli(*words, f"train.steps={steps // 2}", "name=halves")
     cli("resume", "run=halves", f"train.steps={steps}")
     whole, halves = (Path("outputs/runs", name).resolve() for name in ("whole", "halves"))
-    assert final_weights(whole) == final_weights(halves) != first_weights(whole)
+    first, *_, last = map(_policy_files, checkpoints(whole))
+    assert first != last == _policy_files(checkpoints(halves)[-1])
     cli("export", "run=whole")  # It compares the model's actions with the policy's.
     return whole
 
 
-def first_weights(folder):
-    return (checkpoints(folder)[0] / "policy.npz").read_bytes()
+def _policy_files(checkpoint):
+    paths = checkpoint / "policy.npz", *checkpoint.glob("*.onnx")
+    return [path.read_bytes() for path in paths]
 
 
 def small_run(backend, algo):

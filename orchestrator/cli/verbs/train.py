@@ -1,7 +1,7 @@
 """Train a policy, test its best checkpoint on held-out cases, and track it all in MLflow.
 
 python -m orchestrator env=opamp algo=ppo
-python -m orchestrator env=gym env.id=Pendulum-v1 algo=sac backend=rllib train.steps=15000
+python -m orchestrator env=gym env.id=Pendulum-v1 algo=sac backend=rllib
 python -m orchestrator -m env=cartpole backend=sb3,rllib seed=0,1,2 sweep=backends
 
 env= algo= backend= simulator= preset=   pick configs (`plugins` lists them)

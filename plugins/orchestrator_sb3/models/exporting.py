@@ -111,8 +111,6 @@ def _plain_model(cls: Any, config: Config, spaces: Spaces, group: Group) -> Any:
     network.pop("normalize_images", None)
     kind = "MultiInput" if is_dict else "Cnn" if extractor is NatureCNN else "Mlp"
     settings["policy"] = f"{kind}{'Lstm' * ('lstm_hidden_size' in network)}Policy"
-    if cls is MaskablePPO:
-        network.pop("log_std_init")
     if isinstance(config.algo, DQN):
         last = value_at(config.algo.epsilon, 1)
         settings |= {"exploration_initial_eps": last, "exploration_final_eps": last}

@@ -7,8 +7,7 @@ algo:
   learning_rate: [0.003, 0.0003]
   batch_size: 128
   rollout_steps: 4
-  updates_per_step: 0.5
   tau: 0.02
   initial_temperature: 0.3
 train:
-  steps: 15_008
+  steps: 10_000
