@@ -32,7 +32,7 @@ HIDDEN = f"""env=gym env.id={EXAMPLES}.envs:cartpole_without_velocities algo.mem
     train.checkpoint_every=10240"""
 DOORS = f"""env=gym env.id={EXAMPLES}.envs:Doors env.action_mask=true env.log_info=[illegal]
     env.num_envs=32 algo.hidden_sizes=[] algo.rollout_steps=10 algo.minibatch_size=320 algo.epochs=4
-    algo.learning_rate=0.01 train.steps=16000"""
+    algo.learning_rate=[0.01,0] algo.entropy_coefficient=0.05 train.steps=32000"""
 RESIDUAL = f"""env=cartpole algo.encoder={{_target_:{EXAMPLES}.encoders.Residual,width:32}}
     algo.hidden_sizes=[] algo.learning_rate=0.002 train.checkpoint_every=5120"""
 RESIDUAL_STEPS = sized(40_960, 10_240)

@@ -1,19 +1,18 @@
 # @package _global_
-# The velocity is a hundredth of the position, and returns over several steps carry the goal back.
+# Random actions almost never reach the goal. With small rewards the first networks are nearly random
+# rules, and with long rollouts each is followed for long enough to swing the car up.
 env:
-  num_envs: 4
+  num_envs: 2
   wrappers:
     normalize_observation: true
 algo:
-  hidden_sizes: [128, 128]
   gamma: 0.98
-  learning_rate: [0.004, 0]
-  batch_size: 128
+  reward_scale: 0.03
+  learning_rate: [0.003, 0]
   buffer_size: 20_000
-  learning_starts: 1000
-  rollout_steps: 8
-  updates_per_step: 0.25
-  target_update_every: 608
-  epsilon: [[0, 1], [0.2, 0.07]]
+  learning_starts: 200
+  rollout_steps: 100
+  target_update_every: 200
+  epsilon: [0.2, 0.05]
 train:
   steps: 120_000

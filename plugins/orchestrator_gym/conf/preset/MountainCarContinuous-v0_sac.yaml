@@ -6,16 +6,17 @@ env:
     normalize_observation: true
 algo:
   hidden_sizes: [64, 64]
-  gamma: 0.9999
+  gamma: 0.995
   learning_rate: [0.002, 0]
   batch_size: 256
   learning_starts: 256
   rollout_steps: 8
-  updates_per_step: 0.2
+  updates_per_step: 0.25
   tau: 0.02
   initial_temperature: 0.1
   learn_temperature: false
   action_noise: ou
-  noise_sigma: 0.5
+  noise_sigma: 0.3
+  noise_theta: 0.1
 train:
   steps: 49_984
