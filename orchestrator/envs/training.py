@@ -182,6 +182,10 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
             rows[index]["episode"] = {"r": float(total), "l": int(length)}
         return rows
 
+    def env_actions(self, actions: Array) -> Array:
+        """A backend's actions in the env's own units."""
+        return self._decode(actions)
+
     def plain_envs(self) -> list[Any]:
         """The copies, for the user's code that reaches into them."""
         if not isinstance(self._env, Copies):

@@ -120,7 +120,9 @@ def check_encoder(own: Spaces, settings: Mapping[str, Any]) -> None:
                 f"{word} gives {shape} for 5 observations. It must give a row of features_dim "
                 f"values for each: (5, {encoder.features_dim})."
             )
-        with _refusing(f"{word} cannot be exported to ONNX", "Use operators of ONNX's set 17."):
+        with _refusing(
+            f"{word} cannot be exported to ONNX", "Write that step with simpler operators."
+        ):
             run = encoder_runner(traced([encoder], own.input_shape)[0])
             for batch in (inputs, inputs[:1]):  # Tracing may have fixed the batch's size.
                 run(batch, None)

@@ -4,9 +4,11 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.onnx.symbolic_helper import parse_args
 
 from orchestrator.policy.network import Encoder
 from orchestrator.policy.onnx_graph import OPSET
@@ -53,6 +55,26 @@ def acts_as_chain(module: nn.Module, steps: Sequence[nn.Module], shape: Sequence
         inputs = 3 * torch.randn(4, *shape, generator=torch.Generator().manual_seed(0)).to(device)
         return torch.equal(module(inputs), _Steps(steps)(inputs)[0])
     return False
+
+
+@parse_args("v", "is", "v", "f")
+def _rms_norm(graph: Any, values: Any, shape: list[int], weight: Any, epsilon: float | None) -> Any:
+    axes = list(range(-len(shape), 0))
+    mean = graph.op("ReduceMean", graph.op("Mul", values, values), axes_i=axes)
+    given = torch.finfo().eps if epsilon is None else epsilon
+    mean = graph.op("Add", mean, graph.op("Constant", value_t=torch.tensor(given)))
+    values = graph.op("Div", values, graph.op("Sqrt", mean))
+    return values if weight.node().mustBeNone() else graph.op("Mul", values, weight)
+
+
+def _vdot(graph: Any, first: Any, second: Any) -> Any:
+    return graph.op("MatMul", first, second)
+
+
+# The exporter lacks these, which RMSNorm and spectral normalisation use.
+torch.onnx.register_custom_op_symbolic("aten::rms_norm", _rms_norm, OPSET)
+torch.onnx.register_custom_op_symbolic("aten::vdot", _vdot, OPSET)
+torch._C._jit_set_onnx_log_enabled(False)  # It would print the whole graph beside an error.
 
 
 def traced(steps: Sequence[nn.Module], shape: Sequence[int]) -> tuple[Encoder, int]:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import re
+import sys
 import typing
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -96,6 +97,14 @@ def _unknown_key(schema: type, tree: Mapping[str, Any], prefix: str, key: str) -
     typed = next((name for name, _ in leaves({key: tree[key]})), key)
     given = {name: value for name, value in tree.items() if name in setting_types(schema)}
     names = [*setting_types(schema), *(name for name, _ in leaves(with_defaults(schema, given)))]
+    siblings = vars(sys.modules[schema.__module__]).values()
+    owners = [
+        x.name
+        for x in siblings
+        if key in getattr(x, "__dataclass_fields__", ()) and hasattr(x, "name")
+    ]
+    if owners and prefix.endswith("algo."):
+        return UserError(f"Unknown key '{prefix}{key}'. It is only for algo={', '.join(owners)}.")
     # `steps=5` is a right name in the wrong section, which spelling alone would not find.
     misplaced = [name for name in names if name.endswith(f".{typed.rpartition('.')[2]}")]
     match = misplaced[0] if misplaced else closest(typed, names)
@@ -115,6 +124,7 @@ def _validated(schema: type, key: str, value: Any, prefix: str) -> Any:
             choices = first["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
             raise unknown(f"{prefix}{key}", str(value), choices) from None
         rule = first["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+        rule = rule.replace("a valid dictionary", "a mapping, as in '{key:value,key:value}'")
         raise UserError(f"{prefix}{key}={as_text(value)}: {rule[0].lower()}{rule[1:]}.") from None
     if isinstance(value, bool) and not isinstance(checked, bool):  # pydantic takes true for 1
         raise UserError(f"{prefix}{key}={as_text(value)}: it must be a number.")

@@ -1,14 +1,23 @@
 """`backend.callbacks`. To them the run is one call of `learn`, though we make one per rollout."""
 
-from collections.abc import Sequence
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.callbacks import (
+    BaseCallback,
+    CallbackList,
+    CheckpointCallback,
+    EvalCallback,
+)
 
 from orchestrator import Config, UserError
-from orchestrator.toolkit.backends import AddedState
-from orchestrator.toolkit.support import as_override, locate, locate_subclass
+from orchestrator.toolkit.backends import AddedState, TrainingEnv
+from orchestrator.toolkit.support import as_override, locate, locate_subclass, warn_once
+from orchestrator_sb3.vec_env import AsInTraining
 
+log = logging.getLogger(__name__)
 TARGET = "_target_"
 
 
@@ -25,7 +34,27 @@ def make_callbacks(config: Config) -> list[BaseCallback]:
             raise
         except Exception as error:
             raise UserError(f"{word}, which raised {error!r}.") from error
+    for callback in _with_inner(callbacks):
+        name = type(callback).__name__
+        if isinstance(callback, EvalCallback) and config.env.action_mask:
+            raise UserError(
+                f"backend.callbacks has {name}, which takes no action masks. Leave it out: the run "
+                "validates at each checkpoint and keeps the best."
+            )
+        if isinstance(callback, CheckpointCallback) or getattr(callback, "best_model_save_path", 0):
+            warn_once(
+                log,
+                f"{name} saves the network without the run's preprocessing and action scaling. "
+                "For a model that plays the env, use export out=FILE.zip.",
+            )
     return callbacks
+
+
+def _with_inner(callbacks: Sequence[BaseCallback]) -> Iterator[BaseCallback]:
+    for callback in callbacks:
+        yield callback
+        inner = [*getattr(callback, "callbacks", ()), getattr(callback, "callback", None)]
+        yield from _with_inner([x for x in inner if isinstance(x, BaseCallback)])
 
 
 def _built(value: Any) -> Any:
@@ -39,8 +68,12 @@ def _built(value: Any) -> Any:
 
 
 class WholeRun(CallbackList):
-    def __init__(self, callbacks: list[BaseCallback], steps: int) -> None:
+    def __init__(self, callbacks: list[BaseCallback], env: TrainingEnv, steps: int) -> None:
         super().__init__(callbacks)
+        for callback in _with_inner(callbacks):
+            if isinstance(callback, EvalCallback):
+                callback.eval_env = AsInTraining(callback.eval_env, env)
+        self._env = env
         self._steps, self._has_started, self.wants_to_stop = steps, False, False
         self._states: list[AddedState] = []
         self._to_restore: Sequence[bytes] = ()
@@ -48,7 +81,9 @@ class WholeRun(CallbackList):
     def _init_callback(self) -> None:
         self.model._total_timesteps = self._steps
         if not self._has_started:
-            super()._init_callback()
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Training and eval env are not of the same type")
+                super()._init_callback()
 
     def on_training_start(self, locals_: dict[str, Any], globals_: dict[str, Any]) -> None:
         if self._has_started:
@@ -57,7 +92,7 @@ class WholeRun(CallbackList):
         super().on_training_start(locals_ | {"total_timesteps": self._steps}, globals_)
         model = self.model
         shared = [self.locals, self.globals, model, model.env, model.logger, *self.callbacks]
-        shared += [*model.policy.modules(), *model.policy.parameters()]
+        shared += [self._env, *model.policy.modules(), *model.policy.parameters()]
         self._states = [AddedState(callback, (), shared) for callback in self.callbacks]
         for state, saved in zip(self._states, self._to_restore, strict=False):
             state.restore(saved)

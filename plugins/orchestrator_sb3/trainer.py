@@ -62,7 +62,7 @@ class Sb3Trainer:
             model.env = model._vec_normalize_env = ReplayEnv(env, self._model.is_custom)
         else:
             model.env = SameStepEnv(env, self._model.is_custom)
-        self._callbacks = WholeRun(make_callbacks(job.config), job.config.train.steps)
+        self._callbacks = WholeRun(make_callbacks(job.config), env, job.config.train.steps)
 
     @property
     def is_finished(self) -> bool:

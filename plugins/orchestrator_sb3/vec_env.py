@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from orchestrator.toolkit.backends import TrainingEnv
 
@@ -62,6 +62,30 @@ class SameStepEnv(VecEnv):
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
+
+
+class AsInTraining(VecEnvWrapper):
+    """Gives a callback's own env the preprocessing and the actions that the model is used to."""
+
+    def __init__(self, own: VecEnv, training: TrainingEnv) -> None:
+        super().__init__(own, training.single_observation_space, training.single_action_space)
+        self._training = training
+
+    def reset(self) -> Any:
+        self._frames: Any = None
+        return self._seen(self.venv.reset(), None)
+
+    def step_async(self, actions: NDArray[Any]) -> None:
+        self.venv.step_async(self._training.env_actions(actions))
+
+    def step_wait(self) -> Any:
+        observations, rewards, done, infos = self.venv.step_wait()
+        return self._seen(observations, done), rewards, done, infos
+
+    def _seen(self, observations: Any, starts: NDArray[Any] | None) -> Any:
+        assert self._training.spaces.preprocessing
+        self._frames = self._training.spaces.preprocessing.stack(observations, self._frames, starts)
+        return self._training.normalise_observations(self._frames)
 
 
 class ReplayEnv(SameStepEnv):

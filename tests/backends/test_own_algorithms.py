@@ -68,6 +68,21 @@ def test_a_subclass_of_maskable_ppo_gets_the_masks(cli, untracked):
     assert_resumes_and_exports(cli, *words, *small_run("sb3", "ppo"), own)
 
 
+def test_sb3s_eval_callback_plays_with_the_runs_preprocessing(cli, untracked):
+    # Episodes of this env are all alike, so that each way of scoring must give the same.
+    env = "{_target_:sample_networks.fixed_pendulum}"
+    kind = "stable_baselines3.common.callbacks.EvalCallback"
+    run = assert_resumes_and_exports(
+        *(cli, "env.id=sample_networks:fixed_pendulum", *small_run("sb3", "sac")),
+        *("env.wrappers.normalize_observation=true", "env.wrappers.frame_stack=2"),
+        f"backend.callbacks=[{{_target_:{kind},eval_env:{env},eval_freq:24,warn:false}}]",
+        *("algo.learning_starts=1000", "algo.hidden_sizes=[]"),
+    )
+    expected = logged(run, "validation/score")
+    np.testing.assert_allclose(logged(run, "eval/mean_reward"), expected, rtol=1e-4)
+    assert logged(run.with_name("halves"), "eval/mean_reward") == logged(run, "eval/mean_reward")
+
+
 def test_a_callback_ends_the_run(cli, untracked, tmp_path):
     stop = "{_target_:stable_baselines3.common.callbacks.StopTrainingOnMaxEpisodes,max_episodes:2}"
     cli(*PPO, f"backend.callbacks=[{stop}]", "train.steps=100000", "name=a")

@@ -141,11 +141,15 @@ class Block(nn.Module):
 
 @pytest.mark.parametrize(
     "middle",
-    [Block, nn.Sigmoid, nn.GELU, lambda: nn.LeakyReLU(0.5), lambda: nn.Linear(4, 4, bias=False)],
+    [
+        *(Block, nn.Sigmoid, nn.GELU, lambda: nn.LeakyReLU(0.5), lambda: nn.Linear(4, 4, False)),
+        *(lambda: nn.RMSNorm(4), lambda: nn.RMSNorm(4, 0.5, elementwise_affine=False)),
+        lambda: nn.utils.parametrizations.spectral_norm(nn.Linear(4, 4)),
+    ],
 )
 def test_the_bridge_converts_what_is_not_plain_layers_rightly(middle):
     torch.manual_seed(0)
-    module = nn.Sequential(nn.Linear(3, 4), middle(), nn.Linear(4, 2))
+    module = nn.Sequential(nn.Linear(3, 4), middle(), nn.Linear(4, 2)).eval()
     network, inputs = TorchBridge("categorical", [module]).read(None), torch.randn(20, 3)
     features, _ = encoder_runner(network.encoder)(inputs.numpy(), None)
     np.testing.assert_allclose(runner(network.actor)(features), module(inputs).detach(), atol=1e-5)

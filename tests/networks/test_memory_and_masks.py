@@ -107,6 +107,7 @@ def test_an_unused_mask_is_pointed_out_and_an_empty_one_names_the_step(cli, word
         ([*WALK, "env.action_mask=true", "env.kwargs.continuous=true"], "is for discrete actions"),
         ([*LOCKS, "env.wrappers.sticky_actions=0.2"], "whatever the mask says"),
         ([*CREW, *MEMORY], "algo.memory is for envs with one agent"),
+        ([*WALK, "algo=dqn", *MEMORY], "only for algo=ppo"),
         ([*WALK, "algo=dqn", "algo.critic_hidden_sizes=[8]"], "has one network"),
     ],
 )

@@ -1,5 +1,6 @@
 """Encoders, subclasses and callbacks as users write them, the faulty ones included."""
 
+import gymnasium as gym
 import torch
 from gymnasium import spaces
 from stable_baselines3 import PPO, SAC
@@ -94,6 +95,15 @@ class Contrary(PPO):
         super()._setup_model()
         predict = self.policy._predict
         self.policy._predict = lambda *args, **kwargs: 1 - predict(*args, **kwargs)
+
+
+class FromOneSeed(gym.Wrapper):
+    def reset(self, *, seed=None, options=None):
+        return self.env.reset(seed=0)
+
+
+def fixed_pendulum():
+    return FromOneSeed(gym.make("Pendulum-v1", max_episode_steps=20))
 
 
 class Curriculum(BaseCallback):
