@@ -20,6 +20,7 @@ lint: .venv/.all
 
 bench: .venv/.all
 	$(INSTALL) --editable '.[bench]'
+	$(INSTALL) --no-deps rl-zoo3
 	$(BIN)/python -m benchmarks $(if $(QUICK),--quick) $(if $(PTM),--ptm '$(PTM)') \
 		$(if $(ANALOGGYM),--analoggym '$(ANALOGGYM)')
 

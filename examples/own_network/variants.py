@@ -18,7 +18,7 @@ class ShrinkingPPO(PPO):
         super().train()
         with torch.no_grad():
             for weights in self.policy.parameters():
-                weights *= self.shrink
+                weights.mul_(self.shrink)
         self.kept *= self.shrink
         self.logger.record("shrinking/kept", self.kept)
 

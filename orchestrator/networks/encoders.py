@@ -36,6 +36,9 @@ class UserEncoder(nn.Module):
         if not isinstance(self.module, nn.Module):
             raise TypeError(f"it gave a {type(self.module).__name__}, which is no torch.nn.Module")
         self.features_dim = int(self.module.features_dim)  # type: ignore[arg-type]
+        if any(map(nn.parameter.is_lazy, self.parameters())):  # The libraries need their shapes.
+            with evaluating(self), torch.no_grad():
+                self(torch.zeros(2, *own.input_shape))
 
     def forward(self, inputs: Tensor) -> Tensor:
         features: Tensor = self.module(unpack(self._spaces, inputs))

@@ -24,7 +24,7 @@ def split_masks(own: Spaces, observations: Tensor) -> tuple[Tensor, Tensor | Non
     """The inputs as floats in their own shape, and which actions are allowed."""
     if not own.mask_size:
         return observations / 255 if observations.dtype == torch.uint8 else observations, None
-    inputs = observations[..., : -own.mask_size].unflatten(-1, own.input_shape)
+    inputs = torch.unflatten(observations[..., : -own.mask_size], -1, own.input_shape)
     is_bytes = own.observation.dtype == np.uint8
     return inputs / 255 if is_bytes else inputs, observations[..., -own.mask_size :] > 0
 
@@ -80,7 +80,7 @@ def _part(space: Any, layout: Layout, columns: Tensor) -> Any:
     """`columns` has the axes rows, frames and values."""
     if "parts" in layout:
         widths = [_width(part) for part in layout["parts"]]
-        named = zip(layout["keys"], layout["parts"], columns.split(widths, 2), strict=True)
+        named = zip(layout["keys"], layout["parts"], torch.split(columns, widths, 2), strict=True)
         parts = {key: _part(space[key], part, values) for key, part, values in named}
         return parts if layout["kind"] == "dict" else tuple(parts.values())
     if layout["kind"] == "discrete" or len(layout["shape"]) < 2:

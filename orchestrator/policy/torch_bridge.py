@@ -79,9 +79,11 @@ class TorchBridge:
             raise UserError("The policy to start from has other layers than this run's network.")
         for index, critic in enumerate((self.critic, self.twin)):
             _take(*self._split_critic(critic, index), network.critic_encoder, network.critic)
-        if network.gsde_log_std is not None:
-            _copy(self.log_std, network.gsde_log_std)
-        if network.log_std is not None:
+        # With gSDE on one side only, the spread starts anew.
+        if (gsde := network.gsde_log_std) is not None:
+            if getattr(self.log_std, "shape", None) == gsde.shape:
+                _copy(self.log_std, gsde)
+        elif network.log_std is not None and getattr(self.log_std, "ndim", 1) == 1:
             if hasattr(self.log_std, "weight"):
                 _copy(self.log_std.weight, network.log_std.weight)
             _copy(getattr(self.log_std, "bias", self.log_std), network.log_std.bias)
@@ -163,7 +165,7 @@ def _input_shape(
     """`given` is that of the whole network's input."""
     if is_first and given:
         return given
-    first = next((x for step in steps for x in step.modules() if _kind(x) in _WEIGHTED), None)
+    first: Any = next((x for step in steps for x in step.modules() if _kind(x) in _WEIGHTED), None)
     return (first.in_features,) if _kind(first) == "Linear" else given
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.onnx.symbolic_helper import parse_args
+from torch.onnx.utils import register_custom_op_symbolic
 
 from orchestrator.policy.network import Encoder
 from orchestrator.policy.onnx_graph import OPSET
@@ -72,8 +73,8 @@ def _vdot(graph: Any, first: Any, second: Any) -> Any:
 
 
 # The exporter lacks these, which RMSNorm and spectral normalisation use.
-torch.onnx.register_custom_op_symbolic("aten::rms_norm", _rms_norm, OPSET)
-torch.onnx.register_custom_op_symbolic("aten::vdot", _vdot, OPSET)
+register_custom_op_symbolic("aten::rms_norm", _rms_norm, OPSET)
+register_custom_op_symbolic("aten::vdot", _vdot, OPSET)
 torch._C._jit_set_onnx_log_enabled(False)  # It would print the whole graph beside an error.
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Glob, Override
 
-from orchestrator.config import compose, plugins
+from orchestrator.config import plugins
 from orchestrator.config.stored import as_tree
 from orchestrator.support.errors import UserError
 from orchestrator.support.typed import Tree
 from orchestrator.sweeps.settings import MAX_JOBS, too_many
-from orchestrator.training.preflight import preflight
+from orchestrator.training.preflight import new_config, preflight
 
 
 def values_of(override: Override) -> list[str]:
@@ -52,7 +52,7 @@ class Checker:
     def config(self, values: Mapping[str, str]) -> Tree:
         try:
             words = [*self._fixed, *(f"{key}={value}" for key, value in values.items())]
-            config = compose.compose_config(words, self._stored)
+            config = new_config(words, self._stored, self._output_dir)
             key = repr(as_tree(config) | {"seed": None})
             if key not in self._tried:
                 preflight(config, self._output_dir, self._is_local)

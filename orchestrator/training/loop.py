@@ -49,9 +49,12 @@ class Loop:
         score_again(self._checkpoints, self._config.env, self._validate)
         crashed_at: list[int] = []
         while True:
+            self._recorder.start(start)
+            if start and start.step >= self._config.train.steps:
+                self._run.update(code=loaded_code(self._config.env))
+                return "finished"
             if start:
                 log.info("Going on from step %s.", f"{start.step:,}")
-            self._recorder.start(start)
             # After two crashes at the same step, change the episodes, or it would crash again.
             repeats = len(crashed_at) > 1 and crashed_at[-1] == crashed_at[-2]
             with closing(

@@ -1,13 +1,14 @@
 """Everything that can be refused before a run is created."""
 
+import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
 from orchestrator.config import plugins
-from orchestrator.config.compose import component
+from orchestrator.config.compose import component, compose_config
 from orchestrator.policy.policy import GROUP
 from orchestrator.roles.algorithms import DQN, NESTED_IMAGE_ENCODER, OffPolicy
 from orchestrator.roles.backend import OPTIONAL_KEYS, Backend, Config
@@ -16,13 +17,27 @@ from orchestrator.support.errors import UserError
 from orchestrator.support.installed import require
 from orchestrator.support.machine import gigabytes, memory_limit
 from orchestrator.support.names import locate
-from orchestrator.support.typed import TARGET, as_text
+from orchestrator.support.typed import TARGET, Tree, as_text
+
+log = logging.getLogger(__name__)
 
 
 def support() -> dict[str, type[Backend]]:
     """Each installed backend's class, by its name."""
     names = plugins.catalogue()["backend"]
     return {name: locate(component("backend", name)[TARGET]) for name in names}
+
+
+def new_config(words: Sequence[str], stored: Tree | None, output_dir: Path) -> Config:
+    """The network of `train.init_from` beats a preset's, and the words beat both."""
+    config = compose_config(words, stored)
+    if not config.train.init_from:
+        return config
+    from orchestrator.training.warm_start import inherited_words
+
+    if inherited := inherited_words(config, words, output_dir):
+        log.info("From train.init_from: %s", " ".join(inherited))
+    return compose_config([*inherited, *words], stored)
 
 
 def preflight(config: Config, output_dir: Path | None = None, is_local: bool = True) -> None:

@@ -1,8 +1,9 @@
 """`init_from`: another run's policy as the starting point, on any backend."""
 
 import functools
+import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from orchestrator.roles.trainer import Spaces
 from orchestrator.runs.folder import find_run
 from orchestrator.runs.loading import load_policies
 from orchestrator.support.errors import UserError
-from orchestrator.support.typed import TARGET, as_override, as_text, leaves
+from orchestrator.support.typed import TARGET, as_override, leaves
 
 _SHAPING_KEYS = ("encoder", "memory", "memory_size", "critic_hidden_sizes", "quantiles")
 """The `algo.*` keys that a policy's layers do not show."""
@@ -54,8 +55,12 @@ def settle_sources(config: Config, spaces: Mapping[str, Spaces], output_dir: Pat
             policies = policies_of(source)
             policy = policies[group := _counterpart(name, policies)]
             word = f"groups.{name}.init_from={reference}" if reference else given
-            if not config.group(name).frozen:  # A frozen group keeps the source's settings.
-                _check_network(config, name, group, policy, word)
+            fixes = _differences(config, name, Path(source), group, policy)
+            if fixes and not config.group(name).frozen:  # That keeps the source's settings.
+                typed = " ".join(shlex.quote(x) if "{" in x else x for x in fixes)
+                raise UserError(
+                    f"{word} was trained with {typed}, and the networks must match. Add it."
+                )
             _check_spaces(config, own, policy, word)
 
 
@@ -83,29 +88,35 @@ def _network_settings(policy: Policy) -> dict[str, object]:
     }
 
 
-def _check_network(config: Config, name: str, group: str, policy: Policy, word: str) -> None:
-    """`group` is the source's name for the policy."""
+def _differences(config: Config, name: str, source: Path, group: str, policy: Policy) -> list[str]:
+    """The words that give the group `name` the network of the source's `group`."""
     ours = dict(leaves(as_tree(config.for_group(name))))
-    theirs = with_later_keys(read_tree(Path(str(config.source_of(name)), "config.yaml")))
-    prefix = "" if name == GROUP else f"groups.{name}."
-    fixes = [
-        f"{prefix if key.startswith('algo.') else ''}{key}={as_text(value)}"
-        for key, value in _network_settings(policy).items()
-        if ours[key] != value
-    ]
-    own = config.for_group(name).algo
+    theirs = with_later_keys(read_tree(source / "config.yaml"))
+    if theirs["algo"][TARGET] != ours[f"algo.{TARGET}"]:
+        return [f"algo={theirs['choices']['algo']}"]
+    prefix, own = "" if name == GROUP else f"groups.{name}.", config.for_group(name).algo
     stored = theirs["algo"] | (theirs.get("groups") or {}).get(group, {}).get("algo", {})
-    fixes += [
-        shlex.quote(f"{prefix}algo.{key}={as_override(stored[key])}")
+    wanted = {key: x for key, x in _network_settings(policy).items() if ours[key] != x} | {
+        f"algo.{key}": stored[key]
         for key in _SHAPING_KEYS
         if key in stored and getattr(own, key, stored[key]) != stored[key]
+    }
+    return [
+        f"{prefix * key.startswith('algo.')}{key}={as_override(x)}" for key, x in wanted.items()
     ]
-    if theirs["algo"][TARGET] != ours[f"algo.{TARGET}"]:
-        fixes = [f"algo={theirs['choices']['algo']}"]
-    if fixes:
-        raise UserError(
-            f"{word} was trained with {' '.join(fixes)}, and the networks must match. Add it."
-        )
+
+
+def inherited_words(config: Config, words: Sequence[str], output_dir: Path) -> list[str]:
+    """The network of `train.init_from`, as far as the user's words leave it open."""
+    source = find_run(str(config.train.init_from), output_dir).folder
+    if config.env.has_groups or not (policy := load_policies(source).get(GROUP)):
+        return []
+    given = ["algo=", *(word.lstrip("+~") for word in words)]
+    return [
+        word
+        for word in _differences(config, GROUP, source, GROUP, policy)
+        if not any(re.match(rf"{word.partition('=')[0]}[.=]", own) for own in given)
+    ]
 
 
 def _check_spaces(config: Config, spaces: Spaces, policy: Policy, word: str) -> None:

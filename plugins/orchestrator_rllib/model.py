@@ -76,7 +76,8 @@ class Model:
         """From what the learner's `update` returns."""
         own = results.get(DEFAULT_MODULE_ID, {})
         for key, value in {**results, **own}.items() if self._added else ():
-            if isinstance(latest := getattr(value, "peek", dict)(), Real) and key not in _LOSSES:
+            latest = value.peek() if hasattr(value, "peek") else None
+            if isinstance(latest, Real) and key not in _LOSSES:
                 self._logged[f"learner/{key}"] = float(latest)
         return {ours: float(own[key].peek()) for key, ours in _LOSSES.items() if key in own}
 

@@ -125,7 +125,7 @@ class ActorCritic(Module, ValueFunctionAPI):
         return {Columns.ACTION_DIST_INPUTS: inputs}
 
     def compute_values(self, batch: Batch, embeddings: Any = None) -> Tensor:
-        values = self._inputs(batch[Columns.OBS])
+        values: Tensor = self._inputs(batch[Columns.OBS])
         if size := self._spaces.state_size:
             encoder, layers = self._critic_parts()
             values = layers(torch.cat([encoder(values), batch[CRITIC_INPUTS][:, -size:]], -1))
@@ -133,7 +133,7 @@ class ActorCritic(Module, ValueFunctionAPI):
             values = self.critic(values)
         return values.squeeze(-1)
 
-    def _critic_parts(self) -> tuple[Any, Any]:
+    def _critic_parts(self) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
         """A centralized critic reads the state between these."""
         return (
             (self.critic[0], self.critic[1:])

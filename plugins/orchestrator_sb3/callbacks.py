@@ -41,7 +41,9 @@ def make_callbacks(config: Config) -> list[BaseCallback]:
                 f"backend.callbacks has {name}, which takes no action masks. Leave it out: the run "
                 "validates at each checkpoint and keeps the best."
             )
-        if isinstance(callback, CheckpointCallback) or getattr(callback, "best_model_save_path", 0):
+        if isinstance(callback, CheckpointCallback) or getattr(
+            callback, "best_model_save_path", None
+        ):
             warn_once(
                 log,
                 f"{name} saves the network without the run's preprocessing and action scaling. "
@@ -91,7 +93,14 @@ class WholeRun(CallbackList):
         self._has_started = True
         super().on_training_start(locals_ | {"total_timesteps": self._steps}, globals_)
         model = self.model
-        shared = [self.locals, self.globals, model, model.env, model.logger, *self.callbacks]
+        shared: list[Any] = [
+            self.locals,
+            self.globals,
+            model,
+            model.env,
+            model.logger,
+            *self.callbacks,
+        ]
         shared += [self._env, *model.policy.modules(), *model.policy.parameters()]
         self._states = [AddedState(callback, (), shared) for callback in self.callbacks]
         for state, saved in zip(self._states, self._to_restore, strict=False):

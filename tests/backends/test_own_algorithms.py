@@ -106,6 +106,9 @@ def test_gsde_gives_the_log_probabilities_of_sb3(cli, untracked):
     expected = theirs.evaluate_actions(torch.tensor(seen), torch.tensor(decision.actions))[1]
     np.testing.assert_allclose(decision.log_probabilities, expected.detach(), rtol=1e-4)
     assert policy.act(seen, rngs=rngs).actions != decision.actions
+    later = *CONTINUOUS, *small_run("sb3", "ppo"), "train.steps=24", "train.init_from=latest"
+    cli(*later)  # without gSDE, and then with it again
+    cli(*later, "backend.options.use_sde=true")
 
 
 @pytest.mark.parametrize(

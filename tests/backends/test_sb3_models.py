@@ -54,7 +54,7 @@ def test_a_model_scores_the_same_in_and_out(cli, tmp_path, cls, algo, env_id, se
     env.save("n.pkl")
     words = "model=m.zip", "normalizer=n.pkl", "env=gym", f"env.id={env_id}", f"algo={algo}"
     said = cli("import", *words, *FEW, "name=a")
-    assert "unpickles m.zip and n.pkl" in said.stderr
+    assert "unpickles m.zip and n.pkl" in said.stderr and "Going on" not in said.stderr
     expected = pytest.approx(plain_return(model, env, env_id), rel=1e-3)
     assert result(tmp_path / "outputs/runs/a")["test"]["default"]["return"] == expected
     cli("export", "run=a", "out=back.zip")
@@ -62,7 +62,7 @@ def test_a_model_scores_the_same_in_and_out(cli, tmp_path, cls, algo, env_id, se
     back = cls.load("back.zip", env)
     assert plain_return(back, env, env_id) == expected
     back.learn(64)
-    cli("config=outputs/runs/a/config.yaml", "train.init_from=a", "train.steps=64", "name=b")
+    cli(*words[2:], *FEW, "train.init_from=a", "train.steps=64", "algo.rollout_steps=4", "name=b")
     assert "return" in cli("compare").stdout
 
 

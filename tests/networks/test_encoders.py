@@ -49,7 +49,7 @@ def test_a_group_takes_an_encoder(cli, backend, more):
 
 
 def test_a_run_is_scored_without_torch_and_without_the_encoders_code(cli, tmp_path):
-    cli(*WALK, *small_run("sb3", "ppo"), encoder("Attention"), "train.steps=48", "name=a")
+    cli(*WALK, *small_run("rllib", "ppo"), encoder("Attention"), "train.steps=48", "name=a")
     for name in ("torch", "sample_networks"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")
     (tmp_path / "sitecustomize.py").write_text("import pickle; pickle.load = None")
@@ -61,10 +61,10 @@ def test_an_encoder_goes_from_one_backend_to_the_other(cli):
     words = *WALK, "train.steps=48", encoder("Stateful")
     cli(*words, *small_run("sb3", "ppo"), "name=a", "train.checkpoint_every=48")
     later = *small_run("rllib", "ppo"), "train.init_from=a"
-    cli(*words, *later, "algo.learning_rate=1e-12", "name=b")
+    cli(*words[:-1], *later, "algo.learning_rate=1e-12", "name=b")
     first, second = (load_policy(name).network.encoder.weights.values() for name in "ab")
     assert np.allclose(next(iter(first)), next(iter(second)), atol=1e-6)
-    assert encoder("Stateful") in cli(*WALK, *later, code=2).stderr
+    assert encoder("Stateful") in cli(*WALK, *later, encoder("Attention"), code=2).stderr
 
 
 @pytest.mark.parametrize("name", [x for x in SPACES if x not in ("text", "discrete", "tuple")])

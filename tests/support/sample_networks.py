@@ -2,7 +2,6 @@
 
 import gymnasium as gym
 import torch
-from gymnasium import spaces
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
@@ -14,7 +13,7 @@ class Stateful(BaseFeaturesExtractor):
 
     def __init__(self, observation_space, width=8):
         super().__init__(observation_space, width)
-        self.first = nn.Linear(spaces.flatdim(observation_space), width)
+        self.first = nn.Linear(observation_space.shape[0], width)
         self.block = nn.Sequential(nn.BatchNorm1d(width), nn.Dropout(0.2), nn.Linear(width, width))
         self.last = nn.LayerNorm(width)
 
@@ -28,7 +27,7 @@ class Attention(nn.Module):
 
     def __init__(self, observation_space):
         super().__init__()
-        self.embed = nn.Linear(1, 8)
+        self.embed = nn.LazyLinear(8)
         self.layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
 
     def forward(self, observations):

@@ -29,7 +29,7 @@ from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.terminal import command
 from orchestrator.sweeps.sweep import start_sweep
 from orchestrator.tracking.location import check_store
-from orchestrator.training.preflight import preflight
+from orchestrator.training.preflight import new_config, preflight
 
 if TYPE_CHECKING:
     from orchestrator.policy.policy import Policy
@@ -53,10 +53,10 @@ def main(words: Sequence[str]) -> int:
         if options.name:
             raise UserError(f"name={options.name} names one run. With -m, write sweep=NAME.")
         return start_sweep(overrides, stored, options.sweep, options.output_dir)
-    config = compose.compose_config(overrides, stored)
     if "--cfg" in flags:
-        print(as_yaml(as_tree(config)), end="")
+        print(as_yaml(as_tree(compose.compose_config(overrides, stored))), end="")
         return 0
+    config = new_config(overrides, stored, options.output_dir)
     if options.sweep:
         raise UserError(f"sweep={options.sweep} names a sweep. Add -m, or write name=NAME.")
     _check_new_run(config, options.output_dir, options.name)

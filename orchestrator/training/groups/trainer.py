@@ -125,6 +125,7 @@ class GroupsTrainer:
         return losses
 
     def logged(self) -> Mapping[str, float]:
+        own: dict[str, Mapping[str, float]]
         own = {name: getattr(x, "logged", dict)() for name, x in self._trainers.items()}
         return {f"{key}/{name}": x for name, values in own.items() for key, x in values.items()}
 

@@ -33,6 +33,14 @@ _CLASSES: dict[Any, str] = {
 }
 # Older models hold these as functions, which only the Python that saved them can call.
 _UNREAD = {"lr_schedule": None, "exploration_schedule": None}
+_UNUSED: dict[str, Any] = {
+    "learning_rate": 0.0,
+    "clip_range": 0.2,
+    "buffer_size": 1,
+    "replay_buffer_class": None,
+    "replay_buffer_kwargs": {},
+}
+"""Stand-ins for what only training needs."""
 _SAME_MEANING = (
     *("gamma", "vf_coef", "gae_lambda", "n_epochs", "target_kl", "buffer_size", "learning_starts"),
     *("policy_delay", "target_policy_noise", "target_noise_clip", "top_quantiles_to_drop_per_net"),
@@ -50,8 +58,9 @@ def load_model(path: Path) -> tuple[Any, dict[str, Any]]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             saved: Any = load_from_zip_file(path, custom_objects=_UNREAD, device="cpu")[0]
-            replaced = {"learning_rate": 0.0, "clip_range": 0.2, "buffer_size": 1} | _UNREAD
-            return _class_of(saved).load(path, device="cpu", custom_objects=replaced), saved
+            return _class_of(saved).load(
+                path, device="cpu", custom_objects=_UNUSED | _UNREAD
+            ), saved
     except UserError:
         raise
     except Exception as error:
@@ -160,7 +169,7 @@ def _encoder(model: Any) -> dict[str, Any] | None:
     space = model.observation_space
     parts = space.values() if isinstance(space, gym.spaces.Dict) else [space]
     is_sb3s = cls.__module__.startswith("stable_baselines3.")
-    if is_sb3s and all(len(part.shape) < 2 for part in parts):
+    if is_sb3s and all(len(part.shape or ()) < 2 for part in parts):
         return None
     if cls is NatureCNN and is_image_space(space) and not keys:
         return None
