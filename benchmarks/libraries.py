@@ -120,7 +120,7 @@ def _compare(backend: str, plans: Sequence[Plan]) -> None:
                         interval(plain, ".0f"),
                         gap,
                     ),
-                    random_return("env=gym", *env.split()),
+                    random_return("env=gym", "preset=none", *env.split()),
                     verdict("no worse", is_no_worse),
                 ]
 

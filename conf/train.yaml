@@ -7,3 +7,4 @@ defaults:
   - env: cartpole
   - optional preset: ${env}_${algo}
   - override hydra/launcher: processes
+  - override hydra/sweeper: grid

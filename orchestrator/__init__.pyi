@@ -1,3 +1,6 @@
+from .cli.python import TrainedRun as TrainedRun
+from .cli.python import results as results
+from .cli.python import train as train
 from .envs.parallel import as_pettingzoo as as_pettingzoo
 from .evaluation.rollouts.archive import load_trajectories as load_trajectories
 from .evaluation.rollouts.collect import rollout as rollout
@@ -45,14 +48,15 @@ from .roles.trainer import GroupTrainer as GroupTrainer
 from .roles.trainer import JobEnv as JobEnv
 from .roles.trainer import Spaces as Spaces
 from .roles.trainer import Trainer as Trainer
-from .runs.loading import load_policy as load_policy
 from .support.errors import RunError as RunError
 from .support.errors import UserError as UserError
 from .sweeps.processes import Processes as Processes
+from .tracking.loading import load_policy as load_policy
 
-# Not for use. Checkpoints refer to these wrappers by their names here.
+# Not for use. Checkpoints refer to these wrappers by their names here, and MLflow to its loader.
 # isort: split
 from .envs.batch import Unbatched as Unbatched
 from .envs.scorekeeping import Scorekeeper as Scorekeeper
 from .envs.scorekeeping import Tally as Tally
 from .envs.wrappers import MaxAndSkip as MaxAndSkip
+from .tracking.pyfunc import _load_pyfunc as _load_pyfunc

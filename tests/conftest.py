@@ -77,6 +77,6 @@ def untracked(monkeypatch):
     """For tests of something else than tracking: saves the seconds that MLflow takes to start."""
     from contextlib import nullcontext
 
-    for module in ("training.experiment", "cli.verbs.evaluate"):
+    for module in ("training.experiment", "tracking.tracker"):
         monkeypatch.setattr(f"orchestrator.{module}.tracked", lambda run: nullcontext())
     monkeypatch.setattr("orchestrator.training.experiment.store_name", lambda: "none")

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from orchestrator.cli.commands import verbs
-from orchestrator.config import compose
+from orchestrator.config import compose, session
+from orchestrator.config.hydra_node import is_for_sweeps
 from orchestrator.sweeps.settings import read_hydra_words
 
 ROOT = Path(__file__).parents[1]
@@ -62,7 +63,7 @@ def test_the_commands_of_a_page_run_in_their_order(
     if any(words[0] == "kit" for words in commands(page)):
         request.getfixturevalue("kits")
     monkeypatch.setattr("orchestrator.sweeps.sweep.tracked", lambda run: nullcontext())
-    monkeypatch.setattr(compose, "user_dirs", [])
+    monkeypatch.setattr(session, "user_dirs", [])
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "my_module.py").write_text(MY_MODULE)
     monkeypatch.syspath_prepend(tmp_path)
@@ -75,10 +76,8 @@ def test_the_commands_of_a_page_run_in_their_order(
         elif words[0] != "ui":
             (tmp_path / "sbatch").touch(0o755)
             monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-            read_hydra_words([word for word in words if compose.is_for_hydra(word)])
-            compose.compose_config(
-                [x for x in small(words) if x != "-m" and not compose.is_for_hydra(x)]
-            )
+            read_hydra_words([word for word in words if is_for_sweeps(word)])
+            compose.compose_config([x for x in small(words) if x != "-m" and not is_for_sweeps(x)])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -17,6 +17,7 @@ BUILT_IN = {
     "export": "write a run's policy as ONNX, or as a model of SB3",
     "check": "try an env and name its faults",
     "runs": "list the runs",
+    "delete": "remove a run or a sweep, also from MLflow",
     "plugins": "list what is installed and what runs where",
     "ui": "open the MLflow UI on loopback",
     "completion": "set up the Tab key in bash, zsh or fish",

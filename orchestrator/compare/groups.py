@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.config.plugins import GROUPS
-from orchestrator.config.stored import read_tree, with_later_keys
+from orchestrator.config.stored import LABELS, read_tree, with_later_keys
 from orchestrator.runs.folder import Run, Surveyed
 from orchestrator.support.errors import UserError
 from orchestrator.support.typed import TARGET, as_text, leaves
@@ -46,6 +46,9 @@ def gather(surveyed: Surveyed, warnings: list[str]) -> list[Field]:
     groups: dict[frozenset[tuple[str, str]], Group] = {}
     left_out: defaultdict[str, list[str]] = defaultdict(list)
     for run, result in surveyed:
+        if result.get("deleted"):
+            left_out["deleted in MLflow"].append(run.name)
+            continue
         if result["status"] != "finished":
             left_out[f"not finished ({result['status']})"].append(run.name)
             continue
@@ -70,8 +73,8 @@ def gather(surveyed: Surveyed, warnings: list[str]) -> list[Field]:
 
 
 def _settings(run: Run) -> dict[str, str]:
-    tree = read_tree(run.folder / "config.yaml")
-    tree = with_later_keys(tree)
+    tree = with_later_keys(read_tree(run.folder / "config.yaml"))
+    tree = {key: value for key, value in tree.items() if key not in LABELS}
     pairs = [*(tree.pop("choices", None) or {}).items(), *leaves(tree)]
     # A release that adds an optional key must not split a group in two.
     return {key: as_text(value) for key, value in pairs if value is not None}

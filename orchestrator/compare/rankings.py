@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
@@ -41,6 +42,7 @@ class Entry:
     score: Estimate
     steps: float
     seconds: float
+    settings: Settings
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,15 @@ class Ranking:
         where = "" if self.set_name == "default" else f" on {self.set_name}"
         order = ", lower is better" if self.lower_is_better else ""
         return f"{self.env}: {split} {self.metric}{where}{order}"
+
+    @property
+    def ranks(self) -> list[int]:
+        """Equal scores share one, as in 1, 1, 3."""
+        ranks = [1]
+        for place, (above, entry) in enumerate(pairwise(self.entries), 2):
+            is_tie = math.isclose(above.score.value, entry.score.value, rel_tol=1e-12)
+            ranks.append(ranks[-1] if is_tie else place)
+        return ranks
 
     def beats(self, one: Entry, other: Entry) -> Estimate:
         higher, lower = (other, one) if self.lower_is_better else (one, other)
@@ -117,7 +128,7 @@ def _rank(field: Field, question: Question, warnings: list[str]) -> Iterator[Ran
         warnings.append(f"Left out, the score is missing or not finite: {some(unscored)}.")
     for (split, set_name, metric), table in tables.items():
         groups = [field.groups[number] for number in table]
-        entries = [_entry(g.name, scored) for g, scored in zip(groups, table.values(), strict=True)]
+        entries = [_entry(g, scored) for g, scored in zip(groups, table.values(), strict=True)]
         results = [(run, result) for scored in table.values() for run, result, _ in scored]
         lower = question.lower_is_better
         if lower is None:
@@ -131,10 +142,11 @@ def _rank(field: Field, question: Question, warnings: list[str]) -> Iterator[Ran
         yield ranking
 
 
-def _entry(name: str, scored: Sequence[Scored]) -> Entry:
+def _entry(group: Group, scored: Sequence[Scored]) -> Entry:
     runs, results, scores = zip(*scored, strict=True)
     steps, seconds = np.median([(result["steps"], result["seconds"]) for result in results], 0)
-    return Entry(name, runs, scores, interquartile_mean(scores), float(steps), float(seconds))
+    score = interquartile_mean(scores)
+    return Entry(group.name, runs, scores, score, float(steps), float(seconds), group.settings)
 
 
 def _baselines(results: Surveyed, set_name: str, metric: str) -> dict[str, float]:

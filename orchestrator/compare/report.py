@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from orchestrator.compare.aggregate import Aggregate, with_aggregate
+from orchestrator.compare.conclusion import conclusion
 from orchestrator.compare.rankings import Comparison, Question, Ranking, compare
 from orchestrator.compare.statistics import Estimate
 from orchestrator.runs.folder import Run, jobs_of, survey
@@ -32,12 +34,18 @@ def report_sweep(sweep: Run) -> None:
     """Print the table of a sweep's finished runs, and write both files into its folder."""
     comparison = compare(jobs_of(sweep, survey(sweep.output_dir)), Question())
     if comparison.rankings:
-        report(comparison, sweep.name, [sweep.folder / name for name in FILES])
+        report(comparison, sweep.name, [sweep.folder / name for name in FILES], sweep)
 
 
-def report(comparison: Comparison, title: str, paths: Sequence[Path]) -> None:
-    """Each path ends in .html or .csv."""
+def report(
+    comparison: Comparison, title: str, paths: Sequence[Path], sweep: Run | None = None
+) -> None:
+    """Each path ends in .html or .csv. A `sweep` keeps the first table, for its page in MLflow."""
+    comparison = with_aggregate(comparison)
     tables = [(ranking, _chances(ranking)) for ranking in comparison.rankings]
+    if sweep and "winner" not in sweep.result():
+        first, rows = tables[0][0], _cells(*tables[0])[:PRINTED_GROUPS]
+        sweep.amend(summary=f"{first.title}. {conclusion(first)}", tables=[[HEADER, *rows]])
     for path in paths:
         if path.suffix.lower() == ".csv":
             write_rows(path, [row for table in tables for row in _records(*table)])
@@ -48,7 +56,7 @@ def report(comparison: Comparison, title: str, paths: Sequence[Path]) -> None:
         print_table(HEADER, _cells(ranking, chances)[:PRINTED_GROUPS])
         if len(ranking.entries) > PRINTED_GROUPS:
             print(f"The best {PRINTED_GROUPS} of {len(ranking.entries):,}. The files have all.")
-        print(*_footnotes(ranking), "", sep="\n")
+        print(*_footnotes(ranking), conclusion(ranking), "", sep="\n")
     print(f"Wrote {' and '.join(map(str, paths))}", flush=True)
     for warning in comparison.warnings:
         log.warning("%s", warning)
@@ -66,10 +74,9 @@ def _interval(estimate: Estimate) -> str:
 
 
 def _chance(estimate: Estimate | None) -> str:
-    if estimate is None:
+    if estimate is None or math.isnan(estimate.value):
         return "-"
-    ends = "" if math.isnan(estimate.low) else f" ({estimate.low:.2f} to {estimate.high:.2f})"
-    return f"{estimate.value:.2f}{ends}"
+    return f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
 
 
 def _cells(ranking: Ranking, chances: Chances) -> list[list[str]]:
@@ -79,7 +86,7 @@ def _cells(ranking: Ranking, chances: Chances) -> list[list[str]]:
             *(number(entry.score.value), _interval(entry.score), _chance(chance)),
             *(f"{entry.steps:,.0f}", number(round(entry.seconds, 1))),
         ]
-        for rank, (entry, chance) in enumerate(zip(ranking.entries, chances, strict=True), 1)
+        for rank, entry, chance in zip(ranking.ranks, ranking.entries, chances, strict=True)
     ]
 
 
@@ -87,6 +94,7 @@ def _footnotes(ranking: Ranking) -> list[str]:
     notes = {
         "Baselines": [f"{k.replace('_', ' ')} {number(x)}" for k, x in ranking.baselines.items()],
         "Unless a name says otherwise": [f"{key}={x}" for key, x in ranking.usual.items()],
+        "Each env's worst run scores 0 and its best 1": getattr(ranking, "envs", []),
     }
     return [f"{label}: {', '.join(items)}" for label, items in notes.items() if items]
 
@@ -112,7 +120,7 @@ def _records(ranking: Ranking, chances: Chances) -> list[dict[str, Any]]:
             "runs": " ".join(run.name for run in entry.runs),
             "format": FORMAT,
         }
-        for rank, (entry, chance) in enumerate(zip(ranking.entries, chances, strict=True), 1)
+        for rank, entry, chance in zip(ranking.ranks, ranking.entries, chances, strict=True)
     ]
 
 
@@ -126,15 +134,19 @@ def _page(title: str, tables: Sequence[tuple[Ranking, Chances]], warnings: Seque
     for place, (ranking, chances) in enumerate(tables):
         drawn = ranking.entries[: len(COLOURS)] if place < DRAWN_RANKINGS else []
         pairs = [[None if a is b else ranking.beats(a, b) for b in drawn] for a in drawn]
+        pictures = draw(ranking, COLOURS, max_seeds) if drawn else ()
         sections.append(
             {
                 "title": ranking.title,
                 "rows": _cells(ranking, chances),
                 "footnotes": _footnotes(ranking),
                 "drawn": len(drawn),
-                "picture": drawn and base64.b64encode(draw(ranking, COLOURS, max_seeds)).decode(),
+                "pictures": [base64.b64encode(x).decode() for x in pictures],
+                "conclusion": conclusion(ranking),
+                "is_aggregate": isinstance(ranking, Aggregate),
                 "has_more_seeds": any(len(entry.runs) > max_seeds for entry in drawn),
                 "pairs": [list(map(_chance, row)) for row in pairs],
+                "has_pairs": any(_chance(x) != "-" for row in pairs for x in row),
             }
         )
     template = Environment(

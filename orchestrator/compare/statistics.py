@@ -5,7 +5,8 @@ reaches past the scores that were seen, so the 95 % intervals here are not their
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,8 @@ from scipy.special import ndtri, stdtrit
 
 from orchestrator.policy.layout import Array
 from orchestrator.support.intervals import SKEWED_QUANTILE
+
+DRAWS = 2000
 
 
 class Estimate(NamedTuple):
@@ -46,17 +49,64 @@ def interquartile_mean(scores: ArrayLike) -> Estimate:
 
 def chance_above(ours: ArrayLike, theirs: ArrayLike) -> Estimate:
     """The probability that a seed of ours scores above a seed of theirs. A tie counts half."""
-    wins = (np.sign(np.subtract.outer(np.sort(ours), np.sort(theirs))) + 1) / 2
-    chance, fewest = float(wins.mean()), min(wins.shape)
+    return chance_above_on_average([ours], [theirs])
+
+
+def chance_above_on_average(ours: Sequence[ArrayLike], theirs: Sequence[ArrayLike]) -> Estimate:
+    """Agarwal et al.'s probability of improvement. Each has the scores of its seeds for each env.
+
+    One seed says nothing of how seeds vary, so it gives NaN.
+    """
+    pairs = zip(ours, theirs, strict=True)
+    wins = [(np.sign(np.subtract.outer(np.sort(a), np.sort(b))) + 1) / 2 for a, b in pairs]
+    chance, fewest = float(np.mean([x.mean() for x in wins])), min(min(x.shape) for x in wins)
     if fewest < 2:
-        return Estimate(chance, math.nan, math.nan)
+        return Estimate(math.nan, math.nan, math.nan)
     # Brunner and Munzel's interval, from how the seeds differ in their share of wins.
-    variance = sum(shares.var(ddof=1) / len(shares) for shares in (wins.mean(0), wins.mean(1)))
-    half = stdtrit(fewest - 1, 0.975) * math.sqrt(variance)
+    variances = [sum(x.mean(axis).var(ddof=1) / x.shape[1 - axis] for axis in (0, 1)) for x in wins]
+    half = stdtrit(_freedom(variances, fewest), 0.975) * math.sqrt(sum(variances)) / len(wins)
     # It has no width when one group wins every pair. Agresti and Coull's has: it takes the chance
     # for a success rate, with a trial for each seed of the smaller group.
+    low, high = rate_interval(chance, fewest * len(wins))
+    return Estimate(chance, max(0.0, min(chance - half, low)), min(1.0, max(chance + half, high)))
+
+
+def rate_interval(rate: Any, trials: int) -> tuple[Any, Any]:
+    """Agresti and Coull's, for one rate or an array."""
     added = ndtri(0.975) ** 2
-    rate = (chance * fewest + added / 2) / (fewest + added)
-    reach = math.sqrt(added * rate * (1 - rate) / (fewest + added))
-    low, high = min(chance - half, rate - reach), max(chance + half, rate + reach)
-    return Estimate(chance, max(0.0, float(low)), min(1.0, float(high)))
+    centre = (rate * trials + added / 2) / (trials + added)
+    reach = np.sqrt(added * centre * (1 - centre) / (trials + added))
+    return np.clip(centre - reach, 0, 1), np.clip(centre + reach, 0, 1)
+
+
+def _freedom(variances: ArrayLike, seeds: int) -> float:
+    """Satterthwaite's degrees of freedom, for a sum of one variance from each env."""
+    squares = np.square(variances).sum()
+    return float((seeds - 1) * (np.sum(variances) ** 2 / squares if squares else 1))
+
+
+def _middle_mean(values: Array) -> Array:
+    """Of each row."""
+    quarter = values.shape[-1] // 4
+    return np.asarray(np.sort(values)[..., quarter : values.shape[-1] - quarter].mean(-1))
+
+
+def stratified_iqm(scores: Array) -> Estimate:
+    """Over all runs together. A row is a seed, and a column an env.
+
+    The bootstrap draws seeds within each env. It draws one fewer than there are, and Student's
+    quantile takes the place of the percentiles, since those are too narrow for a few seeds.
+    """
+    seeds, envs = scores.shape
+    value = float(_middle_mean(scores.ravel()))
+    if seeds < 2:
+        return Estimate(value, math.nan, math.nan)
+    rows = np.random.default_rng(0).integers(seeds, size=(DRAWS, seeds - 1, envs))
+    error = _middle_mean(scores[rows, np.arange(envs)].reshape(DRAWS, -1)).std()
+    half = stdtrit(_freedom(scores.var(0), seeds), SKEWED_QUANTILE) * float(error)
+    return Estimate(value, value - half, value + half)
+
+
+def profile(scores: Array, thresholds: Array) -> Array:
+    """Agarwal et al.'s performance profile: the share of runs that score above each threshold."""
+    return np.asarray((scores.reshape(-1, 1) > thresholds).mean(0))

@@ -1,225 +1,213 @@
-"""The edge where Hydra is: it picks the config files and parses the overrides.
+"""From command-line words to a checked config.
 
-Values are then set on a plain tree and checked against the dataclasses that the files name. So no
-key needs a `+`, plugins register no schemas, and only the chosen plugins' classes are imported.
+Hydra composes the files, and OmegaConf applies the values. The result is checked against the
+dataclasses that the files name, so plugins register no schemas, and only the chosen ones load.
 """
 
 import copy
-import functools
+import logging
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any, cast
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import hydra
-from hydra.core.config_search_path import ConfigSearchPath
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra._internal.config_loader_impl import get_overrides_dirname
 from hydra.core.override_parser.types import Override
-from hydra.core.plugins import Plugins
-from hydra.errors import HydraException
-from hydra.plugins.search_path_plugin import SearchPathPlugin
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
 
-from orchestrator.config import plugins
+from orchestrator.config import plugins, session
+from orchestrator.config.hydra_node import check_interpolations, check_node
 from orchestrator.config.identity import other_env, warn_of_other_env
-from orchestrator.config.references import resolved
-from orchestrator.config.stored import from_tree
+from orchestrator.config.overrides import applied, parse
+from orchestrator.config.primary import is_primary
+from orchestrator.config.references import environment_variables, resolved
 from orchestrator.roles.backend import Config
-from orchestrator.support.errors import UserError, unknown
-from orchestrator.support.installed import CORE
-from orchestrator.support.typed import Tree, assign, build_settings, with_defaults
+from orchestrator.support.errors import UserError, unknown, warn_once
+from orchestrator.support.typed import Tree, build_settings, setting_types, with_defaults
 
-user_dirs: list[Path] = []
-
-
-class _PluginConfigs(SearchPathPlugin):
-    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
-        for folder in user_dirs:
-            search_path.prepend("command-line", f"file://{folder}")
-        for name, folder in plugins.config_dirs().items():
-            if name != CORE:
-                search_path.append(name, f"file://{folder}")
+log = logging.getLogger(__name__)
+PLACE_KEYS = ("name", "sweep", "output_dir")
+"""They say where a run goes. A config file may set them too."""
+Picks = dict[str, str]
+"""The word that Hydra gets for each config group, and for `hydra.searchpath`."""
 
 
-def add_config_dir(folder: Path) -> None:
-    """Let a folder of the user's own `env/`, `preset/`, ... take part."""
-    if not folder.is_dir():
-        raise UserError(f"--config-dir {folder}: there is no such folder.")
-    user_dirs.append(folder.absolute())
-    _composed.cache_clear()
+@dataclass(frozen=True)
+class Written:
+    """A config as it is written: unchecked, and with its interpolations."""
+
+    tree: Tree
+    hydra: Tree
+    picks: Sequence[str]
+
+    def resolve(self, keys: Sequence[str] | None = None) -> Tree:
+        """The whole tree, or some of its keys."""
+        wanted = {key: x for key, x in self.tree.items() if keys is None or key in keys}
+        if not re.search(r"\$\{|'\?\?\?'", repr(wanted)):
+            return wanted
+        check_interpolations(wanted)
+        return resolved(with_defaults(Config, self.tree), self.hydra, keys)
+
+    def own_keys(self) -> list[str]:
+        """Top-level keys of the user's own, which only interpolations and callbacks read."""
+        groups = {
+            re.split("[./]", x.rpartition("@")[2])[0] for x in self.hydra["runtime"]["choices"]
+        }
+        text, own = repr((self.tree, self.hydra["callbacks"])), []
+        for key in (x for x in self.tree if x not in (*setting_types(Config), *PLACE_KEYS)):
+            if re.search(rf"\$\{{([^{{}}]*[:,])?[ .]*{re.escape(str(key))}\b", text):
+                own.append(key)
+            elif key in groups:
+                _warn_of_unread(key, self.tree[key])
+                own.append(key)
+        return own
 
 
-@contextmanager
-def hydra_session() -> Iterator[None]:
-    """Hydra with the plugins' configs in reach. Its complaints are the user's mistakes."""
-    Plugins.instance().register(_PluginConfigs)
-    # The calling program may be a Hydra application itself.
-    outer, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
-    try:
-        with hydra.initialize_config_dir(str(plugins.CORE_CONFIGS), version_base="1.3"):
-            yield
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+def _warn_of_unread(group: str, values: object) -> None:
+    if isinstance(values, dict) and (ours := sorted({*setting_types(Config), "hydra"} & {*values})):
         raise UserError(
-            " ".join(re.split("Config search path|object_type=", str(error))[0].split())
-        ) from error
-    finally:
-        GlobalHydra.instance().hydra = outer
-
-
-def parse(word: str) -> Override:
-    """One override. Text that Hydra's grammar has no room for, such as accents, stays text."""
-    key, equals, text = word.partition("=")
-    if not equals and not word.startswith("~"):
-        raise UserError(f"'{word}' is not a setting. Write key=value, or see --help.")
-    for letter in (letter for letter in key if not letter.isascii()):
-        raise UserError(
-            f"Cannot read '{word}': a key is written in ASCII, and this one has '{letter}' "
-            f"({unicodedata.name(letter, 'no known character')}). Type it again without that."
+            f"The file chosen from {group}/ sets {group}.{ours[0]}, which nothing reads. To set "
+            f"{ours[0]} itself, begin the file with the line: # @package _global_"
         )
-    escaped = re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + (m[2] and "\\'"), text)
-    quoted = f"{key}='{escaped}'"
-    parser = OverridesParser.create()
-    try:
-        # A run's id may read as a number: 1234e5.
-        is_text = key.endswith(".init_from") and not re.search("[,'\"]", text) and text != "null"
-        return parser.parse_overrides([quoted if is_text else word])[0]
-    except HydraException as error:
-        if not re.match(r"[\[{'\"]|\w+\(", text) and re.match(r"\+*[A-Za-z_]", key):
-            with suppress(HydraException):
-                return parser.parse_overrides([quoted])[0]
-        raise UserError(f"Cannot read '{word}': {str(error).splitlines()[0]}") from error
+    warn_once(log, f"Nothing refers to ${{{group}...}}, so that group changes nothing in the run.")
 
 
-def is_for_hydra(word: str) -> bool:
-    return word.lstrip("+~").startswith(("hydra/", "hydra."))
+def compose_config(words: Sequence[str], stored: Tree | None = None, job: int = 0) -> Config:
+    """The config that these words describe, from the defaults or from a config that was read.
+
+    `job` is its number in a sweep.
+    """
+    if stored is not None and not is_primary(stored):
+        tree = _amended(stored, words)
+        has_references = environment_variables(tree) or "${" in "".join(words)
+        return _checked(resolved(tree) if has_references else tree, [])
+    config = written(words, stored, job)
+    return _checked(config.resolve(), config.own_keys())
 
 
-def hydra_config(words: Sequence[str]) -> DictConfig:
-    """The config with Hydra's own node, for its launchers. Call it inside `hydra_session`."""
-    return hydra.compose("train", list(words), return_hydra_config=True)
-
-
-@functools.cache
-def _composed(name: str, choices: tuple[str, ...]) -> Tree:
-    with hydra_session():
-        composed = hydra.compose(name, list(choices), return_hydra_config=True)
-    tree = cast(Tree, OmegaConf.to_container(composed))
-    chosen = tree.pop("hydra")["runtime"]["choices"]
-    tree["choices"] = {group: chosen[group] for group in plugins.GROUPS[:4] if chosen.get(group)}
-    return tree
-
-
-def _choice(group: str, value: Any) -> str:
-    if value in (None, "none") and group in ("simulator", "preset"):
-        return "null"
-    if value not in _names(group):
-        raise unknown(group, str(value), _names(group))
-    return str(value)
-
-
-def _names(group: str) -> list[str]:
-    own = [path.stem for folder in user_dirs for path in (folder / group).glob("*.yaml")]
-    return [*plugins.catalogue()[group], *own]
-
-
-def _sort(words: Sequence[str]) -> tuple[dict[str, str], list[Override]]:
-    """The choices of config groups, and the overrides of values."""
-    choices, values = {}, []
-    for word in words:
-        override = parse(word)
-        key = override.key_or_group
-        if override.is_sweep_override():
-            raise UserError(
-                f"'{word}' gives several values. Add -m to sweep them, or write a list as [a,b]."
-            )
-        if is_for_hydra(word):
-            raise UserError(f"'{word}' is for sweeps (-m). To move a run, set output_dir=FOLDER.")
-        if key in plugins.GROUPS:
-            choices[key] = _choice(key, None if override.is_delete() else override.value())
-        else:
-            values.append(override)
-    return choices, values
-
-
-def _apply(tree: Tree, overrides: Sequence[Override]) -> None:
-    for override in overrides:
-        if not override.is_delete():
-            assign(tree, override.key_or_group, override.value())
-            continue
-        *path, last = override.key_or_group.split(".")
-        node: Any = tree
-        for key in path:
-            node = node.get(key) if isinstance(node, dict) else None
-        if not isinstance(node, dict) or last not in node:
-            raise UserError(f"'{override.input_line}': no config file sets this key.")
-        del node[last]
-
-
-def compose_config(words: Sequence[str], stored: Tree | None = None) -> Config:
-    """The config that these command-line words describe, from the defaults or a stored config."""
-    if stored is not None:
-        return _amend(stored, words)
-    tree = _written(words)
-    return build_settings(
-        Config, resolved(with_defaults(Config, tree)) if "${" in repr(tree) else tree
-    )
+def _checked(tree: Tree, own_keys: Sequence[str]) -> Config:
+    return build_settings(Config, {k: tree[k] for k in tree if k not in (*own_keys, *PLACE_KEYS)})
 
 
 def outline(words: Sequence[str]) -> Tree:
     """Every key that these words lead to, with its value unchecked."""
-    tree = with_defaults(Config, _written(words))
+    tree = with_defaults(Config, written(words).tree)
     return {key: value for key, value in tree.items() if key != "choices"}
 
 
-def _written(words: Sequence[str]) -> Tree:
-    choices, values = _sort(words)
-    tree = _picked(choices, values)
+def written(
+    words: Sequence[str], start: Tree | None = None, job: int = 0, is_sweep: bool = False
+) -> Written:
+    if start is not None and not is_primary(start):
+        of_hydra = written([word for word in words if parse(word).is_hydra_override()])
+        return Written(_amended(start, words), of_hydra.hydra, of_hydra.picks)
+    is_sweep = is_sweep and bool(start or session.user_dirs)  # Ours have no mandatory group.
+    picks, values = _sort(words, start)
+    tree, node = _picked(picks, values, start, is_sweep)
+    picks, name = _with_preset(picks, tree, node)
+    tree, node = _picked(picks, values, start, is_sweep)
+    if name:
+        tree["choices"]["env"] = name
+    task = [x for x in map(parse, words) if not x.is_hydra_override()]
+    naming = node["job"]["config"]["override_dirname"]
+    node["job"] |= {"num": job, "id": str(job)}
+    node["job"]["override_dirname"] = get_overrides_dirname(task, **naming)
+    node["overrides"]["task"] = [str(x.input_line) for x in task]
+    check_node(node)
+    return Written(tree, node, list(picks.values()))
+
+
+def _with_preset(picks: Picks, tree: Tree, node: Tree) -> tuple[Picks, str | None]:
+    """The picks with the preset that fits the env, and the env's name if a value changed it."""
+    chosen = node["runtime"]["choices"]
+    env, algo, preset = (chosen.get(group) for group in ("env", "algo", "preset"))
+    searchpath = [f"hydra.searchpath={node['searchpath']}"] * bool(node["searchpath"])
+    presets = session.options("preset", None, searchpath)
+    is_named = "preset" in picks or preset != f"{env}_{algo}"
+    if is_named and isinstance(preset, str) and preset not in presets:  # To Hydra it is optional.
+        raise unknown("preset", preset, presets)
     # A preset that was asked for by name may set the env's id too.
-    plain = _picked(choices | {"preset": "null"} if "preset" in choices else choices)
-    name = other_env(plain, tree, _installed_env)
-    if name and "env" in choices:
-        warn_of_other_env(choices["env"], name)
+    plain = [f"{group}={chosen[group]}" for group in ("env", "algo") if chosen.get(group)]
+    plain += ["~preset"] * is_named + searchpath
+    name = other_env(session.composed(plain), tree, _installed_env)
+    if name and "env" in picks:
+        warn_of_other_env(env, name)
     # A preset for the env's id, as in `Pendulum-v1_sac`, comes before that for its name.
     own_id = tree["env"].get("id") if isinstance(tree.get("env"), dict) else None
-    wanted = [f"{stem}_{tree['choices']['algo']}" for stem in (own_id, name) if stem]
-    presets = [preset for preset in wanted if preset in _names("preset")]
-    if name or presets:
-        tree = _picked({"preset": [*presets, "null"][0]} | choices, values)
-        tree["choices"]["env"] = name or tree["choices"]["env"]
-    return tree
+    fitting = [f"preset={x}_{algo}" for x in (own_id, name) if f"{x}_{algo}" in presets]
+    if (name or fitting) and not is_named:
+        picks = picks | {"preset": [*fitting, "~preset"][0]}
+    return picks, name
 
 
-def _picked(choices: dict[str, str], values: Sequence[Override] = ()) -> Tree:
-    picks = tuple(f"~{k}" if name == "null" else f"{k}={name}" for k, name in choices.items())
-    tree = copy.deepcopy(_composed("train", picks))
-    _apply(tree, values)
-    return tree
+def _sort(words: Sequence[str], primary: Tree | None) -> tuple[Picks, list[Override]]:
+    """The choices among config groups, and the overrides of values."""
+    overrides, picks, values = [*map(parse, words)], {}, []
+    searchpath = [str(x.input_line) for x in overrides if x.key_or_group == "hydra.searchpath"]
+    for override in overrides:
+        key, word = override.key_or_group, str(override.input_line)
+        if override.is_sweep_override():
+            raise UserError(
+                f"'{word}' gives several values. Add -m to sweep them, or write a list as [a,b]."
+            )
+        value, may_pick = override.value(), "." not in key and key not in ("seed", "hydra")
+        known = session.options(key, primary, searchpath) if may_pick else []
+        if key == "hydra.searchpath":
+            picks[key] = word
+        elif not known or isinstance(value, dict):
+            _check_is_no_group(override)
+            values.append(override)
+        elif override.is_delete() or (value in (None, "none") and key in ("simulator", "preset")):
+            picks[key] = word if override.package else f"~{key}"
+        elif not isinstance(value, list) and str(value) not in known and "/" not in str(value):
+            raise unknown(key, str(value), known)
+        else:
+            is_ours = key in plugins.GROUPS and not override.package
+            picks[override.get_key_element().lstrip("+")] = word.lstrip("+") if is_ours else word
+    order = sorted(picks, key=lambda key: (key != "env", key != "algo"))  # for Hydra's cache
+    return {key: picks[key] for key in order}, values
+
+
+def _check_is_no_group(override: Override) -> None:
+    key = override.key_or_group
+    if override.package or "/" in key or key == "experiment":
+        raise UserError(
+            f"'{override.input_line}': there is no config group '{key}'. Name the folder that "
+            f"holds {key}/ with --config-dir."
+        )
+
+
+def _picked(
+    picks: Picks, values: Sequence[Override], primary: Tree | None, is_sweep: bool
+) -> tuple[Tree, Tree]:
+    """The job's config, and Hydra's own."""
+    tree = dict(session.composed(list(picks.values()), primary, is_sweep))
+    node, of_hydra = copy.deepcopy(tree.pop("hydra")), [x for x in values if x.is_hydra_override()]
+    if of_hydra:
+        node = applied({"hydra": node}, of_hydra)["hydra"]
+    chosen = node["runtime"]["choices"]
+    tree["choices"] = {group: chosen[group] for group in plugins.GROUPS[:4] if chosen.get(group)}
+    return applied(tree, [x for x in values if not x.is_hydra_override()]), node
 
 
 def _installed_env(name: str) -> Tree:
-    return _picked({"env": name, "preset": "null"})
+    return session.composed([f"env={name}", "~preset"])
 
 
-def _amend(stored: Tree, words: Sequence[str]) -> Config:
+def _amended(stored: Tree, words: Sequence[str]) -> Tree:
     """A stored config with other values, or on another simulator or backend."""
-    choices, values = _sort(words)
+    picks, values = _sort([x for x in words if not parse(x).is_hydra_override()], None)
     tree = copy.deepcopy(stored)
-    for group, name in choices.items():
-        if group not in ("simulator", "backend") or name == "null":
-            raise UserError(f"{group}={name}: a stored config keeps its {group}. Start a new run.")
+    for group, word in picks.items():
+        name = word.partition("=")[2]
+        if group not in ("simulator", "backend") or not name:
+            raise UserError(f"{word}: a stored config keeps its {group}. Start a new run.")
         if name != tree.setdefault("choices", {}).get(group):
             tree[group], tree["choices"][group] = component(group, name), name
-    _apply(tree, values)
+    tree = applied(tree, values) if values else tree
     if renamed := other_env(stored, tree, _installed_env):
         tree.setdefault("choices", {})["env"] = renamed
-    return from_tree(tree)
+    return tree
 
 
 def component(group: str, name: str) -> Tree:
     """What one file of the `simulator`, `backend` or `algo` group says."""
-    return cast(Tree, copy.deepcopy(_composed(f"{group}/{name}", ())[group]))
+    return copy.deepcopy(session.group_file(group, name))

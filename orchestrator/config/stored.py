@@ -15,6 +15,8 @@ from orchestrator.support.typed import TARGET, Tree, build_settings, to_tree
 
 FORMAT = 1
 COMPONENTS = ("env", "simulator", "algo", "backend")
+LABELS = ("tags", "note")
+"""They change nothing in a run."""
 MAX_BYTES = 1_000_000
 INPUTS = "inputs"
 """A run's copies of the user's files."""

@@ -17,6 +17,7 @@ from orchestrator.envs.batch import Batch, BatchStep, add_info, info_row, local_
 from orchestrator.envs.snapshots import replaced
 from orchestrator.roles.task import Task
 from orchestrator.support.errors import Crash
+from orchestrator.support.names import define_in_script, defined_in_script
 from orchestrator.support.nests import join
 from orchestrator.support.numba_cache import guard_numba_cache
 from orchestrator.support.pickling import dumps, loads
@@ -39,7 +40,9 @@ class WorkerBatch(Resumable, VectorEnv[Any, Any, Any]):
         self._workers, self._is_busy = list[Worker](), False
         try:
             self._workers.extend(Worker(_Share) for _ in self._shares)
-            facts = self._ask("make", [(task, x.stop - x.start) for x in self._shares])[0]
+            facts = self._ask(
+                "make", [(task, x.stop - x.start, defined_in_script(task)) for x in self._shares]
+            )[0]
         except BaseException:
             self.close_extras()
             raise
@@ -120,8 +123,10 @@ class _Share:
         guard_numba_cache()
         faulthandler.enable(all_threads=False)  # It shows the line at which an env crashed.
 
-    def make(self, order: tuple[Task, int]) -> Any:
-        self.env = env = local_batch(*order)
+    def make(self, order: tuple[Task, int, dict[str, Any]]) -> Any:
+        task, copies, from_script = order
+        define_in_script(from_script)
+        self.env = env = local_batch(task, copies)
         spaces = env.single_observation_space, env.single_action_space
         return *spaces, getattr(env, "time_limit", None), env.render_mode, env.metadata
 

@@ -44,6 +44,12 @@ def keep(config: Config, score: Score, run_folder: Path) -> None:
 
 
 def print_scores(scores: Mapping[str, Score], objective: str) -> None:
+    header, *rows = score_table(scores, objective)
+    print_table(header, rows)
+
+
+def score_table(scores: Mapping[str, Score], objective: str) -> list[list[str]]:
+    """Its first row is the header."""
     metrics = dict.fromkeys(name for score in scores.values() for name in score.policy.means)
     # If the task has an objective of its own, the return says little, so it is not shown.
     others = [name for name in metrics if name not in (objective, "return")]
@@ -56,7 +62,7 @@ def print_scores(scores: Mapping[str, Score], objective: str) -> None:
             row = [set_name, f"{len(evaluation.cases):,}", name.replace("_", " ")]
             row += [_figure(evaluation, objective), _interval(evaluation, objective)]
             rows.append(row + [_figure(evaluation, metric) for metric in others])
-    print_table(["set", "cases", "", objective, "95 % interval", *others], rows)
+    return [["set", "cases", "", objective, "95 % interval", *others], *rows]
 
 
 def _figure(evaluation: Evaluation, metric: str, value: float | None = None) -> str:

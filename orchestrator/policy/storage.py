@@ -1,6 +1,7 @@
-"""`policy.npz`: weights and preprocessing with no pickle. A CNN's weights go in `network.onnx`."""
+"""`policy.npz`: weights and preprocessing with no pickle. A CNN is also in `network.onnx`."""
 
 import json
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from orchestrator.policy.preprocessing import Moments, Preprocessing
 from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.files import check_format
 
+FILE = "policy.npz"
 FORMAT = 2
 """A policy that needs nothing of format 2 is written as format 1."""
 
@@ -27,7 +29,7 @@ def save_policies(policies: Mapping[str, Policy], folder: Path) -> None:
         prefix = "" if list(policies) == [GROUP] else f"{group}."
         own = _arrays(policy, folder / f"{prefix}network.onnx")
         arrays |= {prefix + name: array for name, array in own.items()}
-    np.savez(folder / "policy.npz", **arrays)
+    np.savez(folder / FILE, **arrays)
 
 
 def _as_array(description: dict[str, Any]) -> Array:
@@ -76,18 +78,21 @@ def _arrays(policy: Policy, onnx_file: Path) -> dict[str, Any]:
 
         model = network_model(network, policy.preprocessing.shape)
         onnx_file.write_bytes(model.SerializeToString())
-    else:
-        for name, layer in layers.items():
-            arrays |= {f"{name}.weight": layer.weight, f"{name}.bias": layer.bias}
+    for name, layer in layers.items():
+        arrays |= {f"{name}.weight": layer.weight, f"{name}.bias": layer.bias}
     return arrays
 
 
 def read_policies(folder: Path) -> dict[str, Policy]:
-    """By group. A single agent's is under `GROUP`."""
-    with np.load(folder / "policy.npz", allow_pickle=False) as file:
-        arrays = dict(file)
-    description = json.loads(arrays["description"].tobytes())
-    check_format(description, FORMAT, folder / "policy.npz")
+    """By group. A single agent's is under `GROUP`. In place of its folder, it takes the file."""
+    path, folder = (folder, folder.parent) if folder.is_file() else (folder / FILE, folder)
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = dict(file)
+        description = json.loads(arrays["description"].tobytes())
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise UserError(f"{path} is not a whole {FILE}. Take that of a checkpoint.") from error
+    check_format(description, FORMAT, path)
     if "groups" not in description:
         return {GROUP: _policy(arrays, folder / "network.onnx")}
     return {
@@ -110,8 +115,10 @@ def read_policy(folder: Path, group: str | None = None) -> Policy:
 
 def _policy(arrays: dict[str, Any], onnx_file: Path) -> Policy:
     description = json.loads(arrays["description"].tobytes())
-    check_format(description, FORMAT, onnx_file.with_name("policy.npz"))  # a group has its own
-    if "actor.0.weight" not in arrays:
+    check_format(description, FORMAT, onnx_file.with_name(FILE))  # a group has its own
+    if "actor.0.weight" not in arrays:  # a CNN of the first release
+        if not onnx_file.is_file():
+            raise UserError(f"This policy's weights are in {onnx_file.name}. Put that beside it.")
         from orchestrator.policy.onnx_graph import read_weights
 
         arrays |= read_weights(onnx_file)

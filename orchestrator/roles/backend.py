@@ -86,8 +86,15 @@ class Config:
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` is `cuda` if there is one and the network is a CNN or wider than 256."""
     choices: dict[str, str] = field(default_factory=dict)  # the name chosen in each config group
+    tags: dict[str, Any] = field(default_factory=dict)
+    """The run's tags in MLflow, as `tags.KEY=VALUE`. They change nothing in the run."""
+    note: Annotated[str, Field(max_length=2000)] | None = None
+    """Text for the top of the run's page in MLflow."""
 
     def __post_init__(self) -> None:
+        for key in self.tags:
+            if key.partition(".")[0] in ("mlflow", "orchestrator", "trial"):
+                raise UserError(f"tags.{key}: that name is taken by the tracker. Choose another.")
         self.env.simulator = self.simulator
         for name in self.groups:
             self.for_group(name)

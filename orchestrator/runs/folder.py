@@ -24,7 +24,7 @@ FORMAT = 1
 Kind = Literal["runs", "sweeps"]
 Status = Literal["created", "running", "finished", "pruned", "stopped", "killed", "failed"]
 DONE = ("finished", "pruned")
-_OPTIONAL = {"starts": 0, "started": 0.0, "objective": "return", "minimize": False}
+_OPTIONAL = {"starts": 0, "started": 0.0, "objective": "return", "minimize": False, "tables": []}
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,21 @@ class Run:
 
     def update(self, **changes: Any) -> None:
         result = self.result() | changes
-        result["run_id"] = self.tracking().get("run_id") or result["run_id"]
+        if (sent := self.tracking()).get("run_id"):
+            result |= {
+                "run_id": sent["run_id"],
+                "model_uri": next(iter(model_uris(sent).values()), None),
+            }
         write_json(self.folder / "result.json", result, FORMAT)
+
+    def tracking_lock(self) -> FileLock:
+        """Held while the run is sent to MLflow, which writes its ids into the result."""
+        return FileLock(self.folder / ".tracking.lock")
+
+    def amend(self, **changes: Any) -> None:
+        """As `update`, for a run whose own process has ended."""
+        with self.tracking_lock():
+            self.update(**changes)
 
     def begin(self, **changes: Any) -> None:
         self.update(status="running", starts=self.result()["starts"] + 1, **changes)
@@ -104,7 +117,26 @@ def jobs_of(sweep: Run, surveyed: Surveyed) -> Surveyed:
 
 def phase(result: Mapping[str, Any]) -> str:
     """Changes whenever a run starts or ends, even if it ends as it did the time before."""
-    return f"{result['status']} after {result['starts']} starts"
+    trial = (result.get("trial") or {}).get("state")
+    return f"{result['status']} after {result['starts']} starts" + f", {trial}" * bool(trial)
+
+
+def model_uris(sent: Mapping[str, Any]) -> dict[str, str]:
+    """By group, from a run's `tracking`."""
+    return {group: f"models:/{model}" for group, model in sent.get("models", {}).items()}
+
+
+def shown_name(run: Run, result: Mapping[str, Any]) -> str:
+    """In MLflow, whose table cuts a name short. So a job's name begins with what sets it apart."""
+    title = str(result.get("title", run.name))
+    keys = re.findall(r"(?:^| )[\w.]*?(\w+)=", title)
+    if len(set(keys)) == len(keys):
+        title = re.sub(r"(^| )[\w.]*\.(?=\w+=)", r"\1", title)
+    if trial := result.get("trial"):
+        settings, _, seed = title.rpartition(" ")
+        state = {"best": " (best)", "pruned": " (pruned)"}.get(trial.get("state"), "")
+        title = f"trial {trial['number']}{state} {seed} {settings}"
+    return title[:250]
 
 
 def best_objective(result: Mapping[str, Any]) -> float | None:
@@ -146,6 +178,7 @@ def create(
     result: dict[str, Any] = {
         "format": FORMAT,
         "run_id": None,
+        "model_uri": None,
         "status": "created",
         "steps": 0,
         "seconds": 0.0,
@@ -218,7 +251,7 @@ def find_run(reference: str, output_dir: Path, kind: Kind = "runs") -> Run:
     matches = [
         run
         for run, result in runs
-        if reference == result.get("title")
+        if reference in (result.get("title"), shown_name(run, result))
         or (
             reference
             and (result["run_id"] or run.tracking().get("run_id", "")).startswith(reference)

@@ -11,6 +11,8 @@ from orchestrator.support.files import check_format, sync
 
 FORMAT = 1
 FILE = "metrics.jsonl"
+SYSTEM_FILE = "system.jsonl"
+"""Of the machine's load, in the same form. Its step counts the samples."""
 
 
 class Point(TypedDict):
@@ -21,9 +23,11 @@ class Point(TypedDict):
     metrics: dict[str, float]
 
 
-def read_points(folder: Path, offset: int = 0, having: str = "") -> tuple[list[Point], int]:
+def read_points(
+    folder: Path, offset: int = 0, having: str = "", name: str = FILE
+) -> tuple[list[Point], int]:
     """The points after a byte offset whose line has some text, and the offset to go on from."""
-    path = folder / FILE
+    path = folder / name
     if not path.exists():
         return [], 0
     with path.open("rb") as file:
@@ -48,9 +52,9 @@ def series(points: list[Point], key: str) -> list[tuple[int, float]]:
 class Journal:
     """A metric's steps only rise, so going over a stretch again after a resume adds nothing."""
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / FILE
-        points, whole = read_points(folder)
+    def __init__(self, folder: Path, name: str = FILE) -> None:
+        self._path = folder / name
+        points, whole = read_points(folder, name=name)
         self._last = {key: point["step"] for point in points for key in point["metrics"]}
         if not self._path.exists():
             self._append(json.dumps({"format": FORMAT}))
@@ -65,6 +69,10 @@ class Journal:
             self._append(json.dumps(point))
             self._last |= dict.fromkeys(new, step)
         return new
+
+    @property
+    def last_step(self) -> int:
+        return max(self._last.values(), default=-1)
 
     def sync(self) -> None:
         sync(self._path)

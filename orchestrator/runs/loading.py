@@ -1,17 +1,21 @@
 """A stored run's config and policy."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.config.compose import compose_config
 from orchestrator.config.stored import read_config
 from orchestrator.policy.policy import GROUP, Policy
-from orchestrator.policy.storage import read_policies, read_policy
+from orchestrator.policy.storage import FILE, read_policies, read_policy
 from orchestrator.roles.backend import Config
 from orchestrator.runs import trust
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.folder import Run, find_run
 from orchestrator.support.errors import UserError
+
+IN_A_MODEL = "data/policy"
+"""Where a model of MLflow has its policy."""
 
 
 def load_policy(
@@ -20,11 +24,14 @@ def load_policy(
     output_dir: str | Path = "outputs",
     group: str | None = None,
 ) -> Policy:
-    """The policy of a run: `latest`, its name, its folder or its MLflow id.
-
-    `checkpoint` is `best`, `last` or a step. A run with several groups of agents needs `group`.
-    No learning library and no env is imported.
-    """
+    """As `orchestrator.load_policy`, for what is on this disk."""
+    path = Path(run).expanduser()
+    is_run = run == "latest" or Path(output_dir, "runs", run, "result.json").is_file()
+    for own in () if is_run else (path, path / FILE, path / IN_A_MODEL / FILE):
+        if os.path.isfile(own):  # noqa: PTH113  # Path raises for a long name
+            if checkpoint != "best":
+                raise UserError(f"{run} is one policy. Leave out checkpoint, or name its run.")
+            return read_policy(own, group)
     folder = find_run(str(run), Path(output_dir)).folder
     return read_policy(Checkpoints(folder).choose(str(checkpoint)).folder, group)
 

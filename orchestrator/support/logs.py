@@ -32,10 +32,19 @@ def _loggers() -> list[logging.Logger]:
     return [logging.getLogger(name) for name in {CORE, *packages()}]
 
 
-def log_to_screen() -> None:
+def show_logger(logger: logging.Logger) -> None:
+    logger.handlers, logger.propagate = [_Screen()], False
+    logger.setLevel(logging.INFO)
+
+
+def show_our_loggers() -> None:
     for logger in _loggers():
-        logger.handlers, logger.propagate = [_Screen()], False
-        logger.setLevel(logging.INFO)
+        show_logger(logger)
+
+
+def log_to_screen() -> None:
+    """For a process of our own. An uncaught error shows no secret either."""
+    show_our_loggers()
     sys.excepthook = lambda _, error, __: sys.stderr.write(
         concealed("".join(traceback.format_exception(error)))
     )

@@ -4,12 +4,15 @@ A class that its package exports is stored as `package.Name`, so its module is f
 """
 
 import importlib
+import itertools
+import re
 import sys
 from typing import Any
 
 from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.installed import own_packages
 
+MAIN = "__main__"
 _MODULES_IN_FORMAT_1 = {
     "orchestrator.agents": "Agents Group MultiAgentTask Scenes",
     "orchestrator.algorithms": "A2C APPO Algorithm DQN IMPALA PPO SAC TD3",
@@ -69,6 +72,29 @@ def stable_name(cls: type) -> str:
     return f"{package if is_exported else cls.__module__}.{name}"
 
 
+def importable_name(made: Any) -> str:
+    """`module:Name`. What has none, such as a lambda, gets one in the calling script."""
+    module, name = getattr(made, "__module__", MAIN), getattr(made, "__name__", "")
+    if getattr(sys.modules.get(module), name, None) is made:
+        return f"{module}:{name}"
+    stem = f"_{name if name.isidentifier() else 'env'}"
+    known = vars(sys.modules[MAIN])
+    free = (f"{stem}{n or ''}" for n in itertools.count())
+    known[name := next(x for x in free if known.get(x, made) is made)] = made
+    return f"{MAIN}:{name}"
+
+
+def defined_in_script(value: Any) -> dict[str, Any]:
+    """What the names in a value's text stand for, where no other process could import it."""
+    known = vars(sys.modules[MAIN])
+    return {x: known[x] for x in re.findall(rf"{MAIN}[:.](\w+)", repr(value)) if x in known}
+
+
+def define_in_script(objects: dict[str, Any]) -> None:
+    """In a worker, for what `defined_in_script` has found."""
+    vars(sys.modules[MAIN]).update(objects)
+
+
 def locate(target: str) -> Any:
     """The object named by `module.Name` or `module:Name`."""
     target = current_name(target)
@@ -80,6 +106,11 @@ def locate(target: str) -> Any:
             f"Cannot import '{target}' ({type(error).__name__}: {error}). Name it as module:Class, "
             "with the module installed or in the working folder."
         ) from error
+    if module == MAIN and not hasattr(found, name):
+        raise UserError(
+            f"{name} was defined in a script or a notebook, so it exists only there. Put it into a "
+            f"module, and name it as module:{name}, such as in env.id=my_env:{name}."
+        )
     if not hasattr(found, name):
         raise unknown(f"name in {module}", name, (n for n in dir(found) if n[0] != "_"))
     return getattr(found, name)

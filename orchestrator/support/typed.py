@@ -143,29 +143,15 @@ def to_tree(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(
+    tree: Mapping[str, Any], prefix: str = "", separator: str = "."
+) -> Iterator[tuple[str, Any]]:
     """Each value with its dotted key."""
     for key, value in tree.items():
         if isinstance(value, Mapping):
-            yield from leaves(value, f"{prefix}{key}.")
+            yield from leaves(value, f"{prefix}{key}{separator}", separator)
         else:
             yield f"{prefix}{key}", value
-
-
-def assign(tree: Tree, dotted: str, value: Any, prefix: str = "") -> None:
-    """Set a dotted key. As in Hydra, a mapping is merged into the one that is there."""
-    key, _, rest = dotted.partition(".")
-    if rest:
-        value = {rest: value}
-    if isinstance(value, Mapping) and (rest or isinstance(tree.get(key), dict)):
-        if tree.get(key) is None:
-            tree[key] = {}
-        if not isinstance(tree[key], dict):
-            raise UserError(f"'{prefix}{key}' holds one value and has no key '{rest}'.")
-        for name, item in value.items():
-            assign(tree[key], str(name), item, f"{prefix}{key}.")
-    else:
-        tree[key] = value
 
 
 def as_text(value: Any) -> str:
@@ -181,5 +167,5 @@ def as_override(value: Any) -> str:
         return f"{{{','.join(f'{key}:{as_override(item)}' for key, item in value.items())}}}"
     if isinstance(value, list | tuple):
         return f"[{','.join(map(as_override, value))}]"
-    is_bare = isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w.]*", value)
-    return value if is_bare else json.dumps(value)
+    is_bare = isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w.]*", value, re.ASCII)
+    return value if is_bare else json.dumps(value, ensure_ascii=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Glob, Override
 
-from orchestrator.config import plugins
+from orchestrator.config.session import options
 from orchestrator.config.stored import as_tree
 from orchestrator.support.errors import UserError
 from orchestrator.support.typed import Tree
@@ -18,7 +18,7 @@ from orchestrator.training.preflight import new_config, preflight
 def values_of(override: Override) -> list[str]:
     """The values of a list, a range or a glob, as they would be typed."""
     if isinstance(glob := override.value(), Glob):
-        values = glob.filter(list(plugins.catalogue().get(override.key_or_group, ())))
+        values = glob.filter(options(override.key_or_group))
     else:
         values = list(itertools.islice(override.sweep_string_iterator(), MAX_JOBS + 1))
     if len(values) > MAX_JOBS:
@@ -28,8 +28,13 @@ def values_of(override: Override) -> list[str]:
     return list(dict.fromkeys(values))
 
 
+def key_of(override: Override) -> str:
+    """With a group's package, and without a `+`."""
+    return override.get_key_element().lstrip("+~")
+
+
 def combinations(swept: Sequence[Override]) -> list[dict[str, str]]:
-    axes = {override.key_or_group: values_of(override) for override in swept}
+    axes = {key_of(override): values_of(override) for override in swept}
     if (count := math.prod(map(len, axes.values()))) > MAX_JOBS:
         raise too_many(count)
     return [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
@@ -43,16 +48,21 @@ class Checker:
     """Makes each job's config and tries it, once for all the seeds of a config."""
 
     def __init__(
-        self, fixed: Sequence[str], stored: Tree | None, output_dir: Path, is_local: bool
+        self, overrides: Sequence[Override], stored: Tree | None, output_dir: Path, is_local: bool
     ) -> None:
         self._is_local = is_local
-        self._fixed, self._stored, self._output_dir = fixed, stored, output_dir
+        self._overrides, self._stored, self._output_dir = overrides, stored, output_dir
         self._tried: dict[str, Tree] = {}
 
-    def config(self, values: Mapping[str, str]) -> Tree:
+    def words(self, values: Mapping[str, str]) -> list[str]:
+        """A job's overrides. Its own values come last, so that no other word undoes them."""
+        fixed = [str(x.input_line) for x in self._overrides if not x.is_sweep_override()]
+        typed = {key_of(override): override.get_key_element() for override in self._overrides}
+        return [*fixed, *(f"{typed[key]}={value}" for key, value in values.items())]
+
+    def config(self, values: Mapping[str, str], number: int = 0) -> Tree:
         try:
-            words = [*self._fixed, *(f"{key}={value}" for key, value in values.items())]
-            config = new_config(words, self._stored, self._output_dir)
+            config = new_config(self.words(values), self._stored, self._output_dir, number)
             key = repr(as_tree(config) | {"seed": None})
             if key not in self._tried:
                 preflight(config, self._output_dir, self._is_local)

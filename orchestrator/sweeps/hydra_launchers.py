@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import hydra
 from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 
-from orchestrator.config.compose import hydra_config, hydra_session
+from orchestrator.config.session import hydra_session
 from orchestrator.runs.folder import Run
 from orchestrator.support.files import write_atomically
 from orchestrator.sweeps.job import JobProcess, SweepJob
@@ -63,8 +64,9 @@ class HydraLauncher(Processes):
         shutil.rmtree(mailbox, ignore_errors=True)
         mailbox.mkdir()
         quiet = ["hydra/job_logging=none", "hydra/hydra_logging=none", "hydra.output_subdir=null"]
-        with hydra_session():
-            config = hydra_config([*quiet, "hydra.sweep.subdir=''", *self.words])
+        with hydra_session() as name:
+            words = [*quiet, "hydra.sweep.subdir=''", *self.words]
+            config = hydra.compose(name, words, return_hydra_config=True)
             config.hydra.sweep.dir = str(sweep.folder / ".launcher")
             config.hydra.overrides.hydra.append(f"hydra.sweep.dir='{sweep.folder / '.launcher'}'")
             context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))

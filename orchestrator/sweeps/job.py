@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +21,7 @@ from orchestrator.support.logs import log_to_screen
 from orchestrator.support.machine import tune_process
 from orchestrator.support.typed import Tree
 from orchestrator.tracking.tracker import fetch_run
+from orchestrator.training.hydra_callbacks import HydraCallbacks
 
 LOCK_PATIENCE_SECONDS = 60.0
 """After its sweep was killed, a job is still saving for a moment."""
@@ -41,6 +42,10 @@ class SweepJob:
     uid: str = field(default_factory=lambda: uuid.uuid4().hex)
     prune_below: list[tuple[float, float]] = field(default_factory=list)
     """Pairs of a share of the run, and the least validation score from there on."""
+    trial: int | None = None
+    """Its number, in a search."""
+    hydra: Tree = field(default_factory=dict)
+    """Hydra's own config, if that has callbacks."""
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> Self:
@@ -108,6 +113,14 @@ class JobProcess:
         return f"its process {ending(code)}." if has_failed else ""
 
 
+def hydra_of_job(node: Tree, number: int, words: Sequence[str]) -> Tree:
+    """From the sweep's. Only callbacks read it."""
+    if not node.get("callbacks"):
+        return {}
+    own = {"job": {"num": number, "id": str(number)}, "overrides": {"task": list(words)}}
+    return node | {key: node[key] | values for key, values in own.items()}
+
+
 def _work(job: SweepJob, output_dir: Path, remote: bool) -> None:
     from orchestrator.training.experiment import create_run, stored_config, train_and_test
 
@@ -116,11 +129,14 @@ def _work(job: SweepJob, output_dir: Path, remote: bool) -> None:
         fetch_run(run, job.experiment, job.uid)
     if not run.folder.exists():
         facts = {key: getattr(job, key) for key in ("title", "parent", "experiment", "uid")}
+        facts |= {} if job.trial is None else {"trial": {"number": job.trial}}
         create_run(from_tree(job.config), output_dir, job.name, **facts)
     with run.lock(LOCK_PATIENCE_SECONDS):
         if run.result()["status"] in DONE:
             return
-    train_and_test(run, stored_config(run), job.prune_below, track=remote)
+    HydraCallbacks(job.config, job.hydra).job(
+        run, lambda: train_and_test(run, stored_config(run), job.prune_below, track=remote)
+    )
 
 
 if __name__ == "__main__":

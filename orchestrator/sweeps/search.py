@@ -18,9 +18,9 @@ from orchestrator.runs.journal import read_points, series
 from orchestrator.support.errors import UserError
 from orchestrator.support.files import write_atomically
 from orchestrator.support.terminal import command, number, print_table
-from orchestrator.support.typed import as_text
-from orchestrator.sweeps.grid import Checker, title, values_of
-from orchestrator.sweeps.job import SweepJob
+from orchestrator.support.typed import Tree, as_text
+from orchestrator.sweeps.grid import Checker, key_of, title, values_of
+from orchestrator.sweeps.job import SweepJob, hydra_of_job
 from orchestrator.sweeps.processes import Stop
 from orchestrator.sweeps.settings import SearchSettings
 from orchestrator.tracking.location import sqlite_uri
@@ -38,7 +38,7 @@ def search_space(swept: Sequence[Override], checker: Checker) -> Space:
             "A search needs something to vary, as in 'algo.gamma=interval(0.9,0.999)' or "
             "'algo.learning_rate=tag(log,interval(1e-4,1e-2))'."
         )
-    space = {override.key_or_group: _distribution(override) for override in swept}
+    space = {key_of(override): _distribution(override) for override in swept}
     if "seed" in space:
         raise UserError("A search would pick a lucky seed. Use hydra.sweeper.seeds=N instead.")
     ends: dict[str, Any] = {
@@ -72,8 +72,9 @@ class Search:
     """All of its state is in `study.db` and the runs' folders, so it goes on from any point."""
 
     def __init__(
-        self, sweep: Run, settings: SearchSettings, space: Space, checker: Checker
+        self, sweep: Run, settings: SearchSettings, space: Space, checker: Checker, hydra: Tree
     ) -> None:
+        self._hydra = hydra
         self._sweep, self._settings, self._space, self._checker = sweep, settings, space, checker
         # These stay open in the study, so that a resume tries them again.
         self._crashed: set[int] = set()
@@ -117,8 +118,9 @@ class Search:
             constant_liar=True,
         )
         trial = self._study.ask(self._space)
+        values = {key: as_text(x) for key, x in trial.params.items()}
         try:
-            config = self._checker.config({key: as_text(x) for key, x in trial.params.items()})
+            config = self._checker.config(values, trial.number)
         except UserError as error:
             log.warning("Trial %s cannot run. %s", trial.number, error)
             self._study.tell(trial, state=TrialState.FAIL)
@@ -133,6 +135,8 @@ class Search:
                 parent=facts["uid"],
                 experiment=facts["experiment"],
                 prune_below=self._thresholds(),
+                trial=trial.number,
+                hydra=hydra_of_job(self._hydra, trial.number, self._checker.words(values)),
             )
             jobs.append(asdict(job))
         trial.set_user_attr("jobs", jobs)
@@ -184,9 +188,18 @@ class Search:
             if None not in reached and milestone not in trial.intermediate_values:
                 live.report(fmean(x for x in reached if x is not None), milestone)
         if "pruned" in statuses:
+            self._mark(trial, "pruned", None)
             self._study.tell(trial.number, state=TrialState.PRUNED)
         else:
-            self._study.tell(trial.number, fmean(curve[-1][1] for curve in curves))
+            self._mark(trial, "complete", score := fmean(curve[-1][1] for curve in curves))
+            self._study.tell(trial.number, score)
+
+    def _mark(self, trial: FrozenTrial, state: str, score: float | None) -> None:
+        """Each of a trial's runs says how the whole trial went."""
+        facts = {"number": trial.number, "state": state, "score": score}
+        for run in (job.run(self._sweep.output_dir) for job in self._jobs(trial)):
+            if run.folder.exists() and run.result().get("trial") != facts:
+                run.amend(trial=facts)
 
     def conclude(self) -> None:
         """Write the best config, and show the leading trials."""
@@ -197,14 +210,21 @@ class Search:
         path = self._sweep.folder / "best.yaml"
         write_atomically(path, as_yaml(complete[0].user_attrs["config"]))
         pruned = len(self._study.get_trials(states=[TrialState.PRUNED]))
-        print(f"\n{len(complete)} trials are complete and {pruned} pruned. The best:\n")
-        print_table(
-            ["trial", "validation", *self._space],
-            (
-                [str(t.number), number(t.value), *(_rounded(t.params)[key] for key in self._space)]
-                for t in complete[:5]
-            ),
+        for trial in complete:
+            self._mark(trial, "best" if trial is complete[0] else "complete", trial.value)
+        table = [["trial", "validation", *self._space]] + [
+            [str(t.number), number(t.value), *(_rounded(t.params)[key] for key in self._space)]
+            for t in complete[:5]
+        ]
+        best, counts = complete[0], f"{len(complete)} trials are complete and {pruned} pruned."
+        self._sweep.amend(
+            winner={"trial": best.number, "score": best.value, "settings": best.params},
+            summary=f"Trial {best.number} wins, with a mean validation score of "
+            f"{number(best.value)}: {title(_rounded(best.params))}. {counts}",
+            tables=[table],
         )
+        print(f"\n{counts} The best:\n")
+        print_table(table[0], table[1:])
         line = command(shlex.quote(f"config={path}"), self._sweep.output_dir)
         print(f"\nTrain and test the best with:\n  {line}")
 

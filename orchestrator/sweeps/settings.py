@@ -1,19 +1,20 @@
 """The `hydra/launcher`, `hydra/sweeper` and `hydra.*` words of a sweep."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
-from hydra.core.global_hydra import GlobalHydra
-from omegaconf import OmegaConf
 from pydantic import Field
 
-from orchestrator.config.compose import hydra_config, hydra_session, parse
+from orchestrator.config.hydra_node import check_key
+from orchestrator.config.overrides import applied, parse
+from orchestrator.config.session import composed, options
 from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.installed import require
 from orchestrator.support.names import locate
-from orchestrator.support.typed import TARGET, Tree, assign, build_settings
+from orchestrator.support.typed import TARGET, Tree, build_settings
 from orchestrator.sweeps.hydra_launchers import HydraLauncher
 from orchestrator.sweeps.processes import Processes
 
@@ -42,22 +43,21 @@ def too_many(jobs: int | None) -> UserError:
 def read_hydra_words(words: Sequence[str]) -> tuple[Processes, SearchSettings | None]:
     """The launcher, and the search's settings if the words ask for one."""
     choices = {"launcher": "processes", "sweeper": "basic"}
-    values: Tree = {"launcher": {}, "sweeper": {}}
+    settings = []
     for override in map(parse, words):
         key = override.key_or_group
         if override.is_sweep_override():
             raise UserError(f"'{override.input_line}': Hydra's own settings cannot be swept.")
         if key.removeprefix("hydra/") in choices:
             choices[key.removeprefix("hydra/")] = str(override.value())
-        elif key.startswith(("hydra.launcher.", "hydra.sweeper.")):
-            assign(values, key.removeprefix("hydra."), override.value())
         else:
-            raise UserError(
-                f"'{override.input_line}' would do nothing. A sweep reads hydra/launcher, "
-                "hydra/sweeper and the keys under them; output_dir= says where runs go."
-            )
-    if choices["sweeper"] not in ("basic", "optuna"):
+            check_key(key.removeprefix("hydra."), override.value())
+            settings.append(override)
+    values = applied({"hydra": {"launcher": {}, "sweeper": {}}}, settings)["hydra"]
+    if choices["sweeper"] not in ("basic", "grid", "optuna"):
         raise unknown("hydra/sweeper", choices["sweeper"], ["basic", "optuna"])
+    for kind in (kind for kind in choices if not isinstance(values[kind], dict)):
+        raise UserError(f"hydra.{kind} is a section. To choose one, write hydra/{kind}=NAME.")
     search = None
     if choices["sweeper"] == "optuna" or values["sweeper"]:
         search = build_settings(SearchSettings, values["sweeper"], "hydra.sweeper.")
@@ -68,18 +68,16 @@ def read_hydra_words(words: Sequence[str]) -> tuple[Processes, SearchSettings | 
 def _launcher(name: str, values: Tree, words: list[str]) -> Processes:
     if name.startswith("submitit"):
         require("submitit", "slurm", f"hydra/launcher={name}")
-    with hydra_session():
-        known = GlobalHydra.instance().config_loader().get_group_options("hydra/launcher")
-        if name not in known:
-            raise unknown("hydra/launcher", name, known)
-        node = hydra_config([f"hydra/launcher={name}"]).hydra.launcher
-        tree = cast(dict[str, Any], OmegaConf.to_container(node))
-        schema = locate(tree[TARGET])
-        if issubclass(schema, Processes):
-            return cast(Processes, build_settings(schema, tree | values, "hydra.launcher."))
-        for key in set(values) - set(tree):
-            raise unknown("key", f"hydra.launcher.{key}", (f"hydra.launcher.{k}" for k in tree))
-        node = hydra_config(words).hydra.launcher
+    if name not in (known := options("hydra/launcher")):
+        raise unknown("hydra/launcher", name, known)
+    tree = composed([f"hydra/launcher={name}"])["hydra"]["launcher"]
+    if issubclass(schema := locate(tree[TARGET]), Processes):
+        return cast(Processes, build_settings(schema, tree | values, "hydra.launcher."))
+    for key in set(values) - set(tree):
+        raise unknown("key", f"hydra.launcher.{key}", (f"hydra.launcher.{k}" for k in tree))
+    # A launcher's own mappings, such as Slurm's additional_parameters, take new keys.
+    words = [re.sub(r"^\+*(?=hydra\.)", "++", word) for word in words]
+    node = composed(words)["hydra"]["launcher"]
     if name == "submitit_slurm" and not shutil.which("sbatch"):
         raise UserError(
             "hydra/launcher=submitit_slurm needs Slurm's sbatch, which is not on the PATH. Run "

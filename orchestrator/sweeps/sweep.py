@@ -8,11 +8,14 @@ import sys
 import time
 import uuid
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orchestrator.config import compose
+from orchestrator.config import session
+from orchestrator.config.compose import Written
+from orchestrator.config.hydra_node import is_for_sweeps, sweep_words
+from orchestrator.config.overrides import parse
 from orchestrator.runs import folder
 from orchestrator.runs.code import edited
 from orchestrator.runs.folder import DONE, Run
@@ -23,11 +26,12 @@ from orchestrator.support.signals import stop_requests
 from orchestrator.support.terminal import command, number
 from orchestrator.support.typed import Tree
 from orchestrator.sweeps import grid
-from orchestrator.sweeps.job import SweepJob
+from orchestrator.sweeps.job import SweepJob, hydra_of_job
 from orchestrator.sweeps.processes import Processes, Stop
 from orchestrator.sweeps.settings import SearchSettings, read_hydra_words
 from orchestrator.tracking.location import check_store
 from orchestrator.tracking.tracker import tracked
+from orchestrator.training.hydra_callbacks import HydraCallbacks
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -43,20 +47,26 @@ class Plan:
     config_dirs: list[str]
     jobs: list[dict[str, Any]]
     """A grid's. A search keeps its own in its study."""
+    callbacks: list[Tree] = field(default_factory=lambda: [{}, {}])
+    """The sweep's config and Hydra's own, if that has callbacks."""
 
 
 class _Sweep:
     """The plan's words, sorted and checked."""
 
     def __init__(self, plan: Plan, output_dir: Path) -> None:
-        hydra_words = [word for word in plan.words if compose.is_for_hydra(word)]
+        hydra_words = [word for word in plan.words if is_for_sweeps(word)]
         # As in Hydra, the last word on a key holds.
-        parsed = [compose.parse(word) for word in plan.words if word not in hydra_words]
-        last = {override.key_or_group: override for override in parsed}
+        parsed = [parse(word) for word in plan.words if word not in hydra_words]
+        last = {grid.key_of(override): override for override in parsed}
         self.swept = [override for override in last.values() if override.is_sweep_override()]
-        fixed = [str(x.input_line) for x in last.values() if not x.is_sweep_override()]
+        for override in (x for x in self.swept if x.is_hydra_override()):
+            raise UserError(f"'{override.input_line}': Hydra's own settings cannot be swept.")
         self.launcher, self.search = read_hydra_words(hydra_words)
-        self.checker = grid.Checker(fixed, plan.stored, output_dir, self.launcher.is_local)
+        self.checker = grid.Checker(
+            [*last.values()], plan.stored, output_dir, self.launcher.is_local
+        )
+        self.callbacks = HydraCallbacks(*plan.callbacks)
         if any(override.is_interval_sweep() for override in self.swept):
             self.search = self.search or SearchSettings()
         if self.search:
@@ -68,8 +78,14 @@ class _Sweep:
 
 
 def start_sweep(
-    words: Sequence[str], stored: Tree | None, name: str | None, output_dir: Path
+    words: Sequence[str],
+    stored: Tree | None,
+    master: Written,
+    name: str | None,
+    output_dir: Path,
+    typed: str,
 ) -> int:
+    """`master` is the config without its swept words, and `typed` the whole command."""
     output_dir = output_dir.absolute()
     if name:
         folder.check_name("sweep", name)
@@ -85,24 +101,27 @@ def start_sweep(
         word.removesuffix("latest") + folder.find_run("latest", output_dir).name
         if word.endswith(".init_from=latest")
         else word
-        for word in words
+        for word in (*sweep_words(master.hydra), *words)
     ]
-    plan = Plan(list(words), stored, str(Path.cwd()), list(map(str, compose.user_dirs)), [])
+    plan = Plan(list(words), stored, str(Path.cwd()), list(map(str, session.user_dirs)), [])
+    if master.hydra["callbacks"]:
+        plan.callbacks = [master.tree, master.hydra | {"mode": "MULTIRUN"}]
     sweep, uid = _Sweep(plan, output_dir), uuid.uuid4().hex
     for index, values in enumerate([] if sweep.search else grid.combinations(sweep.swept)):
         title = grid.title(values)
         job_name = "-".join(filter(None, [stem, str(index), folder.slug(title)]))
-        job = SweepJob(
-            job_name, title or stem, sweep.checker.config(values), uid, folder.experiment()
-        )
+        config = sweep.checker.config(values, index)
+        node = hydra_of_job(plan.callbacks[1], index, sweep.checker.words(values))
+        job = SweepJob(job_name, title or stem, config, uid, folder.experiment(), hydra=node)
         plan.jobs.append(asdict(job))
     files = {"sweep.json": json.dumps({"format": FORMAT, **asdict(plan)}, indent=2)}
-    return _carry_out(folder.create(output_dir, "sweeps", stem, files, True, uid=uid), plan, sweep)
+    run = folder.create(output_dir, "sweeps", stem, files, True, uid=uid, command=typed)
+    return _carry_out(run, plan, sweep)
 
 
 def resume_sweep(run: Run, words: Sequence[str]) -> int:
     for word in words:
-        if not compose.is_for_hydra(word):
+        if not is_for_sweeps(word):
             raise UserError(f"{word}: a resumed sweep keeps its settings, but for hydra's own.")
     plan = Plan(**read_json(run.folder / "sweep.json", FORMAT))
     if any(word.startswith("hydra/launcher=") for word in words):
@@ -112,7 +131,7 @@ def resume_sweep(run: Run, words: Sequence[str]) -> int:
         os.chdir(plan.working_dir)
         sys.path.append(plan.working_dir)
     for path in filter(Path.is_dir, map(Path, plan.config_dirs)):
-        compose.add_config_dir(path)
+        session.add_config_dir(path)
     sweep = _Sweep(plan, run.output_dir)
     _warn_of_edits(run)
     return _carry_out(run, plan, sweep)
@@ -138,7 +157,7 @@ def _carry_out(run: Run, plan: Plan, sweep: _Sweep) -> int:
         with tracked(run), stop_requests() as stop:
             status, began = "failed", time.monotonic()
             try:
-                with sweep.launcher.session():
+                with sweep.launcher.session(), sweep.callbacks.around("multirun"):
                     is_whole = _run_jobs(run, plan, sweep, stop)
                 status = "finished" if is_whole else "failed"
             finally:
@@ -158,7 +177,7 @@ def _run_jobs(run: Run, plan: Plan, sweep: _Sweep, stop: Stop) -> bool:
         from orchestrator.sweeps.search import Search
 
         log.info("Search %s: %s trials.", run.name, sweep.search.n_trials)
-        search = Search(run, sweep.search, sweep.space, sweep.checker)
+        search = Search(run, sweep.search, sweep.space, sweep.checker, plan.callbacks[1])
         # Trials that start together cannot learn from each other, so there are several rounds.
         most = max(sweep.search.n_startup_trials, sweep.search.n_trials // 4)
         slots = sweep.launcher.n_jobs or min(sweep.launcher.slots(), most)

@@ -17,6 +17,7 @@ from orchestrator.support.confidential import concealed
 from orchestrator.support.errors import UserError
 from orchestrator.support.machine import tune_process
 from orchestrator.support.signals import leave_stopping_to_parent
+from orchestrator.tracking.following import follow
 from orchestrator.tracking.location import (
     PATIENCE_SECONDS,
     database_file,
@@ -46,15 +47,23 @@ def _unsent_children(sweep: Run) -> Iterator[Run]:
 
 def mirror(run: Run) -> int:
     leave_stopping_to_parent()
+    is_training = run.result()["status"] == "running"
+    from orchestrator.tracking import system_metrics
     from orchestrator.tracking.store import Store
 
+    sampler, wait = None, INTERVAL_SECONDS
     # A server may come back. A file that cannot be written, as on a full disk, will not.
     patience = 5.0 if database_file(tracking_uri(run.output_dir)) else PATIENCE_SECONDS
     store, failing, deadline = None, False, None
     while run.folder.exists():
         try:
             store = store or Store(run.output_dir)
-            for one in [run, *_unsent_children(run)]:
+            runs = [run, *_unsent_children(run)]
+            if is_training and system_metrics.is_wanted():
+                sampler = sampler or system_metrics.Sampler(run)
+                sampler.sample([x for x in runs if x is run or x.result()["status"] == "running"])
+                wait = min(wait, sampler.interval_seconds)
+            for one in runs:
                 store.push(one)
         except Exception as error:
             if not failing:
@@ -69,10 +78,12 @@ def mirror(run: Run) -> int:
                 _say(run, "MLflow is back and has caught up.")
                 continue
             if deadline:
+                if store.is_new:  # It may stand in for one that was lost.
+                    follow(run.output_dir, thoroughly=False)
                 return 0
         if deadline:
             time.sleep(INTERVAL_SECONDS)
-        elif select.select([sys.stdin], [], [], INTERVAL_SECONDS)[0]:
+        elif select.select([sys.stdin], [], [], wait)[0]:
             if not sys.stdin.buffer.read():  # The run died, and its lock is about to be freed.
                 time.sleep(0.2)
             deadline = time.monotonic() + patience

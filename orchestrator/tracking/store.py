@@ -1,257 +1,348 @@
 """Copies run folders into MLflow and back. Any step may be cut short and done again."""
 
-import logging
-import os
+import contextlib
+import hashlib
 import re
 import shutil
-import sqlite3
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
-from orchestrator.config.stored import read_tree
-from orchestrator.runs.checkpoints import TRAINER
-from orchestrator.runs.folder import Run, phase
-from orchestrator.runs.journal import read_points
-from orchestrator.support.typed import as_text, leaves
-from orchestrator.tracking.location import (
-    QUIET,
-    configured_uri,
-    database_file,
-    sqlite_uri,
-    store_name,
-    tracking_uri,
+from orchestrator.config.stored import LABELS, read_tree
+from orchestrator.runs.folder import Run, model_uris, phase, shown_name
+from orchestrator.runs.journal import FILE, SYSTEM_FILE, read_points
+from orchestrator.support.errors import UserError
+from orchestrator.support.typed import Tree, as_text, leaves
+from orchestrator.tracking import location, names
+from orchestrator.tracking.artifacts import files_of, send_files
+from orchestrator.tracking.database import Database, Listed, set_aside_if_damaged
+from orchestrator.tracking.description import describe
+from orchestrator.tracking.library import (
+    MlflowClient,
+    MlflowException,
+    batches,
+    entities,
+    get_artifact_repository,
 )
+from orchestrator.tracking.outcome import Outcome
+from orchestrator.tracking.receipt import CONTENTS, Receipt
 
-# MLflow reads these on import. The mirror does the retrying, so that it can log an outage.
-os.environ.update(QUIET, MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
-
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag, ViewType
-from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-logging.getLogger("mlflow").setLevel(logging.ERROR)
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-T = TypeVar("T")
-UID = "orchestrator.uid"
-LONGEST_VALUE = 6000
 STATUS = {"finished": "FINISHED", "pruned": "FINISHED", "failed": "FAILED"}
 STATUS |= {"stopped": "KILLED", "killed": "KILLED", "running": "RUNNING", "created": "SCHEDULED"}
+_SENT_BYTES = {FILE: "sent_bytes", SYSTEM_FILE: "sent_system_bytes"}
 
 
 class Store:
     def __init__(self, output_dir: Path) -> None:
-        uri = tracking_uri(output_dir)
-        self._database = database_file(uri)
-        if self._database:
-            _create_database(self._database)
-        self._client = MlflowClient(uri)
+        uri, self._output_dir = location.tracking_uri(output_dir), output_dir
+        self._root, path = location.artifact_root(output_dir), location.database_file(uri)
+        is_local = location.store_name() == location.LOCAL
+        if path and is_local:
+            set_aside_if_damaged(path, thoroughly=False)
+        self.is_new = bool(path and _create_database(path))
+        self._client = MlflowClient(uri, registry_uri=uri)
+        self._database = Database(uri) if location.is_database(uri) else None
+        if self._database and is_local:
+            self._database.follow_move(self._root.as_uri())
         self._opened: dict[Path, str] = {}
 
     def experiment(self, name: str) -> str:
-        if (found := self._client.get_experiment_by_name(name)) is None:
-            location = _artifact_root(self._database) if self._database else None
+        """Its id. One that the user has deleted stays deleted, and gives up its name."""
+        client = self._client
+        with FileLock(self._output_dir / ".experiments.lock"):
+            if (
+                found := client.get_experiment_by_name(name)
+            ) and found.lifecycle_stage == "deleted":
+                client.restore_experiment(found.experiment_id)  # Only then can it be renamed.
+                try:
+                    deleted = f"{name} (deleted, {found.experiment_id})"
+                    client.rename_experiment(found.experiment_id, deleted)
+                finally:
+                    client.delete_experiment(found.experiment_id)
+            elif found:
+                return str(found.experiment_id)
             # The tag opens the UI on the table of runs and not on its pages for language models.
             tags = {"mlflow.experimentKind": "custom_model_development"}
             try:
-                return str(self._client.create_experiment(name, location, tags))
-            except MlflowException:  # Another job has just created it.
-                if (found := self._client.get_experiment_by_name(name)) is None:
+                return str(
+                    client.create_experiment(
+                        name, self._root.as_uri() if self._database else None, tags
+                    )
+                )
+            except MlflowException:  # Another machine has just created it.
+                if (found := client.get_experiment_by_name(name)) is None:
                     raise
-        if found.lifecycle_stage == "deleted":
-            self._client.restore_experiment(found.experiment_id)
-        if self._database and configured_uri() is None:
-            _follow_move(self._database, found.artifact_location)
-        return str(found.experiment_id)
+                return str(found.experiment_id)
 
-    def _find(self, experiment: str, uid: str) -> Any:
-        query = f"tags.`{UID}` = '{re.sub(r'[^0-9a-f]', '', uid)}'"
-        found = self._client.search_runs([self.experiment(experiment)], query, ViewType.ALL)
-        return found[0] if found else None
+    def _get(self, run_id: str | None) -> Any:
+        try:
+            return self._client.get_run(run_id) if run_id else None
+        except MlflowException as error:
+            if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                raise
+            return None
 
-    def push(self, run: Run) -> None:
+    def _search(self, experiment: str, uid: str) -> list[Any]:
+        """Oldest first: a run comes before its copies."""
+        if (found := self._client.get_experiment_by_name(experiment)) is None:
+            return []
+        query = f"tags.`{names.UID}` = '{re.sub(r'[^0-9a-f]', '', uid)}'"
+        runs = self._client.search_runs([found.experiment_id], query, entities.ViewType.ALL)
+        return sorted(runs, key=lambda x: "orchestrator.copy_of" in x.data.tags)
+
+    def _own(self, run: Run, result: Tree, receipt: Receipt) -> tuple[Any, bool]:
+        """This folder's MLflow run, if it has one, and whether the folder is a copy."""
+        known = self._get(receipt.get("run_id"))
+        if known and receipt.get("path") == str(run.folder):
+            return known, False
+        candidates = [known] if known else self._search(result["experiment"], result["uid"])
+        for found in candidates:
+            homes = [run.output_dir / _kind(run) / found.data.tags.get(names.FOLDER, run.name)]
+            if known and location.configured_uri() and "path" in receipt:
+                homes.append(
+                    Path(receipt["path"])
+                )  # Only then do two output folders share a store.
+            if not any(
+                _holds(home, result["uid"])
+                for home in homes
+                if home.resolve() != run.folder.resolve()
+            ):
+                return self._get(found.info.run_id), False
+        return None, bool(candidates)
+
+    def deleted(self) -> dict[str, Listed]:
+        """For a server. It lists only the deleted runs."""
+        view = entities.ViewType
+        experiments = [x.experiment_id for x in self._client.search_experiments(view.ALL, 50_000)]
+        found = self._client.search_runs(
+            experiments, f"tags.`{names.UID}` != ''", view.DELETED_ONLY, 50_000
+        )
+        return {x.info.run_id: Listed(x.data.tags.get(names.FOLDER), True) for x in found}
+
+    def push(self, run: Run, takes_over: bool = True) -> None:
         """Send whatever the folder has that MLflow lacks."""
-        with FileLock(run.folder / ".tracking.lock"):
-            result, before = run.look(), run.tracking()
-            is_over = result["status"] not in ("created", "running")
-            state = dict(before) if before.get("store") == store_name() else {}
+        with run.tracking_lock():
+            result, receipt = run.look(), Receipt(run, takes_over)
             try:
-                if not state.get("run_id") or self._opened.get(run.folder) != phase(result):
-                    state = self._open(run, result, state)
-                    self._opened[run.folder] = phase(result)
-                    run.set_tracking(state)
-                if is_over and result["run_id"] != state["run_id"]:
-                    run.update()
-                self._push_parent(result, state)
-                self._push_metrics(run, state)
-                self._push_files(run, state, result["status"] == "running")
-                if state.get("phase") != phase(result):
-                    self._push_status(result["status"], state["run_id"])
-                    state["phase"] = phase(result)
+                self._push(run, result, receipt)
+            except MlflowException:
+                self._opened.pop(run.folder, None)  # The user may have deleted it meanwhile.
+                raise
             finally:
-                if state and state != before:
-                    run.set_tracking(state)
+                receipt.save()
 
-    def _open(self, run: Run, result: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:
-        """Find or make the MLflow run, and bring its settings up to date."""
-        found = self._find(result["experiment"], result["uid"])
-        if found is None:
-            facts = result.get("provenance", {})
-            tags = {UID: result["uid"], "orchestrator.folder": run.name, **facts}
-            if "git.commit" in facts:
-                tags["mlflow.source.git.commit"] = facts["git.commit"]
-            experiment, started = self.experiment(result["experiment"]), result["started"]
-            title = result.get("title", run.name)[:250]
-            found = self._client.create_run(experiment, int(started * 1000), tags, title)
-        elif found.info.lifecycle_stage == "deleted":
-            self._client.restore_run(found.info.run_id)
-        if state.get("run_id") != found.info.run_id:
-            state = {"store": store_name(), "run_id": found.info.run_id, "sent_bytes": 0}
-        known, wanted = found.data.params, dict(_parameters(run))
-        for batch in _batches([Param(k, v) for k, v in wanted.items() if k not in known], 100):
+    def _push(self, run: Run, result: Tree, receipt: Receipt) -> None:
+        is_over = result["status"] not in ("created", "running")
+        if not receipt.get("run_id") or self._opened.get(run.folder) != phase(result):
+            self._open(run, result, receipt)
+            self._opened[run.folder] = phase(result)
+            receipt.save()
+        if is_over and not receipt.is_guest:
+            before = run.result()
+            if before["run_id"] != receipt["run_id"] or not _has_model(before, receipt):
+                run.update()
+        if not receipt.get("deleted"):
+            self._push_parent(result, receipt)
+            self._push_metrics(run, receipt)
+            self._push_files(run, receipt, result["status"] == "running")
+            if receipt.get("phase") != phase(result):
+                self._push_status(result, receipt["run_id"])
+            if result.get("deleted"):  # from a store that was lost
+                self._client.delete_run(receipt["run_id"])
+                receipt["deleted"] = True
+        receipt.update(phase=phase(result), contents=CONTENTS)
+
+    def _open(self, run: Run, result: Tree, receipt: Receipt) -> None:
+        """Find or make the MLflow run, and bring all but its curves and files up to date."""
+        found, is_copy = self._own(run, result, receipt)
+        was_there, found = bool(found), found or self._create(run, result, is_copy)
+        if receipt.get("run_id") != found.info.run_id:
+            receipt.clear()
+        is_deleted = found.info.lifecycle_stage == "deleted"
+        receipt.update(run_id=found.info.run_id, path=str(run.folder), deleted=is_deleted)
+        receipt["database"] = self._database and self._database.identity()
+        if result.get("deleted") and not is_deleted and (was_there or is_copy):
+            result["deleted"] = False
+            run.update(deleted=False)
+        if is_deleted:
+            return
+        path = run.folder / "config.yaml"
+        config = read_tree(path) if path.exists() else {}
+        self._push_settings(found, config, result)
+        self._push_labels(run, found, config, result, receipt)
+        if receipt.get("phase") != phase(result) or receipt.get("contents") != CONTENTS:
+            outcome = Outcome(self._client, self._database, run, self._get(found.info.run_id))
+            receipt["models"] = outcome.push(result)
+
+    def _create(self, run: Run, result: Tree, is_copy: bool) -> Any:
+        facts = result.get("provenance", {})
+        tags = {names.UID: result["uid"], names.FOLDER: run.name, **facts}
+        if "git.commit" in facts:
+            tags["mlflow.source.git.commit"] = facts["git.commit"]
+        if is_copy:
+            tags["orchestrator.copy_of"] = str(result["run_id"])
+        experiment, started = self.experiment(result["experiment"]), int(result["started"] * 1000)
+        name = run.name if is_copy else shown_name(run, result)
+        found = self._client.create_run(experiment, started, tags, name)
+        if self._database and not found.info.artifact_uri.startswith(f"{self._root.as_uri()}/"):
+            place = self._root / found.info.run_id / "artifacts"
+            self._database.place_run(found.info.run_id, place.as_uri())
+        return found
+
+    def _push_settings(self, found: Any, config: Tree, result: Tree) -> None:
+        known, wanted = found.data.params, dict(_parameters(config))
+        wanted |= {"trial": str(result["trial"]["number"])} if "trial" in result else {}
+        for batch in batches(
+            [entities.Param(k, x) for k, x in wanted.items() if k not in known], 100
+        ):
             self._client.log_batch(found.info.run_id, params=batch)
         # MLflow never changes a parameter, but `resume` may change train.steps.
-        changed = [RunTag(f"resumed.{k}", v) for k, v in wanted.items() if known.get(k, v) != v]
-        self._client.log_batch(found.info.run_id, tags=changed)
-        return state
+        self._set_tags(
+            found, {f"resumed.{k}": x for k, x in wanted.items() if known.get(k, x) != x}
+        )
 
-    def _push_parent(self, result: dict[str, Any], state: dict[str, Any]) -> None:
-        waiting = result.get("parent") and not state.get("has_parent")
-        if waiting and (parent := self._find(result["experiment"], result["parent"])):
-            self._client.set_tag(state["run_id"], "mlflow.parentRunId", parent.info.run_id)
-            state["has_parent"] = True
+    def _push_labels(
+        self, run: Run, found: Any, config: Tree, result: Tree, receipt: Receipt
+    ) -> None:
+        winner, trial = result.get("winner", {}), result.get("trial", {})
+        tags = {names.FOLDER: run.name, **dict(leaves(config.get("tags") or {}))}
+        tags |= {f"best.{key}": value for key, value in winner.get("settings", {}).items()}
+        if "state" in trial:
+            tags |= {"trial.state": trial["state"], "mlflow.runName": shown_name(run, result)}
+        elif found.info.run_name == found.data.tags.get(names.FOLDER):  # The folder may be renamed.
+            tags["mlflow.runName"] = run.name
+        text, shown = (
+            describe(run, result, config.get("note")),
+            found.data.tags.get(names.DESCRIPTION),
+        )
+        # A description that the user has edited in the UI is theirs.
+        if not shown or _digest(shown) == receipt.get("description"):
+            tags[names.DESCRIPTION], receipt["description"] = text, _digest(text)
+        self._set_tags(found, tags)
 
-    def _push_metrics(self, run: Run, state: dict[str, Any]) -> None:
-        points, end = read_points(run.folder, state["sent_bytes"])
-        # MLflow drops a point that equals one it has, time included, so resending does no harm.
-        metrics = [
-            Metric(_key(key), value, int(point["time"] * 1000), point["step"])
-            for point in points
-            for key, value in point["metrics"].items()
-        ]
-        for batch in _batches(metrics, 1000):
-            self._client.log_batch(state["run_id"], metrics=batch)
-        state["sent_bytes"] = end
+    def _set_tags(self, found: Any, tags: Tree) -> None:
+        wanted = {names.as_key(key): as_text(value)[:8000] for key, value in tags.items()}
+        changed = [entities.RunTag(k, x) for k, x in wanted.items() if found.data.tags.get(k) != x]
+        for batch in batches(changed, 100):
+            self._client.log_batch(found.info.run_id, tags=batch)
 
-    def _push_files(self, run: Run, state: dict[str, Any], running: bool) -> None:
-        sent = state["files"] = dict(state.get("files", {}))
-        present = dict(self._files(run))
-        if running and present.get("result.json") == sent.get("result.json"):
-            return  # the log and the journal grow all the time; they go with each checkpoint
-        # Upload manifests and the result last, so that a reader never sees them before their files.
-        for name in sorted(
-            present, key=lambda n: (n == "result.json", n.endswith("manifest.json"))
-        ):
-            if sent.get(name) != present[name]:
-                parent = str(PurePosixPath(name).parent)
-                try:
-                    path, within = str(run.folder / name), None if parent == "." else parent
-                    self._client.log_artifact(state["run_id"], path, within)
-                except FileNotFoundError:  # a checkpoint that was thinned out meanwhile
-                    continue
-                sent[name] = present[name]
-        gone = {name for name in sent if name not in present and name.startswith("checkpoints/")}
-        for folder in {"/".join(name.split("/")[:2]) for name in gone}:
-            if not (run.folder / folder).exists():
-                uri = self._client.get_run(state["run_id"]).info.artifact_uri
-                get_artifact_repository(uri, self._client.tracking_uri).delete_artifacts(folder)
-        for name in gone:
-            del sent[name]
+    def _push_parent(self, result: Tree, receipt: Receipt) -> None:
+        waiting = result.get("parent") and not receipt.get("has_parent")
+        for parent in self._search(result["experiment"], result["parent"])[:1] if waiting else ():
+            self._client.set_tag(receipt["run_id"], "mlflow.parentRunId", parent.info.run_id)
+            receipt["has_parent"] = True
 
-    def _files(self, run: Run) -> Iterator[tuple[str, list[int]]]:
-        for root, folders, names in os.walk(run.folder):
-            # Beside a local store, a second copy of each replay buffer would only fill the disk.
-            folders[:] = [
-                f for f in folders if f[0] != "." and not (self._database and f == TRAINER)
+    def _push_metrics(self, run: Run, receipt: Receipt) -> None:
+        for file, sent in _SENT_BYTES.items():
+            points, end = read_points(run.folder, receipt.get(sent, 0), name=file)
+            # MLflow drops a point that equals one it has, time included, so resending does no harm.
+            metrics = [
+                entities.Metric(names.as_key(key), value, int(point["time"] * 1000), point["step"])
+                for point in points
+                for key, value in point["metrics"].items()
+                if not key.startswith(names.OF_THE_TEST)  # The result says which of those hold.
             ]
-            for path in (Path(root, n) for n in names if n[0] != "." and n != "tracking.json"):
-                if path.is_symlink():  # in a run from elsewhere it could lead to any file
-                    continue
-                try:
-                    stat = path.stat()
-                except FileNotFoundError:
-                    continue
-                yield path.relative_to(run.folder).as_posix(), [stat.st_size, stat.st_mtime_ns]
+            for batch in batches(metrics, 1000):
+                self._client.log_batch(receipt["run_id"], metrics=batch)
+            receipt[sent] = end
 
-    def _push_status(self, status: str, run_id: str) -> None:
-        self._client.set_tag(run_id, "orchestrator.status", status)
+    def _push_files(self, run: Run, receipt: Receipt, running: bool) -> None:
+        sent, present = receipt.setdefault("files", {}), files_of(run)
+        # The log and the journal grow all the time, so they go with each checkpoint.
+        if present != sent and not (running and present["result.json"] == sent.get("result.json")):
+            repository = self._artifacts(self._get(receipt["run_id"]).info.artifact_uri)
+            send_files(run, repository, sent, present)
+
+    def _artifacts(self, uri: str) -> Any:
+        return get_artifact_repository(uri, self._client.tracking_uri)
+
+    def _push_status(self, result: Tree, run_id: str) -> None:
+        self._client.set_tag(run_id, names.STATUS, status := result["status"])
         if status in ("running", "created"):
             self._client.update_run(run_id, STATUS[status])
         else:
-            self._client.set_terminated(run_id, STATUS[status])
+            ended = result.get("ended") or result["started"] + result["seconds"]
+            self._client.set_terminated(run_id, STATUS[status], int(1000 * min(ended, time.time())))
+
+    def remove(self, run: Run) -> None:
+        """Delete its MLflow run, with its files. A model that is registered stays."""
+        with run.tracking_lock():
+            found, _ = self._own(run, run.result(), Receipt(run, takes_over=False))
+        if found is None:
+            return
+        outcome = Outcome(self._client, self._database, run, found)
+        for model in list(outcome.models()):
+            if not outcome.is_registered(model.model_id):
+                self._artifacts(model.artifact_location).delete_artifacts()
+                self._client.delete_logged_model(model.model_id)
+        self._artifacts(found.info.artifact_uri).delete_artifacts()
+        if found.info.lifecycle_stage != "deleted":
+            # A resumed sweep may train the job again, under the same uid.
+            self._client.delete_tag(found.info.run_id, names.UID)
+            self._client.delete_run(found.info.run_id)
 
     def pull(self, run: Run, experiment: str, uid: str) -> bool:
         """Make the folder what MLflow has of the run. Returns whether it has any of it."""
-        found = self._find(experiment, uid)
-        if found is None:
+        if not (found := self._search(experiment, uid)):
             return False
         run.folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".new-", dir=run.folder.parent) as scratch:
             (draft := Path(scratch, "run")).mkdir()
-            self._client.download_artifacts(found.info.run_id, "", str(draft))
+            self._client.download_artifacts(found[0].info.run_id, "", str(draft))
             if not (draft / "result.json").exists():
                 return False
             fetched = Run(draft, run.output_dir)
-            state = {"store": store_name(), "run_id": found.info.run_id, "sent_bytes": 0}
+            state = {"store": location.store_name(), "run_id": found[0].info.run_id}
+            state["description"] = _digest(found[0].data.tags.get(names.DESCRIPTION, ""))
             # No phase is recorded, so the next push checks the whole run and sets its parent.
-            fetched.set_tracking(state | {"files": dict(self._files(fetched))})
+            fetched.set_tracking(state | {"path": str(run.folder), "files": files_of(fetched)})
             if run.folder.exists():
                 run.folder.rename(Path(scratch, "old"))
             draft.rename(run.folder)
         return True
 
 
-def _create_database(path: Path) -> None:
+def _create_database(path: Path) -> bool:
     """One process builds it beside its place, so none ever opens half of one."""
     if path.exists():
-        return
+        return False
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
-        if not path.exists():
-            draft = path.with_name(f".{path.name}.new")
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            MlflowClient(sqlite_uri(draft / path.name)).search_experiments()
-            (draft / path.name).rename(path)
-            shutil.rmtree(draft)
+        if path.exists():
+            return False
+        draft = path.with_name(f".{path.name}.new")
+        shutil.rmtree(draft, ignore_errors=True)
+        # MLflow remembers each address that it has opened, and would not fill that one again.
+        own = draft / str(time.time_ns()) / path.name
+        own.parent.mkdir(parents=True)
+        MlflowClient(location.sqlite_uri(own)).search_experiments()
+        own.rename(path)
+        shutil.rmtree(draft)
+    return True
 
 
-def _artifact_root(database: Path) -> str:
-    return (database.parent / "artifacts").as_uri()
+def _kind(run: Run) -> str:
+    return "sweeps" if (run.folder / "sweep.json").exists() else "runs"
 
 
-def _follow_move(database: Path, stored: str) -> None:
-    """MLflow keeps absolute paths and has no call to change them, but output folders get moved."""
-    actual = _artifact_root(database)
-    if stored != actual and stored.endswith("/artifacts"):
-        with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-                connection.execute(
-                    f"UPDATE {table}"
-                    f" SET {column} = :actual || substr({column}, length(:stored) + 1)"
-                    f" WHERE substr({column}, 1, length(:stored)) = :stored",
-                    {"actual": actual, "stored": stored},
-                )
+def _holds(folder: Path, uid: str) -> bool:
+    with contextlib.suppress(UserError):
+        return bool(Run(folder, folder).result().get("uid") == uid)
+    return False
 
 
-def _parameters(run: Run) -> Iterator[tuple[str, str]]:
-    if (run.folder / "config.yaml").exists():
-        for key, value in leaves(read_tree(run.folder / "config.yaml")):
-            yield _key(key.removeprefix("choices.")), as_text(value)[:LONGEST_VALUE]
+def _has_model(result: Tree, receipt: Receipt) -> bool:
+    return result.get("model_uri") == next(iter(model_uris(receipt).values()), None)
 
 
-def _key(name: str) -> str:
-    """MLflow takes few characters in a key, and none that reads as a path out of its folder."""
-    parts = re.sub(r"[^\w\-. /]", "_", name).split("/")
-    return "/".join(part if part.strip(".") else "_" for part in parts)[:250]
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
+def _parameters(config: Tree) -> Iterator[tuple[str, str]]:
+    for key, value in leaves({k: x for k, x in config.items() if k not in LABELS}):
+        yield names.as_key(key.removeprefix("choices.")), as_text(value)[: names.LONGEST_VALUE]

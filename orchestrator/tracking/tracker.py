@@ -7,10 +7,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any
 
-from orchestrator.runs.folder import Run, Surveyed
-from orchestrator.support.confidential import concealed
+from orchestrator.runs.folder import Run
+from orchestrator.runs.trust import is_own
 from orchestrator.tracking.location import PATIENCE_SECONDS, store_name
 
 log = logging.getLogger(__name__)
@@ -43,6 +42,10 @@ def tracked(run: Run) -> Iterator[None]:
                 "`runs` sends the rest once MLflow can be reached.",
                 run.name,
             )
+        elif run.tracking().get("deleted"):
+            log.warning(
+                "'%s' is deleted in MLflow. To see what is new, restore it there.", run.name
+            )
 
 
 def fetch_run(run: Run, experiment: str, uid: str) -> bool:
@@ -57,21 +60,14 @@ def fetch_run(run: Run, experiment: str, uid: str) -> bool:
     return Store(run.output_dir).pull(run, experiment, uid)
 
 
-def catch_up(surveyed: Surveyed) -> None:
-    """Tell MLflow of the runs that ended while it was not listening."""
-    stores: dict[Any, Any] = {}
-    for run, result in surveyed:
-        state = run.tracking()
-        is_behind = result["status"] != "running" and not run.is_mirrored(result)
-        if state.get("store") != store_name() or not is_behind:
-            continue
-        from orchestrator.tracking.store import Store
+def send(run: Run) -> None:
+    """Mirror the run once, as it stands."""
+    with tracked(run):
+        pass
 
-        try:
-            if run.output_dir not in stores:
-                stores[run.output_dir] = Store(run.output_dir)
-            stores[run.output_dir].push(run)
-        except Exception as error:
-            reason = concealed(str(error)).partition("\n")[0][:200]
-            log.warning("MLflow is behind on '%s' and cannot be reached: %s", run.name, reason)
-            return
+
+def tracked_if_ours(run: Run) -> contextlib.AbstractContextManager[None]:
+    """For a command that adds to a run. Someone else's is not copied into this store."""
+    is_here = run.folder.parent.name == "runs" and run.tracking().get("store") == store_name()
+    is_ours = is_here and os.access(run.folder, os.W_OK) and is_own(run)
+    return tracked(run) if is_ours else contextlib.nullcontext()

@@ -3,12 +3,13 @@
 import contextlib
 import json
 import logging
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from orchestrator.config.stored import config_text, from_tree, read_config
-from orchestrator.evaluation.reports import Score, keep, score_set
+from orchestrator.evaluation.reports import Score, keep, score_set, score_table
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.storage import read_policies
 from orchestrator.roles.backend import Config
@@ -25,7 +26,7 @@ from orchestrator.support.files import write_atomically
 from orchestrator.support.logs import log_to_file
 from orchestrator.support.signals import StopRequest, stop_requests
 from orchestrator.tracking.location import store_name
-from orchestrator.tracking.tracker import tracked
+from orchestrator.tracking.tracker import send, tracked
 from orchestrator.training.edits import notice_edits
 from orchestrator.training.loop import Loop, PruningThresholds
 from orchestrator.training.progress import Progress
@@ -58,6 +59,15 @@ def store_policy(run: Run, config: Config, policy: Policy, steps: int) -> None:
         Loop(run, config, recorder, lambda: False, ()).adopt(policy, steps)
 
 
+def relabel(run: Run, config: Config) -> None:
+    """Give a finished run other tags or another note."""
+    with run.lock():
+        text = config_text(config, run.folder).encode()
+        write_atomically(run.folder / "config.yaml", text)
+        run.amend(seal=seal(text))
+    send(run)
+
+
 def train_and_test(
     run: Run, config: Config, thresholds: PruningThresholds = (), track: bool = True
 ) -> dict[str, Score]:
@@ -71,9 +81,12 @@ def train_and_test(
         try:
             start = Checkpoints(run.folder).to_resume()  # This may refuse, so it comes first.
             notice_edits(run, config.env, start)
+            for name in run.result()["test"]:
+                (run.folder / "evaluations" / f"test_{folder.slug(name)}.csv").unlink(True)
             text = config_text(config, run.folder).encode()
             write_atomically(run.folder / "config.yaml", text)
-            run.begin(error=None, test={}, seal=seal(text))
+            # The test was of the run as it stood, and no longer holds.
+            run.begin(error=None, test={}, baselines={}, cases={}, tables=[], seal=seal(text))
             if track:
                 stack.enter_context(tracked(run))
             with stop_requests() as stop, explained():
@@ -151,6 +164,9 @@ def _carry_out(
             tested_step=tested,
             baselines=baselines,
             cases=cases,
+            case_counts={name: len(score.policy.cases) for name, score in scores.items()},
+            tables=[score_table(scores, config.env.objective)] if scores else [],
+            ended=time.time(),
         )
         return scores
 

@@ -149,7 +149,11 @@ class Loop:
         )
         self._checkpoints.thin_out(self._config.train.keep_last)
         self._run.update(
-            steps=steps, seconds=self._recorder.seconds, best=self._recorder.best, code=code
+            steps=steps,
+            seconds=self._recorder.seconds,
+            best=self._recorder.best,
+            code=code,
+            groups=list(policies) * (len(policies) > 1),
         )
 
     def _validate(self, policies: Mapping[str, Player]) -> dict[str, object]:

@@ -28,16 +28,16 @@ def support() -> dict[str, type[Backend]]:
     return {name: locate(component("backend", name)[TARGET]) for name in names}
 
 
-def new_config(words: Sequence[str], stored: Tree | None, output_dir: Path) -> Config:
+def new_config(words: Sequence[str], stored: Tree | None, output_dir: Path, job: int = 0) -> Config:
     """The network of `train.init_from` beats a preset's, and the words beat both."""
-    config = compose_config(words, stored)
+    config = compose_config(words, stored, job)
     if not config.train.init_from:
         return config
     from orchestrator.training.warm_start import inherited_words
 
     if inherited := inherited_words(config, words, output_dir):
         log.info("From train.init_from: %s", " ".join(inherited))
-    return compose_config([*inherited, *words], stored)
+    return compose_config([*inherited, *words], stored, job)
 
 
 def preflight(config: Config, output_dir: Path | None = None, is_local: bool = True) -> None:

@@ -15,6 +15,7 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from orchestrator import Config, OffPolicy, RunError, UserError
 from orchestrator.toolkit.backends import ActionNoise, Layout, Statistics, TrainingEnv
+from orchestrator.toolkit.workers import define_in_script
 from orchestrator_rllib import internals
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class Runner(internals.RunnerInternals, SingleAgentEnvRunner):
         index = kwargs.get("worker_index") or 0
         if env is None:
             torch.set_num_threads(1)
+            define_in_script(config.env_config["from_script"])
             copies = len(range(index - 1, self._ours.env.num_envs, config.num_env_runners))
             env = TrainingEnv(self._ours, copies, stream=index)
         self._training_env = env

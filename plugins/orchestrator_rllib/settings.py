@@ -11,6 +11,7 @@ from ray.rllib.algorithms.sac import SACConfig
 from ray.rllib.core.rl_module import RLModuleSpec
 
 from orchestrator import APPO, DQN, IMPALA, PPO, SAC, ActorCritic, Config, Spaces, value_at
+from orchestrator.toolkit.workers import defined_in_script
 from orchestrator_rllib import modules
 from orchestrator_rllib.options import given_options
 from orchestrator_rllib.recurrent import LONGEST_SEQUENCE, Recurrent
@@ -30,7 +31,10 @@ def algorithm_config(config: Config, spaces: Spaces, workers: int) -> Any:
     config_class, module_class = _CLASSES[algo.name]
     rate = value_at(algo.learning_rate, 0)
     settings: dict[str, Any] = {
-        "env_config": {"config": config},
+        "env_config": {
+            "config": config,
+            "from_script": defined_in_script(config) if workers else {},
+        },
         "observation_space": spaces.observation,
         "action_space": spaces.action,
         "normalize_actions": False,  # the core's env clips and scales them

@@ -8,7 +8,7 @@ import pytest
 from formula_simulator import Filter
 from harness import result
 
-from orchestrator.config import compose
+from orchestrator.config import session
 
 FILTER = ".param r=1k c=1n\nvin in 0 ac 1\nr1 in out {r}\nc1 out 0 {c}"
 FILE = "parameters: {r: [100, 10k], c: [0.1n, 10n]}\nspecs: {bandwidth: {at_least: [50k, 2meg]}}"
@@ -17,7 +17,7 @@ FILE = "parameters: {r: [100, 10k], c: [0.1n, 10n]}\nspecs: {bandwidth: {at_leas
 @pytest.fixture
 def words(own_circuit, tmp_path, monkeypatch):
     """`size` and `simulate` take no `--config-dir`, so they find the folder as a plugin's."""
-    monkeypatch.setattr(compose, "user_dirs", [tmp_path / "conf"])
+    monkeypatch.setattr(session, "user_dirs", [tmp_path / "conf"])
     (tmp_path / "conf/simulator").mkdir(parents=True)
     (tmp_path / "conf/simulator/formulas.yaml").write_text("_target_: formula_simulator.Formulas")
     path = own_circuit(FILTER, f"{FILE}\nsearch_budget: 1000")
@@ -28,7 +28,7 @@ def test_it_trains_resumes_and_evaluates(cli, untracked, words, monkeypatch):
     simulate, counts = Filter.simulate, []
     monkeypatch.setattr(Filter, "simulate", lambda me, x: counts.append(len(x)) or simulate(me, x))
     small = "env.num_envs=4", "env.validation_cases=2", "env.test_cases=8", "algo.rollout_steps=16"
-    compose.user_dirs.clear()
+    session.user_dirs.clear()
     cli("--config-dir", "conf", *words, *small, "train.steps=64", "name=mine")
     assert result("outputs/runs/mine")["test"]["default"]["success"] > 0
     counts.clear()

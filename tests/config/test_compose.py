@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import UserError, value_at
-from orchestrator.config import compose
+from orchestrator.config import compose, session
+from orchestrator.config.overrides import parse
 from orchestrator.config.stored import as_tree, as_yaml, read_tree
 
 
@@ -43,7 +44,7 @@ def test_a_config_of_a_later_release_asks_for_an_upgrade(tmp_path):
 
 
 def test_a_users_own_config_folder(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(compose, "user_dirs", [])
+    monkeypatch.setattr(session, "user_dirs", [])
     (tmp_path / "mine" / "preset").mkdir(parents=True)
     (tmp_path / "mine" / "preset" / "slow.yaml").write_text(
         "# @package _global_\nalgo: {epochs: 77}"
@@ -54,7 +55,7 @@ def test_a_users_own_config_folder(cli, tmp_path, monkeypatch):
 
 @given(st.text("abé ü/\\.'&;#", max_size=12))
 def test_a_path_with_accents_stays_text(text):
-    assert compose.parse(f"env.models=é{text}").value() == f"é{text}"
+    assert parse(f"env.models=é{text}").value() == f"é{text}"
 
 
 @given(st.text("abé温./@=,[]{}()'$:~+- 1", max_size=14))
@@ -110,6 +111,6 @@ def test_the_name_also_follows_a_stored_config_a_preset_and_a_class(tmp_path, mo
     assert compose.compose_config(words).choices["env"] == "pettingzoo"
     (tmp_path / "preset").mkdir()
     (tmp_path / "preset/swing.yaml").write_text("# @package _global_\nenv: {id: Pendulum-v1}")
-    monkeypatch.setattr(compose, "user_dirs", [])
-    compose.add_config_dir(tmp_path)
+    monkeypatch.setattr(session, "user_dirs", [])
+    session.add_config_dir(tmp_path)
     assert compose.compose_config(["preset=swing"]).choices["env"] == "gym"

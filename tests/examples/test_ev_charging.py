@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import orchestrator
 from ev_charging.simulator import SharedFeeder
 from orchestrator import load_policy, rollout
-from orchestrator.config import compose
+from orchestrator.config import compose, session
 from orchestrator.testing import CHECKS, Subject
 
 ROOT = Path(__file__).parents[2]
@@ -121,7 +121,7 @@ def test_the_preset_trains_and_scores_the_same_in_a_new_process(cli, untracked, 
 @pytest.fixture
 def search_configs(monkeypatch):
     """`--config-dir` lasts as long as its process, and other tests share this one."""
-    monkeypatch.setattr(compose, "user_dirs", [])
+    monkeypatch.setattr(session, "user_dirs", [])
     return EXAMPLE / "search_conf"
 
 
@@ -135,6 +135,6 @@ def test_the_tutorials_backend_runs_from_its_config_folder(cli, untracked, searc
 
 
 def test_the_tutorials_backend_conforms(search_configs):
-    compose.add_config_dir(search_configs)
+    session.add_config_dir(search_configs)
     for check in CHECKS:
         check(Subject("numpy", "cem", "Box"))

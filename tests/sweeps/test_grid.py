@@ -37,12 +37,15 @@ def test_a_failed_job_is_reported_the_rest_go_on_and_resume_finishes_it(cli, tmp
 
     client = mlflow_client(tmp_path / "outputs")
     runs = {run.info.run_name: run for run in mlflow_runs(client)}
+    assert "One seed cannot tell" in runs["s"].data.tags["mlflow.note.content"]
     parent = runs.pop("s").info
-    assert set(runs) == {"env.kwargs.fault=crash_once", "env.kwargs.fault=null"}
+    assert set(runs) == {"fault=crash_once", "fault=null"}
     assert {run.data.tags["mlflow.parentRunId"] for run in runs.values()} == {parent.run_id}
     assert {parent.status, *(run.info.status for run in runs.values())} == {"FINISHED"}
     assert "report.html" in {item.path for item in client.list_artifacts(parent.run_id)}
     assert all(result(folder)["run_id"] for folder in children(tmp_path))
+    cli("delete", "sweep=s", "yes=true")
+    assert not mlflow_runs(client) and not list(tmp_path.glob("outputs/*/s*"))
 
 
 def test_a_sweep_survives_ctrl_c_and_kill(cli, tmp_path):

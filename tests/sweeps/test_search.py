@@ -4,7 +4,7 @@ from contextlib import nullcontext
 import optuna
 import pytest
 import yaml
-from harness import TINY, result
+from harness import TINY, mlflow_client, mlflow_runs, result
 from optuna.trial import TrialState
 
 from orchestrator.roles.backend import Config
@@ -84,6 +84,18 @@ def test_trials_average_their_seeds_prune_and_never_see_test_cases(
             assert trial.value == sum(run["best"]["score"] for run in runs) / 2
         else:
             assert [run["steps"] < 512 for run in runs if run["status"] == "pruned"] == [True]
+
+    cli("runs")
+    found, best = mlflow_runs(mlflow_client(tmp_path / "outputs")), study(tmp_path).best_trial
+    top = max(found, key=lambda run: run.data.metrics.get("trial/score", -1e9))
+    assert top.data.metrics["trial/score"] == best.value
+    names = [run.info.run_name for run in found if run.data.params.get("trial") == str(best.number)]
+    assert sorted(names)[0].startswith(f"trial {best.number} (best) seed=0 learning_rate=")
+    pruned = {run.data.params["trial"] for run in found if "(pruned)" in run.info.run_name}
+    assert pruned == {str(trial.number) for trial in trials if trial.state == TrialState.PRUNED}
+    (parent,) = (run.data for run in found if run.info.run_name == "s")
+    assert float(parent.tags["best.algo.learning_rate"]) == best.params["algo.learning_rate"]
+    assert f"Trial {best.number} wins" in parent.tags["mlflow.note.content"]
 
 
 def test_a_trial_that_crashed_goes_on_at_a_resume(cli, tmp_path):

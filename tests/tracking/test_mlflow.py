@@ -37,6 +37,7 @@ def artifacts(client, run_id, folder=None):
 
 def test_mlflow_gets_the_whole_run(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_RUN_ID", "0" * 32)  # as left by an outer `mlflow run`
+    monkeypatch.setenv("MLFLOW_ENABLE_SYSTEM_METRICS_LOGGING", "true")
     cli(*TINY, "name=a", f"env.kwargs.fault={'x' * 7000}", "train.keep_last=1", "train.steps=768")
     folder, client = tmp_path / "outputs/runs/a", mlflow_client(tmp_path / "outputs")
     (run,) = mlflow_runs(client)
@@ -47,6 +48,7 @@ def test_mlflow_gets_the_whole_run(cli, tmp_path, monkeypatch):
     )
     assert run.data.metrics["test/default/return"] == result(folder)["test"]["default"]["return"]
     assert run.data.metrics["best/score"] == result(folder)["best"]["score"]
+    assert run.data.metrics["system/system_memory_usage_megabytes"] > 0
     key = "train/return"
     assert history(client, run.info.run_id, key) == series(read_points(folder)[0], key)
     assert artifacts(client, run.info.run_id) >= {"config.yaml", "evaluations", "plots", "log.txt"}
@@ -61,7 +63,7 @@ def test_mlflow_gets_the_whole_run(cli, tmp_path, monkeypatch):
     assert run.info.run_id[:8] in cli("runs").stdout
 
 
-def test_the_store_follows_a_moved_output_folder_and_is_refilled_if_deleted(cli, tmp_path):
+def test_the_store_follows_a_moved_output_folder_and_is_refilled_if_damaged(cli, tmp_path):
     cli(*TINY, "name=a")
     moved = (tmp_path / "outputs").rename(tmp_path / "möved %20 here?#1")
     cli("evaluate", "count=2", f"output_dir={moved}")
@@ -69,7 +71,8 @@ def test_the_store_follows_a_moved_output_folder_and_is_refilled_if_deleted(cli,
     assert len(artifacts(client, run.info.run_id, "evaluations")) == 2
     assert not (tmp_path / "outputs").exists()
 
-    (moved / "mlflow.db").unlink()
+    assert not [key for key in run.data.metrics if key.startswith("system/")]
+    (moved / "mlflow.db").write_text("no database")
     cli("evaluate", "count=3", f"output_dir={moved}")
     with closing(sqlite3.connect(moved / "mlflow.db")) as database:
         ((run_id,),) = database.execute("select run_uuid from runs")

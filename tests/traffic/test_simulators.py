@@ -20,7 +20,7 @@ FREE = ["--config-dir", "conf", "simulator=free"]
 
 @pytest.fixture
 def plugin(cli, monkeypatch):
-    monkeypatch.setattr("orchestrator.config.compose.user_dirs", [])
+    monkeypatch.setattr("orchestrator.config.session.user_dirs", [])
     Path("conf/simulator").mkdir(parents=True)
     Path("conf/simulator/free.yaml").write_text("_target_: free_flow.FreeFlow")
 

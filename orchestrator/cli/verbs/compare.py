@@ -14,7 +14,6 @@ Without out=, report.html and compare.csv replace those in the sweep's folder, o
 DIR/compare/ when there is no sweep.
 """
 
-import contextlib
 import fnmatch
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,8 +24,9 @@ from orchestrator.cli.options import Options, read_options
 from orchestrator.runs.folder import Run, Surveyed, find_run, jobs_of, survey
 from orchestrator.runs.overwriting import check_out
 from orchestrator.support.errors import UserError
+from orchestrator.tracking.following import catch_up, notice_deletions
 from orchestrator.tracking.location import store_name
-from orchestrator.tracking.tracker import catch_up, tracked
+from orchestrator.tracking.tracker import send
 
 
 @dataclass
@@ -53,6 +53,7 @@ def main(words: Sequence[str]) -> int:
         runs = _named(options.runs, runs, output_dir)
     if sweep:
         runs = jobs_of(sweep, runs)
+    notice_deletions(runs)
     lower = options.better == "lower" if options.better else None
     comparison = compare(runs, Question(options.metric, options.set, lower))
     if not comparison.rankings:
@@ -63,12 +64,10 @@ def main(words: Sequence[str]) -> int:
     paths = [out] if out.suffix and not out.is_dir() else [out / name for name in FILES]
     for path in paths:
         check_out(path, [".html", ".csv"], runs, sweep)
-    with (
-        tracked(sweep)
-        if sweep and not options.out and _is_ours(sweep)
-        else contextlib.nullcontext()
-    ):
-        report(comparison, sweep.name if sweep else "Runs", paths)
+    own = sweep if sweep and not options.out and _is_ours(sweep) else None
+    report(comparison, sweep.name if sweep else "Runs", paths, own)
+    if own:
+        send(own)
     return 0
 
 

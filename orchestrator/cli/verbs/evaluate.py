@@ -13,7 +13,6 @@ allow_code=true  let a run from elsewhere import the code that its config names
 simulator=NAME, env.KEY=, output_dir=DIR
 """
 
-import contextlib
 import hashlib
 import logging
 import os
@@ -33,12 +32,11 @@ from orchestrator.runs.folder import find_run, slug
 from orchestrator.runs.journal import Journal
 from orchestrator.runs.loading import load_config
 from orchestrator.runs.overwriting import check_out
-from orchestrator.runs.trust import is_own
+from orchestrator.runs.trust import ALLOW
 from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.spreadsheets import write_rows
 from orchestrator.support.terminal import number, print_table
-from orchestrator.tracking.location import store_name
-from orchestrator.tracking.tracker import tracked
+from orchestrator.tracking.tracker import tracked_if_ours
 
 log = logging.getLogger(__name__)
 
@@ -74,19 +72,17 @@ def main(words: Sequence[str]) -> int:
     policies, scores = read_policies(checkpoint.folder), {}
     check_fit(policies, config.env)
     is_writable = os.access(run.folder, os.W_OK)
-    # Scoring someone else's run does not copy it into this store.
-    is_tracked = is_writable and is_own(run) and run.tracking().get("store") == store_name()
-    with (
-        tracked(run)
-        if is_tracked and run.folder.parent.name == "runs"
-        else contextlib.nullcontext()
-    ):
+    with tracked_if_ours(run):
         for name, cases in sets.items():
             label = labels[name]
             score = scores[name] = score_set(config, policies, name, cases, label)
             if is_writable:
                 keep(config, score, run.folder)
-                metrics = {f"evaluate/{label}/{key}": x for key, x in score.policy.means.items()}
+                metrics = {
+                    f"evaluate/{stem}/{key}": value
+                    for stem in (_shared_name(name, options, overrides), label)
+                    for key, value in score.policy.means.items()
+                }
                 Journal(run.folder).log(checkpoint.step, checkpoint.manifest()["seconds"], metrics)
         print(f"{run.name}, checkpoint {checkpoint.step}\n")
         print_scores(scores, config.env.objective)
@@ -125,6 +121,18 @@ def _print_first(cases: Sequence[Case], path: Path) -> None:
     print(f"Read {len(cases):,} case{'s' * (len(cases) > 1)} from {path.name}. The first is:\n")
     print_table(list(shown), [list(shown.values())])
     print(flush=True)
+
+
+def _shared_name(name: str, options: EvaluateOptions, overrides: Sequence[str]) -> str:
+    """The same for each run that is evaluated with the same words, so that MLflow lines them up."""
+    settings = dict(word.lstrip("+").partition("=")[::2] for word in overrides)
+    simulator, _ = settings.pop("simulator", ""), settings.pop(ALLOW, "")
+    own_cases = options.cases and options.cases.read_bytes()
+    content = repr((sorted(settings.items()), own_cases)).encode()
+    parts = [slug(name), slug(simulator), f"first{options.count}" if options.count else ""]
+    parts.append("" if options.checkpoint == "best" else slug(options.checkpoint))
+    parts.append(hashlib.sha256(content).hexdigest()[:6] if settings or own_cases else "")
+    return "_".join(filter(None, parts))
 
 
 def _label(

@@ -13,11 +13,13 @@ output_dir=DIR
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.cli.options import PolicyOptions, read_options
 from orchestrator.config import plugins
+from orchestrator.policy.policy import Policy
 from orchestrator.policy.storage import read_policies, read_policy
 from orchestrator.runs.checkpoints import Checkpoints
 from orchestrator.runs.folder import find_run, slug
@@ -25,6 +27,7 @@ from orchestrator.runs.loading import load_config
 from orchestrator.runs.overwriting import check_out
 from orchestrator.runs.trust import ALLOW
 from orchestrator.support.files import write_atomically
+from orchestrator.tracking.tracker import tracked_if_ours
 
 
 @dataclass
@@ -42,10 +45,17 @@ def main(words: Sequence[str]) -> int:
     check_out(out, [".onnx", *exporters], run)
     checkpoint = Checkpoints(run.folder).choose(options.checkpoint)
     policy = read_policy(checkpoint.folder, options.group)
-    if write := exporters.get(out.suffix.lower()):
-        group = options.group or next(iter(read_policies(checkpoint.folder)))
-        write(load_config(run, consent, builds_network=True), group, policy, checkpoint.step, out)
-        return 0
+    with tracked_if_ours(run) if out.resolve().is_relative_to(run.folder) else nullcontext():
+        if write := exporters.get(out.suffix.lower()):
+            group = options.group or next(iter(read_policies(checkpoint.folder)))
+            config = load_config(run, consent, builds_network=True)
+            write(config, group, policy, checkpoint.step, out)
+        else:
+            _write_onnx(policy, out)
+    return 0
+
+
+def _write_onnx(policy: Policy, out: Path) -> None:
     from orchestrator.policy.export import as_onnx, verify
 
     model = as_onnx(policy)
@@ -55,4 +65,3 @@ def main(words: Sequence[str]) -> int:
     for kind, values in (("inputs", model.graph.input), ("outputs", model.graph.output)):
         print(f"  {kind}: {', '.join(value.name for value in values)}")
     print(f"  On {count} observations, onnxruntime's actions are within {gap:.1g} of the policy's.")
-    return 0

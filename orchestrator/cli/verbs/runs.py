@@ -17,7 +17,7 @@ from pydantic import Field
 from orchestrator.cli.options import Options, read_options
 from orchestrator.runs.folder import best_objective, find_run, jobs_of, survey
 from orchestrator.support.terminal import number, print_table
-from orchestrator.tracking.tracker import catch_up
+from orchestrator.tracking.following import follow
 
 
 @dataclass
@@ -28,8 +28,8 @@ class RunsOptions(Options):
 
 def main(words: Sequence[str]) -> int:
     options, _ = read_options(RunsOptions, words)
+    follow(options.output_dir)
     runs = survey(options.output_dir)
-    catch_up([*survey(options.output_dir, "sweeps"), *runs])
     if options.sweep:
         runs = jobs_of(find_run(options.sweep, options.output_dir, "sweeps"), runs)
     if not runs:
@@ -49,7 +49,7 @@ def _columns(result: dict[str, Any]) -> list[str]:
         for name, metrics in result["test"].items()
     ]
     return [
-        result["status"],
+        result["status"] + ", deleted in MLflow" * bool(result.get("deleted")),
         time.strftime("%Y-%m-%d %H:%M", time.localtime(result["started"])),
         f"{result['steps']:,}",
         f"{result['seconds']:.0f}",

@@ -6,64 +6,79 @@ python -m orchestrator -m env=cartpole backend=sb3,rllib seed=0,1,2 sweep=backen
 
 env= algo= backend= simulator= preset=   pick configs (`plugins` lists them)
 env.KEY= algo.KEY= train.KEY= seed=      set values (--cfg job prints them all)
-config=FILE       start from a stored config, such as a run's config.yaml
+tags.KEY=VALUE note=TEXT                 label the run in MLflow
+config=FILE       start from a run's config.yaml, or from a file that sets some keys
 name=NAME         the run's name; with -m, sweep=NAME
 output_dir=DIR    where runs and the MLflow store go (outputs)
---config-dir DIR  a folder with your own env/, preset/, ... files
+
+Hydra's flags:
+--config-dir DIR  a folder with your own env/, experiment/, ... files, as for +experiment=NAME
+--config-path DIR, --config-name NAME   your own primary config
+--cfg job|hydra|all, --package KEY, --resolve, --info   show the config and stop
 """
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.cli.options import Options, read_options
-from orchestrator.config import compose
-from orchestrator.config.stored import as_tree, as_yaml, read_config
+from orchestrator.cli.hydra_flags import show_config, show_info
+from orchestrator.cli.request import Request
+from orchestrator.config.hydra_node import is_for_sweeps
+from orchestrator.config.session import own_config_dirs
+from orchestrator.config.stored import as_tree
 from orchestrator.roles.backend import Config
 from orchestrator.runs.folder import Run, check_name, taken
-from orchestrator.support.errors import UserError, unknown
-from orchestrator.support.terminal import command
+from orchestrator.support.errors import UserError
+from orchestrator.support.terminal import command, print_table
 from orchestrator.sweeps.sweep import start_sweep
 from orchestrator.tracking.location import check_store
+from orchestrator.training.hydra_callbacks import HydraCallbacks
 from orchestrator.training.preflight import new_config, preflight
 
 if TYPE_CHECKING:
     from orchestrator.policy.policy import Policy
 
 log = logging.getLogger(__name__)
-FLAGS = {"-m": "--multirun", "-c": "--cfg", "-cd": "--config-dir"}
-
-
-@dataclass
-class TrainOptions(Options):
-    name: str | None = None
-    sweep: str | None = None
-    config: Path | None = None
 
 
 def main(words: Sequence[str]) -> int:
-    flags, words = _read_flags(words)
-    options, overrides = read_options(TrainOptions, words, passes=lambda key: True)
-    stored = read_config(options.config) if options.config else None
-    if "--multirun" in flags and "--cfg" not in flags:
-        if options.name:
+    with own_config_dirs():
+        request = Request(words)
+        flags, options, start, master = (
+            request.flags,
+            request.options,
+            request.start,
+            request.master,
+        )
+        if flags.info:
+            show_info(flags.info, start, master)
+        elif flags.cfg:
+            show_config(flags, [x for x in request.words if not is_for_sweeps(x)], start, master)
+        elif not request.is_sweep:
+            return suggest_next(*train_one(request))
+        elif options.name:
             raise UserError(f"name={options.name} names one run. With -m, write sweep=NAME.")
-        return start_sweep(overrides, stored, options.sweep, options.output_dir)
-    if "--cfg" in flags:
-        print(as_yaml(as_tree(compose.compose_config(overrides, stored))), end="")
-        return 0
-    config = new_config(overrides, stored, options.output_dir)
-    if options.sweep:
-        raise UserError(f"sweep={options.sweep} names a sweep. Add -m, or write name=NAME.")
+        else:
+            place = options.sweep, options.output_dir
+            return start_sweep(request.words, start, master, *place, request.command)
+    return 0
+
+
+def train_one(request: Request) -> tuple[Run, Config]:
+    request.check_is_one_run()
+    options, master = request.options, request.master
+    config = new_config(request.words, request.start, options.output_dir)
     _check_new_run(config, options.output_dir, options.name)
+    callbacks = HydraCallbacks(master.tree | as_tree(config), master.hydra | {"mode": "RUN"})
     from orchestrator.training.experiment import create_run, stored_config
 
-    run = create_run(config, options.output_dir, options.name)
-    return train_and_report(run, stored_config(run))
+    with callbacks.around("run"):
+        run = create_run(config, options.output_dir, options.name, command=request.command)
+        callbacks.job(run, lambda: _train(run, stored_config(run)))
+    return run, config
 
 
 def _check_new_run(config: Config, output_dir: Path, name: str | None) -> None:
@@ -92,39 +107,30 @@ def import_policy(
     return run
 
 
-def _read_flags(words: Sequence[str]) -> tuple[set[str], list[str]]:
-    flags, rest, remaining = set(), [], iter(words)
-    for word in remaining:
-        if not word.startswith("-"):
-            rest.append(word)
-            continue
-        flag, _, value = word.partition("=")
-        flags.add(flag := FLAGS.get(flag, flag))
-        if flag not in FLAGS.values():
-            raise unknown("flag", flag, FLAGS.values())
-        if flag == "--config-dir":
-            compose.add_config_dir(Path(value or next(remaining, ".")))
-        elif flag == "--cfg" and (value or next(remaining, "job")) != "job":
-            raise UserError("--cfg takes the word 'job'.")
-    return flags, rest
-
-
 def train_and_report(run: Run, config: Config) -> int:
-    from orchestrator.evaluation.reports import print_scores
+    _train(run, config)
+    return suggest_next(run, config)
+
+
+def _train(run: Run, config: Config) -> None:
     from orchestrator.training.experiment import train_and_test
 
     log.info("Run %s, in %s", run.name, run.folder)
-    scores = train_and_test(run, config)
+    train_and_test(run, config)
     result = run.result()
     print(
         f"\n{run.name}: {result['status']} at step {result['steps']:,}, {result['seconds']:.0f} s"
     )
-    if result["status"] == "stopped":
+    for header, *rows in result["tables"]:
+        print()
+        print_table(header, rows)
+
+
+def suggest_next(run: Run, config: Config) -> int:
+    """Returns the exit code."""
+    if run.result()["status"] == "stopped":
         print(f"Go on with:\n  {command(f'resume run={run.name}', run.output_dir)}")
         return 1
-    if scores:
-        print()
-        print_scores(scores, config.env.objective)
     print("\nNext:")
     export = f"export run={run.name}" + " group=NAME" * config.env.has_groups
     for words in ("ui", f"evaluate run={run.name} out=cases.csv", export):

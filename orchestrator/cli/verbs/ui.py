@@ -18,8 +18,8 @@ from orchestrator.runs.folder import experiment, survey
 from orchestrator.support.errors import RunError, UserError
 from orchestrator.support.signals import stop_requests
 from orchestrator.tracking import location
+from orchestrator.tracking.following import follow
 from orchestrator.tracking.server import HOST, free_port, serving
-from orchestrator.tracking.tracker import catch_up
 
 LOOK_EVERY_SECONDS = 10
 
@@ -32,13 +32,9 @@ class UiOptions(Options):
 def main(words: Sequence[str]) -> int:
     options, _ = read_options(UiOptions, words)
     output_dir = options.output_dir.absolute()
-
-    def look() -> None:
-        catch_up([*survey(output_dir, "sweeps"), *survey(output_dir)])
-
     location.check_store()
     uri = location.tracking_uri(output_dir)
-    look()
+    follow(output_dir)
     if uri.startswith("http"):
         print(f"Runs are tracked on a server, which has its own UI: {location.store_name()}")
         return 0
@@ -47,16 +43,19 @@ def main(words: Sequence[str]) -> int:
     port = free_port(options.port)
     from orchestrator.tracking.store import Store
 
-    page = f"http://{HOST}:{port}/#/experiments/{Store(output_dir).experiment(experiment())}/runs"
+    kept = [x["experiment"] for _, x in survey(output_dir) if "uid" in x and not x.get("deleted")]
+    name = kept[-1] if kept and experiment() not in kept else experiment()
+    page = f"http://{HOST}:{port}/#/experiments/{Store(output_dir).experiment(name)}/runs"
     page += "?workflowType=machine_learning"
     with stop_requests() as stop, serving(output_dir, port) as server:
         print(f"The MLflow UI is at {page} (Ctrl-C ends it)", flush=True)
+        print('If it shows traces and prompts, click "Model training" at the top left.', flush=True)
         looked_at = time.monotonic()
         while not stop():
             if server.poll() is not None:
                 raise RunError(f"The MLflow server ended with code {server.returncode}.")
             if time.monotonic() - looked_at > LOOK_EVERY_SECONDS:
-                look()
+                follow(output_dir, thoroughly=False)
                 looked_at = time.monotonic()
             time.sleep(0.2)
     return 0

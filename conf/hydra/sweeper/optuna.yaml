@@ -1,0 +1,2 @@
+# A search with Optuna's TPE. docs/sweeps.md has its keys.
+params: null

@@ -1,0 +1,34 @@
+"""`tracking.json`: what a store has been sent of a run."""
+
+from typing import Any
+
+from orchestrator.runs.folder import Run
+from orchestrator.tracking.location import LOCAL, store_name
+
+CONTENTS = 2
+"""Rises when runs get something new in MLflow, so that earlier ones get it too."""
+
+
+class Receipt(dict[str, Any]):
+    """The output folder's own store also shows the runs that belong to another store. It is then
+    a guest, whose receipt lies inside theirs."""
+
+    def __init__(self, run: Run, takes_over: bool) -> None:
+        """If it `takes_over`, the run belongs to the present store from now on."""
+        self._run, stored = run, run.tracking()
+        is_ours = stored.get("store", store_name()) == store_name()
+        self.is_guest = not (is_ours or takes_over)
+        as_guest = stored.get(LOCAL, {}) if store_name() == LOCAL else {}
+        super().__init__(stored if is_ours else as_guest)
+        self._saved = repr(self) if is_ours or self.is_guest else ""
+
+    @property
+    def is_welcome(self) -> bool:
+        """A store that the user configured gets only the runs that were made for it."""
+        return store_name() == LOCAL or (not self.is_guest and "store" in self)
+
+    def save(self) -> None:
+        if self and repr(self) != self._saved:
+            self["store"] = store_name()
+            self._run.set_tracking(self._run.tracking() | {LOCAL: self} if self.is_guest else self)
+            self._saved = repr(self)
