@@ -18,7 +18,18 @@ SOURCES = {
     for base, pattern in ((ROOT, "orchestrator/**/*.py"), (ROOT / "plugins", "**/*.py"))
     for path in base.glob(pattern)
 }
-HEAVY = {"gymnasium", "matplotlib", "mlflow", "numba", "numpy", "onnx", "optuna", "ray", "scipy"}
+HEAVY = {
+    "gymnasium",
+    "matplotlib",
+    "mlflow",
+    "sqlalchemy",
+    "numba",
+    "numpy",
+    "onnx",
+    "optuna",
+    "ray",
+    "scipy",
+}
 HEAVY |= {"cma", "libsumo", "openpyxl", "pettingzoo", "pydantic", "pymoo", "sklearn", "torch"}
 
 

@@ -20,4 +20,4 @@ def conclusion(ranking: Ranking) -> str:
     rivals = some(level, most=3)
     if min(len(entry.scores) for entry in ranking.entries if entry.name in (best.name, *level)) < 2:
         return f"One seed cannot tell the groups apart, though {best.name} {lead} with {score}."
-    return f"The seeds cannot tell {best.name} apart from {rivals}, though it {lead} with {score}."
+    return f"The seeds cannot tell {best.name} apart from {rivals}. The first {lead} with {score}."

@@ -59,7 +59,7 @@ class Run:
             self.update(**changes)
 
     def begin(self, **changes: Any) -> None:
-        self.update(status="running", starts=self.result()["starts"] + 1, **changes)
+        self.update(status="running", starts=self.result()["starts"] + 1, ended=None, **changes)
 
     def tracking(self) -> dict[str, Any]:
         """What MLflow has been sent. Losing it costs only the time to send it again."""

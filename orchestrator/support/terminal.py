@@ -13,12 +13,15 @@ DEFAULT_OUTPUT_DIR = Path("outputs")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print(table_text(header, rows))
+
+
+def table_text(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Plain columns that are never wrapped or cut, so that a log can be searched."""
     lines = [list(header), *map(list, rows)]
     widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
     lines.insert(1, ["-" * width for width in widths])
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
 def number(value: float | None) -> str:

@@ -3,11 +3,11 @@
 import re
 import shlex
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from orchestrator.runs.folder import Run
-from orchestrator.support.terminal import DEFAULT_OUTPUT_DIR, number
+from orchestrator.support.terminal import DEFAULT_OUTPUT_DIR, number, table_text
 
 LONGEST = 7900
 """MLflow takes 8,000 characters in a tag."""
@@ -23,12 +23,10 @@ def describe(run: Run, result: Mapping[str, Any], note: str | None) -> str:
     is_sweep, status = run.folder.parent.name == "sweeps", result["status"]
     has_steps = not is_sweep and status not in ("created", "running")
     heading = status.capitalize() + f" at step {result['steps']:,}" * has_steps
-    if (step := result.get("tested_step")) and result["test"]:
-        heading += f". Test of checkpoint {step:,}"
-    blocks = [_text(note or ""), f"**{heading}.** {_text(_summary(result))}"]
-    blocks += map(_table, result["tables"] or _plain_scores(result))
-    if result.get("error"):
-        blocks.append(_code(result["error"][:1500]))
+    # MLflow folds all but the first few lines away, so the scores come first.
+    first = [*_headline(result), f"**{heading}.**", _text(_summary(result))]
+    blocks = [" ".join(first), _code((result.get("error") or "")[:1500]), _text(note or "")]
+    blocks += (_code(table_text(x[0], x[1:40])) for x in result["tables"] or _plain_scores(result))
     if status in ("stopped", "killed", "failed"):
         resume = f"resume {'sweep' if is_sweep else 'run'}={run.folder}"
         blocks += ["Go on with:", _code(f"{_COMMAND} {shlex.join(resume.split(' ', 1))}")]
@@ -39,9 +37,20 @@ def describe(run: Run, result: Mapping[str, Any], note: str | None) -> str:
     return text.strip()
 
 
+def _headline(result: Mapping[str, Any]) -> Iterator[str]:
+    for header, *rows in result["tables"] if result["test"] else ():
+        for name, _, player, score, interval, *_ in rows:
+            where = "" if name == "default" else f" on {name}"
+            if player == "policy":
+                ends = "" if interval == "-" else f" ({interval})"
+                yield f"**{_text(f'Test {header[3]}{where}: {score}')}**{ends}."
+
+
 def _summary(result: Mapping[str, Any]) -> str:
     trial, best = result.get("trial") or {}, result.get("best")
     said = [result.get("summary") or _WHY.get(result["status"], "")]
+    if result["test"] and (step := result.get("tested_step")):
+        said.append(f"The test is of checkpoint {step:,}.")
     if best and not result["test"] and result["status"] != "running":
         said.append(
             f"Its best validation score is {number(best['score'])}, at step {best['step']:,}."
@@ -92,13 +101,10 @@ def _usage(run: Run, result: Mapping[str, Any], is_sweep: bool) -> list[str]:
 def _text(text: str) -> str:
     """Whatever Markdown or HTML would read as markup becomes a character reference."""
     markup = r"[<>&|*`\[\]\\#~]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?!\d)"
-    return re.sub(markup, lambda found: f"&#{ord(found[0])};", " ".join(text.split()))
+    plain = re.sub(markup, lambda found: f"&#{ord(found[0])};", " ".join(text.split()))
+    return re.sub(r"^(\d+)\. ", r"\1&#46; ", plain)  # It would begin a list.
 
 
 def _code(text: str) -> str:
+    """Markdown reads no markup in an indented block."""
     return textwrap.indent(text, "    ", lambda line: True)
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    header, *body = (f"| {' | '.join(map(_text, row))} |" for row in rows[:40])
-    return "\n".join([header, "|" + "---|" * len(rows[0]), *body])

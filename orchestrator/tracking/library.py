@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -25,6 +26,7 @@ from mlflow.system_metrics.system_metrics_monitor import (
 )
 
 logging.getLogger("mlflow").setLevel(logging.ERROR)
+warnings.filterwarnings("ignore", ".*An input example was not provided")  # We give the signature.
 T = TypeVar("T")
 
 

@@ -39,7 +39,7 @@ class Outcome:
         models = self._push_models(result) if result["status"] == "finished" else {}
         if datasets := [self._dataset(result, name) for name in result["test"]]:
             self._client.log_inputs(self._id, datasets)
-        when, step = int(1000 * result.get("ended", result["started"])), result["steps"]
+        when, step = int(1000 * (result.get("ended") or result["started"])), result["steps"]
         owners: list[str | None] = [*models.values()] or [None]
         metrics = [
             entities.Metric(key, value, when, step, model if name else None, *_named(result, name))

@@ -10,11 +10,13 @@ import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
+from importlib import metadata
 from pathlib import Path
 
 from orchestrator.support.children import Child
 from orchestrator.support.confidential import concealed
 from orchestrator.support.errors import RunError, UserError
+from orchestrator.support.installed import CORE
 from orchestrator.tracking.location import QUIET, tracking_uri
 
 HOST = "127.0.0.1"
@@ -35,6 +37,8 @@ def free_port(wanted: int | None) -> int:
 def serving(output_dir: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """The server, once it answers."""
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
+    # An editable install that predates the entry point gets MLflow's plain UI.
+    command += ["--app-name", CORE] * bool(metadata.entry_points(group="mlflow.app", name=CORE))
     environment = os.environ | QUIET
     # In the environment a password is not shown to other users, as it is on a command line.
     environment["MLFLOW_BACKEND_STORE_URI"] = tracking_uri(output_dir)

@@ -109,6 +109,7 @@ def _record_failure(run: Run, error: BaseException) -> None:
     with contextlib.suppress(OSError):
         if run.result()["status"] != "running":
             return
+        run.update(ended=time.time())
         if isinstance(error, KeyboardInterrupt):
             run.update(status="stopped")
         else:

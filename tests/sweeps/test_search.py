@@ -32,7 +32,7 @@ def in_process(monkeypatch):
             config, run = build_settings(Config, job.config), job.run(sweep.output_dir)
             if interruptions and interruptions.pop():
                 raise KeyboardInterrupt
-            create_run(config, sweep.output_dir, job.name, parent=job.parent)
+            create_run(config, sweep.output_dir, job.name, parent=job.parent, title=job.title)
             train_and_test(run, config, job.prune_below, track=False)
             yield job, ""
 

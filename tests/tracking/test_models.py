@@ -86,7 +86,8 @@ def test_a_run_has_its_cases_its_tags_and_a_description(cli, client, outputs):
     assert run.data.tags["team"] == "blue" and not {"note", "tags.team"} & set(run.data.params)
     text = run.data.tags["mlflow.note.content"]
     assert (
-        f"| {' | '.join(ended['tables'][0][1])} |" in text and "<b>" not in text.split("Repeat")[0]
+        " ".join(ended["tables"][0][1]) in " ".join(text.split())
+        and "<b>" not in text.split("Repeat")[0]
     )
     names = {"observations": SEEN}
     exec("\n".join(line.strip() for line in text.splitlines()[-3:]), names)

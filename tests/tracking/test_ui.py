@@ -17,7 +17,13 @@ ROWS = """[...document.querySelectorAll('.ag-row')]
 def test_both_backends_overlay_and_the_table_sorts_by_score(cli, tmp_path):
     # A step costs 1 and the goal is at least four away, so the time limit orders the scores.
     for name, backend, limit in (("a", "sb3", 3), ("b", "rllib", 20), ("c", "rllib", 2)):
-        cli(*TINY, f"name={name}", f"backend={backend}", f"env.kwargs.limit={limit}")
+        cli(
+            *TINY,
+            f"name={name}",
+            f"backend={backend}",
+            f"env.kwargs.limit={limit}",
+            "note=<img src=x> *mine*",
+        )
     results = {name: result(tmp_path / "outputs/runs" / name) for name in "abc"}
     best = {name: run["best"]["score"] for name, run in results.items()}
     test = {name: run["test"]["default"]["return"] for name, run in results.items()}
@@ -54,6 +60,13 @@ def test_both_backends_overlay_and_the_table_sorts_by_score(cli, tmp_path):
             page.goto(f"{address}&compareRunsMode=CHART")
             page.get_by_placeholder("Search metric charts").fill("train/return")
             shows(f"{PLOTTED}.map(names => [...new Set(names)].sort())", [["a", "b", "c"]])
+
+            page.goto(address)
+            page.get_by_role("link", name="a", exact=True).first.click()
+            expect(page.get_by_text(f"Test return: {test['a']:.4g}").first).to_be_visible()
+            expect(page.get_by_text("<img src=x> *mine*").first).to_be_visible()
+            expect(page.get_by_text("Model registry").first).to_be_visible()  # not GenAI's pages
+            expect(page.get_by_text("test_default").first).to_be_attached()
 
             run_page = address.replace("/runs?", f"/runs/{results['a']['run_id']}/artifacts?")
             page.goto(run_page)

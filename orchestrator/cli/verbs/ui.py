@@ -49,7 +49,6 @@ def main(words: Sequence[str]) -> int:
     page += "?workflowType=machine_learning"
     with stop_requests() as stop, serving(output_dir, port) as server:
         print(f"The MLflow UI is at {page} (Ctrl-C ends it)", flush=True)
-        print('If it shows traces and prompts, click "Model training" at the top left.', flush=True)
         looked_at = time.monotonic()
         while not stop():
             if server.poll() is not None:
