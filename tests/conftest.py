@@ -61,6 +61,7 @@ def cli(tmp_path, monkeypatch, capsys):
     from orchestrator.cli import main
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))  # A command adds its working folder.
 
     def run(*words, code=0):
         capsys.readouterr()

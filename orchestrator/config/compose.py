@@ -102,8 +102,9 @@ def written(
     is_sweep = is_sweep and bool(start or session.user_dirs)  # Ours have no mandatory group.
     picks, values = _sort(words, start)
     tree, node = _picked(picks, values, start, is_sweep)
-    picks, name = _with_preset(picks, tree, node)
-    tree, node = _picked(picks, values, start, is_sweep)
+    fitted, name = _with_preset(picks, tree, node)
+    if fitted != picks:
+        tree, node = _picked(fitted, values, start, is_sweep)
     if name:
         tree["choices"]["env"] = name
     task = [x for x in map(parse, words) if not x.is_hydra_override()]
@@ -112,7 +113,7 @@ def written(
     node["job"]["override_dirname"] = get_overrides_dirname(task, **naming)
     node["overrides"]["task"] = [str(x.input_line) for x in task]
     check_node(node)
-    return Written(tree, node, list(picks.values()))
+    return Written(tree, node, list(fitted.values()))
 
 
 def _with_preset(picks: Picks, tree: Tree, node: Tree) -> tuple[Picks, str | None]:

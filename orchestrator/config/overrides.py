@@ -1,5 +1,6 @@
 """The `key=value` words: Hydra parses them, and OmegaConf applies those that set a value."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from orchestrator.support.errors import UserError
 from orchestrator.support.typed import Tree, with_defaults
 
 
+@functools.lru_cache(1024)  # A sweep composes the same words for each job.
 def parse(word: str) -> Override:
     """One override. Text that Hydra's grammar has no room for, such as accents, stays text."""
     key, equals, text = word.partition("=")

@@ -45,11 +45,6 @@ class Database:
     def is_empty(self) -> bool:
         return not sqlalchemy.inspect(self._engine).has_table("runs")
 
-    def identity(self) -> str:
-        """Another one means that the store was made anew."""
-        with self._session() as execute:
-            return str(execute("SELECT min(creation_time) FROM experiments").scalar())
-
     def runs(self) -> dict[str, Listed]:
         with self._session() as execute:
             rows = execute(

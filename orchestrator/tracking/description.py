@@ -24,7 +24,7 @@ def describe(run: Run, result: Mapping[str, Any], note: str | None) -> str:
     has_steps = not is_sweep and status not in ("created", "running")
     heading = status.capitalize() + f" at step {result['steps']:,}" * has_steps
     # MLflow folds all but the first few lines away, so the scores come first.
-    first = [*_headline(result), f"**{heading}.**", _text(_summary(result))]
+    first = [*_headline(result), f"**{_text(heading)}.**", _text(_summary(result))]
     blocks = [" ".join(first), _code((result.get("error") or "")[:1500]), _text(note or "")]
     blocks += (_code(table_text(x[0], x[1:40])) for x in result["tables"] or _plain_scores(result))
     if status in ("stopped", "killed", "failed"):
@@ -42,8 +42,8 @@ def _headline(result: Mapping[str, Any]) -> Iterator[str]:
         for name, _, player, score, interval, *_ in rows:
             where = "" if name == "default" else f" on {name}"
             if player == "policy":
-                ends = "" if interval == "-" else f" ({interval})"
-                yield f"**{_text(f'Test {header[3]}{where}: {score}')}**{ends}."
+                figure = _text(f"Test {header[3]}{where}: {score}")
+                yield f"**{figure}**." if interval == "-" else f"**{figure}** ({_text(interval)})."
 
 
 def _summary(result: Mapping[str, Any]) -> str:

@@ -78,7 +78,7 @@ class _Listing:
 
     def __init__(self, output_dir: Path, surveyed: Surveyed, thoroughly: bool) -> None:
         self._runs: Mapping[str, Listed] | None = None
-        self._identity, self._output_dir = "", output_dir
+        self._output_dir = output_dir
         self._is_whole = location.is_database(uri := location.tracking_uri(output_dir))
         try:
             if self._is_whole:
@@ -100,14 +100,14 @@ class _Listing:
             set_aside_if_damaged(path, thoroughly)
         if (not path or path.exists()) and not (database := Database(uri)).is_empty():
             self._runs = None  # in case that it cannot be read
-            self._runs, self._identity = database.runs(), database.identity()
+            self._runs = database.runs()
 
     def _is_purged(self, receipt: Receipt) -> bool:
-        """As by `mlflow gc`. A store that was put back from a backup still has the run's files."""
+        """As by `mlflow gc`, which leaves the run's folder of artifacts behind, empty."""
         files = location.artifact_root(self._output_dir) / str(receipt.get("run_id"))
         is_missing = self._is_whole and receipt.get("run_id") not in (self._runs or {})
-        was_there = receipt.get("database") == self._identity and bool(receipt.get("files"))
-        return is_missing and was_there and not (files / "artifacts/result.json").exists()
+        was_sent = is_missing and bool(receipt.get("files")) and files.is_dir()
+        return was_sent and not any(x.is_file() for x in files.rglob("*"))
 
     def notice_deletions(self, surveyed: Surveyed) -> None:
         for run, result in surveyed if self._runs is not None else ():

@@ -25,7 +25,7 @@ def load_policy(
     """
     if not (isinstance(run, str) and re.match(r"[a-z][\w+.-]+:/", run)):
         return loading.load_policy(run, checkpoint, output_dir, group)
-    from orchestrator.tracking.library import MlflowException, mlflow
+    from orchestrator.tracking.library import MlflowClient, MlflowException, mlflow
 
     is_set = mlflow.is_tracking_uri_set()
     store = mlflow.get_tracking_uri() if is_set else tracking_uri(Path(output_dir))
@@ -34,10 +34,10 @@ def load_policy(
     with tempfile.TemporaryDirectory() as scratch:
         try:
             registry = None if is_set else store
-            whole = re.fullmatch(r"runs:/(\w+)/?", run)
-            source = {"run_id": whole[1]} if whole else {"artifact_uri": run}
+            whole = re.fullmatch(r"runs:/(\w+)/?", run)  # MLflow wants a path after the id.
+            source = MlflowClient(store).get_run(whole[1]).info.artifact_uri if whole else run
             found = mlflow.artifacts.download_artifacts(
-                **source, dst_path=scratch, tracking_uri=store, registry_uri=registry
+                source, dst_path=scratch, tracking_uri=store, registry_uri=registry
             )
         except (MlflowException, OSError) as error:
             raise UserError(concealed(f"{run} cannot be fetched from {store}: {error}")) from error

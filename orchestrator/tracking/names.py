@@ -5,13 +5,13 @@ import re
 UID = "orchestrator.uid"
 """Of the run's folder. Its copies have the same."""
 FOLDER = "orchestrator.folder"
+COPY_OF = "orchestrator.copy_of"
 STATUS = "orchestrator.status"
 CHECKSUM = "orchestrator.checksum"
 """Of a logged model's policy."""
 DESCRIPTION = "mlflow.note.content"
 OF_THE_TEST = ("test/", "baseline/")
 """These metrics hold only while the run stands as it was tested."""
-LONGEST_VALUE = 6000
 
 
 def as_key(name: str) -> str:

@@ -1,26 +1,23 @@
 """Copies run folders into MLflow and back. Any step may be cut short and done again."""
 
 import contextlib
-import hashlib
 import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from orchestrator.config.stored import LABELS, read_tree
 from orchestrator.runs.folder import Run, model_uris, phase, shown_name
 from orchestrator.runs.journal import FILE, SYSTEM_FILE, read_points
 from orchestrator.support.errors import UserError
-from orchestrator.support.typed import Tree, as_text, leaves
+from orchestrator.support.typed import Tree
 from orchestrator.tracking import location, names
 from orchestrator.tracking.artifacts import files_of, send_files
 from orchestrator.tracking.database import Database, Listed, set_aside_if_damaged
-from orchestrator.tracking.description import describe
+from orchestrator.tracking.labels import digest, push_labels
 from orchestrator.tracking.library import (
     MlflowClient,
     MlflowException,
@@ -54,9 +51,8 @@ class Store:
         """Its id. One that the user has deleted stays deleted, and gives up its name."""
         client = self._client
         with FileLock(self._output_dir / ".experiments.lock"):
-            if (
-                found := client.get_experiment_by_name(name)
-            ) and found.lifecycle_stage == "deleted":
+            found = client.get_experiment_by_name(name)
+            if found and found.lifecycle_stage == "deleted":
                 client.restore_experiment(found.experiment_id)  # Only then can it be renamed.
                 try:
                     deleted = f"{name} (deleted, {found.experiment_id})"
@@ -67,12 +63,9 @@ class Store:
                 return str(found.experiment_id)
             # The tag opens the UI on the table of runs and not on its pages for language models.
             tags = {"mlflow.experimentKind": "custom_model_development"}
+            place = self._root.as_uri() if self._database else None
             try:
-                return str(
-                    client.create_experiment(
-                        name, self._root.as_uri() if self._database else None, tags
-                    )
-                )
+                return str(client.create_experiment(name, place, tags))
             except MlflowException:  # Another machine has just created it.
                 if (found := client.get_experiment_by_name(name)) is None:
                     raise
@@ -87,12 +80,12 @@ class Store:
             return None
 
     def _search(self, experiment: str, uid: str) -> list[Any]:
-        """Oldest first: a run comes before its copies."""
+        """A run comes before its copies."""
         if (found := self._client.get_experiment_by_name(experiment)) is None:
             return []
         query = f"tags.`{names.UID}` = '{re.sub(r'[^0-9a-f]', '', uid)}'"
         runs = self._client.search_runs([found.experiment_id], query, entities.ViewType.ALL)
-        return sorted(runs, key=lambda x: "orchestrator.copy_of" in x.data.tags)
+        return sorted(runs, key=lambda x: names.COPY_OF in x.data.tags)
 
     def _own(self, run: Run, result: Tree, receipt: Receipt) -> tuple[Any, bool]:
         """This folder's MLflow run, if it has one, and whether the folder is a copy."""
@@ -102,15 +95,11 @@ class Store:
         candidates = [known] if known else self._search(result["experiment"], result["uid"])
         for found in candidates:
             homes = [run.output_dir / _kind(run) / found.data.tags.get(names.FOLDER, run.name)]
+            # Only a configured store is shared by two output folders.
             if known and location.configured_uri() and "path" in receipt:
-                homes.append(
-                    Path(receipt["path"])
-                )  # Only then do two output folders share a store.
-            if not any(
-                _holds(home, result["uid"])
-                for home in homes
-                if home.resolve() != run.folder.resolve()
-            ):
+                homes.append(Path(receipt["path"]))
+            others = [home for home in homes if home.resolve() != run.folder.resolve()]
+            if not any(_holds(home, result["uid"]) for home in others):
                 return self._get(found.info.run_id), False
         return None, bool(candidates)
 
@@ -164,16 +153,12 @@ class Store:
             receipt.clear()
         is_deleted = found.info.lifecycle_stage == "deleted"
         receipt.update(run_id=found.info.run_id, path=str(run.folder), deleted=is_deleted)
-        receipt["database"] = self._database and self._database.identity()
         if result.get("deleted") and not is_deleted and (was_there or is_copy):
             result["deleted"] = False
             run.update(deleted=False)
         if is_deleted:
             return
-        path = run.folder / "config.yaml"
-        config = read_tree(path) if path.exists() else {}
-        self._push_settings(found, config, result)
-        self._push_labels(run, found, config, result, receipt)
+        push_labels(self._client, found, run, result, receipt)
         if receipt.get("phase") != phase(result) or receipt.get("contents") != CONTENTS:
             outcome = Outcome(self._client, self._database, run, self._get(found.info.run_id))
             receipt["models"] = outcome.push(result)
@@ -184,7 +169,7 @@ class Store:
         if "git.commit" in facts:
             tags["mlflow.source.git.commit"] = facts["git.commit"]
         if is_copy:
-            tags["orchestrator.copy_of"] = str(result["run_id"])
+            tags[names.COPY_OF] = str(result["run_id"])
         experiment, started = self.experiment(result["experiment"]), int(result["started"] * 1000)
         name = run.name if is_copy else shown_name(run, result)
         found = self._client.create_run(experiment, started, tags, name)
@@ -192,43 +177,6 @@ class Store:
             place = self._root / found.info.run_id / "artifacts"
             self._database.place_run(found.info.run_id, place.as_uri())
         return found
-
-    def _push_settings(self, found: Any, config: Tree, result: Tree) -> None:
-        known, wanted = found.data.params, dict(_parameters(config))
-        wanted |= {"trial": str(result["trial"]["number"])} if "trial" in result else {}
-        for batch in batches(
-            [entities.Param(k, x) for k, x in wanted.items() if k not in known], 100
-        ):
-            self._client.log_batch(found.info.run_id, params=batch)
-        # MLflow never changes a parameter, but `resume` may change train.steps.
-        self._set_tags(
-            found, {f"resumed.{k}": x for k, x in wanted.items() if known.get(k, x) != x}
-        )
-
-    def _push_labels(
-        self, run: Run, found: Any, config: Tree, result: Tree, receipt: Receipt
-    ) -> None:
-        winner, trial = result.get("winner", {}), result.get("trial", {})
-        tags = {names.FOLDER: run.name, **dict(leaves(config.get("tags") or {}))}
-        tags |= {f"best.{key}": value for key, value in winner.get("settings", {}).items()}
-        if "state" in trial:
-            tags |= {"trial.state": trial["state"], "mlflow.runName": shown_name(run, result)}
-        elif found.info.run_name == found.data.tags.get(names.FOLDER):  # The folder may be renamed.
-            tags["mlflow.runName"] = run.name
-        text, shown = (
-            describe(run, result, config.get("note")),
-            found.data.tags.get(names.DESCRIPTION),
-        )
-        # A description that the user has edited in the UI is theirs.
-        if not shown or _digest(shown) == receipt.get("description"):
-            tags[names.DESCRIPTION], receipt["description"] = text, _digest(text)
-        self._set_tags(found, tags)
-
-    def _set_tags(self, found: Any, tags: Tree) -> None:
-        wanted = {names.as_key(key): as_text(value)[:8000] for key, value in tags.items()}
-        changed = [entities.RunTag(k, x) for k, x in wanted.items() if found.data.tags.get(k) != x]
-        for batch in batches(changed, 100):
-            self._client.log_batch(found.info.run_id, tags=batch)
 
     def _push_parent(self, result: Tree, receipt: Receipt) -> None:
         waiting = result.get("parent") and not receipt.get("has_parent")
@@ -297,7 +245,7 @@ class Store:
                 return False
             fetched = Run(draft, run.output_dir)
             state = {"store": location.store_name(), "run_id": found[0].info.run_id}
-            state["description"] = _digest(found[0].data.tags.get(names.DESCRIPTION, ""))
+            state["description"] = digest(found[0].data.tags.get(names.DESCRIPTION, ""))
             # No phase is recorded, so the next push checks the whole run and sets its parent.
             fetched.set_tracking(state | {"path": str(run.folder), "files": files_of(fetched)})
             if run.folder.exists():
@@ -337,12 +285,3 @@ def _holds(folder: Path, uid: str) -> bool:
 
 def _has_model(result: Tree, receipt: Receipt) -> bool:
     return result.get("model_uri") == next(iter(model_uris(receipt).values()), None)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _parameters(config: Tree) -> Iterator[tuple[str, str]]:
-    for key, value in leaves({k: x for k, x in config.items() if k not in LABELS}):
-        yield names.as_key(key.removeprefix("choices.")), as_text(value)[: names.LONGEST_VALUE]

@@ -116,6 +116,7 @@ def test_flags_that_show_the_config(cli, monkeypatch):
     assert shown(cli, "+experiment=seeds", "hydra")["hydra"]["launcher"]["n_jobs"] == 2
     assert "${" not in repr(shown(cli, "--resolve", "all"))
     assert "preset/Pendulum-v1_ppo" in cli("env.id=Pendulum-v1", "--info", "defaults").stdout
+    assert "Box" in cli("check", "-cd", "conf", "+experiment=swing", "steps=5").stdout
     assert "Defaults Tree" in cli("--info", "algo.gamma=0.5").stdout
 
 

@@ -1,5 +1,7 @@
 """`algo.encoder`: the user's module gets all that our own networks get."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -50,10 +52,12 @@ def test_a_group_takes_an_encoder(cli, backend, more):
 
 def test_a_run_is_scored_without_torch_and_without_the_encoders_code(cli, tmp_path):
     cli(*WALK, *small_run("rllib", "ppo"), encoder("Attention"), "train.steps=48", "name=a")
+    (blocked := tmp_path / "blocked").mkdir()
     for name in ("torch", "sample_networks"):
-        (tmp_path / f"{name}.py").write_text("raise ImportError")
-    (tmp_path / "sitecustomize.py").write_text("import pickle; pickle.load = None")
-    said = finish(start("evaluate", "run=a", cwd=tmp_path))
+        (blocked / f"{name}.py").write_text("raise ImportError")
+    (blocked / "sitecustomize.py").write_text("import pickle; pickle.load = None")
+    path = f"{blocked}{os.pathsep}{os.environ['PYTHONPATH']}"
+    said = finish(start("evaluate", "run=a", cwd=tmp_path, PYTHONPATH=path))
     assert f"{result(tmp_path / 'outputs/runs/a')['test']['default']['return']:.4g}" in said
 
 

@@ -2,7 +2,7 @@
 
   python -m orchestrator check env=gym env.id=my_module:MyEnv
 
-  env=NAME, env.KEY=, simulator=NAME   as for training
+  env=NAME, env.KEY=, simulator=NAME   as for training, and so are --config-dir and its like
   steps=N, seconds=S                   the check ends at the first of these (2000, 3)
 
 The exit code is 2 if there is a fault.
@@ -14,8 +14,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from orchestrator.cli.hydra_flags import read_flags
 from orchestrator.cli.options import Options, read_options
 from orchestrator.config import compose
+from orchestrator.config.session import own_config_dirs
 from orchestrator.policy.policy import GROUP
 from orchestrator.support.errors import UserError
 
@@ -27,8 +29,12 @@ class CheckOptions(Options):
 
 
 def main(words: Sequence[str]) -> int:
-    options, overrides = read_options(CheckOptions, words, passes=lambda key: True)
-    task = compose.compose_config(overrides).training_task
+    with own_config_dirs():
+        flags, words = read_flags(words)
+        options, overrides = read_options(CheckOptions, words, passes=lambda key: True)
+        if flags.multirun or flags.cfg or flags.info:
+            raise UserError("check tries one env. Leave out -m, --cfg and --info.")
+        task = compose.compose_config(overrides, flags.start(None)).training_task
     from orchestrator.evaluation.checker import check_env
 
     findings = check_env(task, options.steps, options.seconds)

@@ -9,6 +9,7 @@ output_dir=DIR
 """
 
 import contextlib
+import logging
 import shutil
 import uuid
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from orchestrator.support.confidential import concealed
 from orchestrator.support.errors import RunError, UserError
 from orchestrator.tracking import location
 
+log = logging.getLogger(__name__)
 LISTED = 20
 
 
@@ -58,12 +60,14 @@ def _check(run: Run) -> None:
         raise UserError(f"{run.folder} is in no output folder's runs/. Remove it by hand.")
     with run.lock(patience=0):  # This refuses one that is running.
         store = run.tracking().get("store", location.store_name())
-    if store != location.store_name() and run.tracking().get("run_id"):
-        fix = "Unset" if store == location.LOCAL else "Name that store in"
+    if store == location.store_name() or not run.tracking().get("run_id"):
+        return
+    if location.configured_uri():
         raise UserError(
-            f"'{run.name}' is tracked in another store ({store}). {fix} MLFLOW_TRACKING_URI, so "
-            "that it is deleted there too."
+            f"'{run.name}' is tracked in another store ({store}). Name that one in "
+            "MLFLOW_TRACKING_URI, or unset it for the output folder's own."
         )
+    log.warning("'%s' is also tracked in %s, where it stays.", run.name, store)
 
 
 def _is_confirmed(count: int) -> bool:
