@@ -103,6 +103,7 @@ def test_a_test_score_that_no_longer_holds_goes(cli, outputs):
 
 
 def test_on_a_server_it_becomes_nan(cli, outputs, monkeypatch):
+    cli("runs")  # Else the store would still point at the folder that was copied.
     monkeypatch.setattr("orchestrator.tracking.location.is_database", lambda uri: False)
     cli("resume", "run=a", "train.steps=640", "train.test=false")
     assert math.isnan(by_name(mlflow_client(outputs))["a"].data.metrics["test/default/return"])
