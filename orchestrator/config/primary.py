@@ -11,7 +11,7 @@ from orchestrator.config import plugins, session
 from orchestrator.config.stored import FORMAT, MAX_BYTES, read_config
 from orchestrator.support.errors import UserError, unknown
 from orchestrator.support.files import check_format
-from orchestrator.support.typed import TARGET, Tree, as_text
+from orchestrator.support.typed import TARGET, Tree
 
 _IN_OUR_DEFAULTS = (*plugins.GROUPS, "hydra/launcher", "hydra/sweeper")
 
@@ -62,8 +62,8 @@ def _read(path: Path) -> Tree:
             tree = session.as_plain(OmegaConf.load(file))
     except OSError as error:
         raise UserError(f"Cannot read the config {path}: {error}") from error
-    if not isinstance(tree, dict):
-        raise UserError(f"{path} holds {as_text(tree)[:40]}. A config has lines of key: value.")
+    if not (tree and isinstance(tree, dict)):
+        raise UserError(f"{path} sets no key. A config has lines such as `seed: 1`.")
     return tree
 
 

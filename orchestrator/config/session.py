@@ -76,7 +76,8 @@ def as_mistakes(prefix: str = "") -> Iterator[None]:
         said = " ".join(dict.fromkeys(str(x) for x in (error, error.__cause__) if x))
         first = re.split("Config search path|object_type=", said)[0]
         first = re.sub(r"(Missing mandatory value:) .*?full_key:", r"\1", first, flags=re.S)
-        raise UserError(prefix + " ".join(first.replace(_PRIMARY, "config").split())) from error
+        first = re.sub(f"{_PRIMARY}|{OUR_TRAIN}", "the config", first)
+        raise UserError(prefix + " ".join(first.split())) from error
 
 
 @contextlib.contextmanager

@@ -30,6 +30,7 @@ hydra:
     "experiment/search.yaml": f"""{GLOBAL}defaults: [override /hydra/sweeper: optuna]
 hydra: {{sweeper: {{n_trials: 0, params: {{algo.gamma: "interval(0.5,0.9)"}}}}}}
 """,
+    "empty.yaml": "",
     "size/small.yaml": "width: 8",
     "size/large.yaml": "width: 24",
     "algo/encoder/tiny.yaml": "_target_: nets.Tiny\nwidth: 3",
@@ -142,6 +143,7 @@ def test_flags_that_show_the_config(cli, monkeypatch):
         ("--config-name needy", "size"),
         ("--config-name needy size=small", "Missing mandatory value: train.keep_last"),
         ("--config-name mien", "Did you mean 'mine'"),
+        ("config=conf/empty.yaml", "sets no key"),
         ("--cfg jab", "Did you mean 'job'"),
         ("+hydra.callbacks.a._target_=no.Such", "hydra.callbacks"),
         ("tags.mlflow.runName=x", "taken by the tracker"),
