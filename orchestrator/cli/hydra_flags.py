@@ -13,6 +13,7 @@ from hydra.core.global_hydra import GlobalHydra
 
 from orchestrator.config import session
 from orchestrator.config.compose import Written, compose_config
+from orchestrator.config.overrides import parse
 from orchestrator.config.primary import is_primary, named_config, read_start
 from orchestrator.config.references import as_written, resolved
 from orchestrator.config.stored import FORMAT, as_tree
@@ -89,6 +90,8 @@ def _checked(flag: str, key: str, value: str) -> str:
 
 def show_config(flags: Flags, words: Sequence[str], start: Tree | None, master: Written) -> None:
     """The job's part has every key with its checked value. `--resolve` fills in the rest too."""
+    for word in (word for word in words if parse(word).is_sweep_override()):
+        raise UserError(f"--cfg shows one config, and '{word}' has several values. Give one.")
     shown: Any = {}
     if flags.cfg != "job":
         node = copy.deepcopy(master.hydra)

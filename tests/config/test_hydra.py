@@ -144,6 +144,7 @@ def test_flags_that_show_the_config(cli, monkeypatch):
         ("--config-name needy size=small", "Missing mandatory value: train.keep_last"),
         ("--config-name mien", "Did you mean 'mine'"),
         ("config=conf/empty.yaml", "sets no key"),
+        ("-m seed=0,1 --cfg job", "Give one"),
         ("--cfg jab", "Did you mean 'job'"),
         ("+hydra.callbacks.a._target_=no.Such", "hydra.callbacks"),
         ("tags.mlflow.runName=x", "taken by the tracker"),
