@@ -13,4 +13,4 @@ algo:
   entropy_coefficient: [0.01, 0]
   learning_rate: [0.002, 0]
 train:
-  steps: 614_400
+  steps: 999_424
