@@ -31,8 +31,8 @@ def push_labels(client: MlflowClient, found: Any, run: Run, result: Tree, receip
         tags[names.DESCRIPTION] = describe(run, result, config.get("note"))
     texts = {names.as_key(key): as_text(value)[:LONGEST_TAG] for key, value in tags.items()}
     changed = [entities.RunTag(k, x) for k, x in texts.items() if found.data.tags.get(k) != x]
-    for batch in batches(changed, 100):
-        client.log_batch(found.info.run_id, tags=batch)
+    for some in batches(changed, 100):
+        client.log_batch(found.info.run_id, tags=some)
     if names.DESCRIPTION in texts:
         receipt["description"] = digest(texts[names.DESCRIPTION])
 
