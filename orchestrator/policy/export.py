@@ -33,7 +33,7 @@ def as_onnx(policy: Policy) -> onnx.ModelProto:
     graph, preprocessing = Graph(), policy.preprocessing
     value = _encoded(graph, preprocessing.layout)
     encoder = policy.network.encoder
-    is_stacked, memory_size = preprocessing.frame_stack > 1, encoder.memory_size if encoder else 0
+    is_stacked, memory_size = preprocessing.frame_stack > 1, policy.network.memory_size
     state = graph.input("state", np.float32, preprocessing.shape) if is_stacked else ""
     starts = graph.input("episode_start", np.bool_, []) if is_stacked or memory_size else ""
     if is_stacked:

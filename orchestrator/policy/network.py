@@ -53,6 +53,11 @@ class Network:
     gsde_log_std: Array | None = None
     """In place of `log_std`: that of gSDE's noise on each weight of the actor's last layer."""
 
+    @property
+    def memory_size(self) -> int:
+        """Of the actor. 0 if it has no memory."""
+        return self.encoder.memory_size if self.encoder else 0
+
     def named_layers(self) -> Iterator[tuple[str, Layer]]:
         yield from ((f"actor.{index}", layer) for index, layer in enumerate(self.actor))
         yield from ((f"critic.{index}", layer) for index, layer in enumerate(self.critic))

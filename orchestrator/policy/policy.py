@@ -71,7 +71,7 @@ class Policy:
         """
         self._check_shapes(observations)
         starts = None if episode_starts is None else np.asarray(episode_starts, bool)
-        has_memory = bool(self.network.encoder and self.network.encoder.memory_size)
+        has_memory = bool(self.network.memory_size)
         earlier = state["frames"] if has_memory and state is not None else state
         frames = self.preprocessing.stack(observations, earlier, starts)
         inputs = as_floats(self.preprocessing.normalise(frames))

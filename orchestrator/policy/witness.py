@@ -51,10 +51,9 @@ class Witness:
 
 
 def _outputs(policy: Policy, inputs: Array) -> Array:
-    encoder = policy.network.encoder
-    if not (encoder and encoder.memory_size):
+    if not (size := policy.network.memory_size):
         return policy.forward(inputs, None)[1]
-    memory, rows = np.zeros((1, encoder.memory_size), np.float32), []
+    memory, rows = np.zeros((1, size), np.float32), []
     for row in inputs:
         _, outputs, memory = policy.forward(row[None], memory)
         rows.append(outputs)

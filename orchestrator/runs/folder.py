@@ -43,10 +43,7 @@ class Run:
     def update(self, **changes: Any) -> None:
         result = self.result() | changes
         if (sent := self.tracking()).get("run_id"):
-            result |= {
-                "run_id": sent["run_id"],
-                "model_uri": next(iter(model_uris(sent).values()), None),
-            }
+            result |= mlflow_ids(sent)
         write_json(self.folder / "result.json", result, FORMAT)
 
     def tracking_lock(self) -> FileLock:
@@ -121,9 +118,10 @@ def phase(result: Mapping[str, Any]) -> str:
     return f"{result['status']} after {result['starts']} starts" + f", {trial}" * bool(trial)
 
 
-def model_uris(sent: Mapping[str, Any]) -> dict[str, str]:
-    """By group, from a run's `tracking`."""
-    return {group: f"models:/{model}" for group, model in sent.get("models", {}).items()}
+def mlflow_ids(sent: Mapping[str, Any]) -> dict[str, str | None]:
+    """What a result repeats of its run's `tracking`. With groups, the model is the first one's."""
+    model = next(iter(sent.get("models", {}).values()), None)
+    return {"run_id": sent["run_id"], "model_uri": model and f"models:/{model}"}
 
 
 def shown_name(run: Run, result: Mapping[str, Any]) -> str:

@@ -39,3 +39,8 @@ def concealed(text: str) -> str:
         for form in (value, repr(value)[1:-1], json.dumps(value)[1:-1]):
             text = text.replace(form, f"${name}")
     return without_passwords(text)
+
+
+def brief(error: Exception, longest: int = 200) -> str:
+    """An error's first line, without secrets, to quote in a message of ours."""
+    return concealed(str(error)).partition("\n")[0][:longest]

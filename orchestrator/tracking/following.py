@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.runs.folder import Run, Surveyed, phase, survey
-from orchestrator.support.confidential import concealed
+from orchestrator.support.confidential import brief
 from orchestrator.tracking import location
 from orchestrator.tracking.artifacts import files_of
 from orchestrator.tracking.receipt import CONTENTS, Receipt
@@ -64,13 +64,9 @@ def _push(runs: list[Run]) -> None:
                 stores[run.output_dir] = Store(run.output_dir)
             stores[run.output_dir].push(run, takes_over=False)
         except Exception as error:
-            log.warning("MLflow is behind on '%s': %s", run.name, _reason(error))
+            log.warning("MLflow is behind on '%s': %s", run.name, brief(error))
             if location.configured_uri() or not stores:  # The others would fail too, and slowly.
                 return
-
-
-def _reason(error: Exception) -> str:
-    return concealed(str(error)).partition("\n")[0][:200]
 
 
 class _Listing:
@@ -88,7 +84,7 @@ class _Listing:
 
                 self._runs = Store(output_dir).deleted()
         except Exception as error:
-            log.warning("MLflow cannot be asked which runs were deleted: %s", _reason(error))
+            log.warning("MLflow cannot be asked which runs were deleted: %s", brief(error))
 
     def _read_database(self, uri: str, thoroughly: bool) -> None:
         self._runs, path = {}, location.database_file(uri)

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.runs.folder import Run
-from orchestrator.support.confidential import concealed
+from orchestrator.support.confidential import brief
 from orchestrator.support.errors import UserError
 from orchestrator.support.machine import tune_process
 from orchestrator.support.signals import leave_stopping_to_parent
@@ -67,7 +67,7 @@ def mirror(run: Run) -> int:
                 store.push(one)
         except Exception as error:
             if not failing:
-                reason = concealed(str(error)).partition("\n")[0][:300]
+                reason = brief(error, 300)
                 _say(run, f"MLflow cannot be reached, and is tried again: {reason}")
             failing = True
             if deadline and time.monotonic() > deadline:

@@ -24,8 +24,7 @@ def inputs_of(policy: Policy) -> dict[str, tuple[str, list[int]]]:
 
 
 def has_state(policy: Policy) -> bool:
-    encoder = policy.network.encoder
-    return policy.preprocessing.frame_stack > 1 or bool(encoder and encoder.memory_size)
+    return policy.preprocessing.frame_stack > 1 or bool(policy.network.memory_size)
 
 
 class PolicyModel:

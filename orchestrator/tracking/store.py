@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from orchestrator.runs.folder import Run, model_uris, phase, shown_name
+from orchestrator.runs.folder import Run, mlflow_ids, phase, shown_name
 from orchestrator.runs.journal import FILE, SYSTEM_FILE, read_points
 from orchestrator.support.errors import UserError
 from orchestrator.support.typed import Tree
@@ -132,7 +132,7 @@ class Store:
             receipt.save()
         if is_over and not receipt.is_guest:
             before = run.result()
-            if before["run_id"] != receipt["run_id"] or not _has_model(before, receipt):
+            if any(before.get(key) != value for key, value in mlflow_ids(receipt).items()):
                 run.update()
         if not receipt.get("deleted"):
             self._push_parent(result, receipt)
@@ -281,7 +281,3 @@ def _holds(folder: Path, uid: str) -> bool:
     with contextlib.suppress(UserError):
         return bool(Run(folder, folder).result().get("uid") == uid)
     return False
-
-
-def _has_model(result: Tree, receipt: Receipt) -> bool:
-    return result.get("model_uri") == next(iter(model_uris(receipt).values()), None)

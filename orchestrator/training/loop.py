@@ -111,8 +111,6 @@ class Loop:
     def _verdict(self, steps: int, thresholds: PruningThresholds) -> Status | None:
         """Why to stop at this checkpoint, if at all."""
         train, best = self._config.train, self._recorder.best
-        if steps >= train.steps:
-            return "finished"
         if best and train.target_score is not None and best["score"] >= train.target_score:
             log.info("The validation score has reached train.target_score.")
             return "finished"

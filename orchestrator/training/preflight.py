@@ -35,8 +35,9 @@ def new_config(words: Sequence[str], stored: Tree | None, output_dir: Path, job:
         return config
     from orchestrator.training.warm_start import inherited_words
 
-    if inherited := inherited_words(config, words, output_dir):
-        log.info("From train.init_from: %s", " ".join(inherited))
+    if not (inherited := inherited_words(config, words, output_dir)):
+        return config
+    log.info("From train.init_from: %s", " ".join(inherited))
     return compose_config([*inherited, *words], stored, job)
 
 

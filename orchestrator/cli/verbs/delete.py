@@ -17,7 +17,7 @@ from dataclasses import dataclass
 
 from orchestrator.cli.options import Options, read_options
 from orchestrator.runs.folder import Run, find_run, jobs_of, survey
-from orchestrator.support.confidential import concealed
+from orchestrator.support.confidential import brief
 from orchestrator.support.errors import RunError, UserError
 from orchestrator.tracking import location
 
@@ -81,17 +81,17 @@ def _is_confirmed(count: int) -> bool:
 def _delete(runs: Sequence[Run]) -> None:
     from orchestrator.tracking.store import Store
 
-    output_dir = runs[0].output_dir
+    output_dir, store = runs[0].output_dir, None
     database = location.database_file(location.tracking_uri(output_dir))
     for run in runs:
         with run.lock(patience=0):
             try:  # MLflow comes first: without its folder, the run could not be named again.
                 if not database or database.exists():
-                    Store(output_dir).remove(run)
+                    store = store or Store(output_dir)
+                    store.remove(run)
             except Exception as error:
-                reason = concealed(str(error)).partition("\n")[0][:200]
                 raise RunError(
-                    f"MLflow did not delete '{run.name}', so it stays: {reason}"
+                    f"MLflow did not delete '{run.name}', so it stays: {brief(error)}"
                 ) from error
             aside = run.folder.rename(run.folder.with_name(f".deleted-{uuid.uuid4().hex}"))
         with contextlib.suppress(FileNotFoundError):
