@@ -136,6 +136,8 @@ def _with_preset(picks: Picks, tree: Tree, node: Tree) -> tuple[Picks, str | Non
     fitting = [f"preset={x}_{algo}" for x in (own_id, name) if f"{x}_{algo}" in presets]
     if (name or fitting) and not is_named:
         picks = picks | {"preset": [*fitting, "~preset"][0]}
+    elif "preset" in picks and f"{preset}_{algo}" in presets:  # as `resco_ppo` for `resco`
+        picks = picks | {"preset": f"{preset}_{algo}"}
     return picks, name
 
 

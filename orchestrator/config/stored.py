@@ -24,7 +24,7 @@ _IN_RUN = f"<run>/{INPUTS}/"
 _LATER_KEYS: dict[str, Tree] = {
     "env": {"action_mask": False},
     "train": {"test_checkpoint": "best"},
-    "algo": {"encoder": None, "critic_hidden_sizes": None},
+    "algo": {"encoder": None, "actor": None, "critic_hidden_sizes": None},
     "backend": {"callbacks": []},
     "orchestrator.PPO": {"memory": "none", "memory_size": 64},
     "orchestrator.SAC": {"learn_temperature": True},

@@ -1,4 +1,4 @@
-"""`algo.encoder`: the user's module, and the default for an image inside a Dict."""
+"""`algo.encoder` and `algo.actor`: the user's modules, and the default for an image inside a Dict."""
 
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -104,7 +104,21 @@ def _leaves(nest: Any) -> Iterator[Any]:
 
 def check_encoder(own: Spaces, settings: Mapping[str, Any]) -> None:
     """Build it, run it and store it, on made-up inputs."""
-    word = f"algo.encoder={as_override(settings)}"
+    _try_module(own, settings, f"algo.encoder={as_override(settings)}")
+
+
+def check_actor(own: Spaces, settings: Mapping[str, Any]) -> None:
+    """As `check_encoder`. An actor's features are the network's outputs."""
+    word = f"algo.actor={as_override(settings)}"
+    if (size := _try_module(own, settings, word)) != (needed := spaces.flatdim(own.action)):
+        raise UserError(
+            f"{word} gives {size} values, and the actions {own.action} need {needed}. Set its "
+            "features_dim to that."
+        )
+
+
+def _try_module(own: Spaces, settings: Mapping[str, Any], word: str) -> int:
+    """Gives the count of its features."""
     if TARGET not in settings:
         raise UserError(f"{word} has no {TARGET}. Write '{{{TARGET}:my_nets.Encoder,width:64}}'.")
     rng = np.random.default_rng(0)
@@ -140,6 +154,7 @@ def check_encoder(own: Spaces, settings: Mapping[str, Any]) -> None:
                     "does. It may not branch on its inputs' values (use torch.where), keep state "
                     "between calls, pass through NumPy, or draw random numbers outside training."
                 )
+    return encoder.features_dim
 
 
 @contextmanager

@@ -47,9 +47,6 @@ class Policy:
         self._decode = ActionDecoder(actions)
         self._torso, self._outputs = runner(network.actor[:-1]), runner(network.actor[-1:])
         self._critic = runner(network.critic) if network.critic else None
-        is_ppo = network.head in ("categorical", "gaussian") and network.critic
-        if is_ppo and network.critic[0].weight.shape[1] != network.actor[0].weight.shape[1]:
-            self._critic = None  # a centralized one, which needs more than the observation
         self._log_std = runner([network.log_std] if network.log_std else [])
         self._encoder = encoder_runner(network.encoder)
         self._critic_encoder = encoder_runner(network.critic_encoder if self._critic else None)
@@ -96,7 +93,10 @@ class Policy:
                 inputs, memory.get("critic_encoder")
             )
             reads_action = head in ("squashed_gaussian", "deterministic")
-            values = self._critic(np.hstack([seen, actions]) if reads_action else seen).mean(1)
+            seen = np.hstack([seen, actions]) if reads_action else seen
+            # A centralized critic reads more than the observation, and so gives no values here.
+            if seen.ndim > 2 or seen.shape[1] == self.network.critic[0].weight.shape[1]:
+                values = self._critic(seen).mean(1)
         next_state = frames if self.preprocessing.frame_stack > 1 else None
         if has_memory:
             next_state = _records(

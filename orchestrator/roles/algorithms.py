@@ -49,6 +49,8 @@ class Algorithm:
     """The critic's, where they differ from `hidden_sizes`."""
     encoder: dict[str, Any] | None = field(default=None, kw_only=True)
     """Your torch module before the dense layers, as `{_target_:module.Class,key:value}`."""
+    actor: dict[str, Any] | None = field(default=None, kw_only=True)
+    """Your whole actor, named likewise. It gives each action's logit, value or mean."""
 
 
 @dataclass

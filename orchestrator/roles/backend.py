@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 ActionKind = Literal["Discrete", "MultiDiscrete", "Box"]
 OPTIONAL_KEYS = {
     "algo.encoder": None,
+    "algo.actor": None,
     "algo.critic_hidden_sizes": None,
     "algo.memory": "none",
     "algo.learn_temperature": True,

@@ -60,5 +60,7 @@ def load_config(run: Run, overrides: Sequence[str] = (), builds_network: bool = 
         trust.check_paths(run, config.simulator, "simulator.", given)
         trust.check_names(run, set(config.env.code_names()) - set(given.values()))
         for name in (GROUP, *config.groups) if builds_network else ():
-            trust.check_encoder_name(run, config.for_group(name).algo.encoder)
+            algo = config.for_group(name).algo
+            trust.check_encoder_name(run, algo.encoder)
+            trust.check_encoder_name(run, algo.actor)
     return config

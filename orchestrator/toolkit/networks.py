@@ -2,6 +2,7 @@
 
 from orchestrator.networks.encoders import CombinedCnn as CombinedCnn
 from orchestrator.networks.encoders import UserEncoder as UserEncoder
+from orchestrator.networks.encoders import check_actor as check_actor
 from orchestrator.networks.encoders import check_encoder as check_encoder
 from orchestrator.networks.encoders import nature_cnn as nature_cnn
 from orchestrator.networks.inputs import encoder_space as encoder_space

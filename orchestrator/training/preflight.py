@@ -10,7 +10,7 @@ from pathlib import Path
 from orchestrator.config import plugins
 from orchestrator.config.compose import component, compose_config
 from orchestrator.policy.policy import GROUP
-from orchestrator.roles.algorithms import DQN, NESTED_IMAGE_ENCODER, OffPolicy
+from orchestrator.roles.algorithms import DQN, QRDQN, ActorCritic, Algorithm, NESTED_IMAGE_ENCODER, OffPolicy
 from orchestrator.roles.backend import OPTIONAL_KEYS, Backend, Config
 from orchestrator.roles.trainer import Spaces
 from orchestrator.support.errors import UserError
@@ -83,6 +83,16 @@ def _check_keys(config: Config) -> None:
         )
 
 
+def _check_actor(algo: Algorithm) -> None:
+    is_plain = isinstance(algo, ActorCritic | DQN) and not isinstance(algo, QRDQN)
+    if algo.actor and (not is_plain or getattr(algo, "memory", "none") != "none"):
+        raise UserError(
+            f"algo.actor gives one value for each action and keeps no memory, which does not fit "
+            f"these settings of algo={algo.name}. Use algo=ppo or dqn without algo.memory, or name "
+            "the module in algo.encoder."
+        )
+
+
 def _choose_encoders(config: Config, spaces: Mapping[str, Spaces]) -> None:
     """An image inside a Dict gets a CNN. The run's config names it, so that a stored run without
     one stays as it is. So does a run that starts from another's weights."""
@@ -101,6 +111,7 @@ def _check_learner(config: Config, spaces: Spaces, slots: int, is_local: bool) -
     if kind not in config.backend.algorithms[config.algo.name]:
         raise _impossible(config, kind)
     _check_updates(config)
+    _check_actor(config.algo)
     if is_local:
         _check_memory(config, spaces, slots)
     config.backend.check(config if is_local else replace(config, device="auto"), spaces)

@@ -18,7 +18,7 @@ from orchestrator.runs.loading import load_policies
 from orchestrator.support.errors import UserError
 from orchestrator.support.typed import TARGET, as_override, leaves
 
-_SHAPING_KEYS = ("encoder", "memory", "memory_size", "critic_hidden_sizes", "quantiles")
+_SHAPING_KEYS = ("encoder", "actor", "memory", "memory_size", "critic_hidden_sizes", "quantiles")
 """The `algo.*` keys that a policy's layers do not show."""
 
 

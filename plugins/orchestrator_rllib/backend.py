@@ -76,6 +76,10 @@ class RLlib(Backend):
             from orchestrator.toolkit.networks import check_encoder
 
             check_encoder(spaces, algo.encoder)
+        if algo.actor:
+            from orchestrator.toolkit.networks import check_actor
+
+            check_actor(spaces, algo.actor)
         if self.algorithm_class:
             prepare(self.address)
             from orchestrator_rllib.learners import learner_class

@@ -88,6 +88,8 @@ class Module(TorchRLModule):
         return layers.append(nn.Linear(sizes[-1], outputs)) if outputs else layers
 
     def _network(self, outputs: int, is_critic: bool = False) -> nn.Sequential:
+        if self._algo.actor and not is_critic:
+            return nn.Sequential(UserEncoder(self._spaces, self._algo.actor))
         encoder, size = self._encoder()
         size += self._spaces.state_size if is_critic else 0
         return encoder + self._dense(size, outputs, is_critic)

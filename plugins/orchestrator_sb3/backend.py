@@ -55,7 +55,8 @@ class StableBaselines3(Backend):
                 )
             if config.algo.rollout_steps * config.env.num_envs < 2:
                 raise UserError("PPO needs algo.rollout_steps times env.num_envs to be at least 2.")
-        is_custom = self.options or self.algorithm_class or self.callbacks or config.algo.encoder
+        has_modules = config.algo.encoder or config.algo.actor
+        is_custom = self.options or self.algorithm_class or self.callbacks or has_modules
         if is_custom or config.device == "cuda":
             from orchestrator_sb3.checks import check_model
 

@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from orchestrator import Config, OffPolicy, Spaces, UserError
-from orchestrator.toolkit.networks import check_encoder
+from orchestrator.toolkit.networks import check_actor, check_encoder
 from orchestrator.toolkit.support import as_override, unknown
 from orchestrator_sb3.callbacks import make_callbacks
 from orchestrator_sb3.settings import arguments, build_model, model_class, with_options
@@ -75,6 +75,8 @@ _REPLACEABLE = {"optimizer_class", "optimizer_kwargs", "share_features_extractor
 def check_model(config: Config, spaces: Spaces) -> None:
     if config.algo.encoder:
         check_encoder(spaces, config.algo.encoder)
+    if config.algo.actor:
+        check_actor(spaces, config.algo.actor)
     make_callbacks(config)
     ours, options, cls = arguments(config, spaces), config.backend.options, model_class(config)
     network = options.get("policy_kwargs", {})
@@ -85,9 +87,14 @@ def check_model(config: Config, spaces: Spaces) -> None:
     _check_keys(config, "backend.options.policy_kwargs.", network, ours["policy_kwargs"], policy)
     if options.get("use_sde") and type(spaces.action).__name__ != "Box":
         raise UserError("backend.options.use_sde is for continuous actions. Leave it out.")
+    if config.algo.actor and (options.get("use_sde") or network.get("share_features_extractor")):
+        raise UserError(
+            "algo.actor stands alone, so it has no layers to share with the critic or with gSDE. "
+            "Leave use_sde and share_features_extractor out of backend.options."
+        )
     settings = with_options(config, spaces)
     try:
-        build_model(cls, settings, config.env.num_envs, spaces)
+        build_model(cls, settings, config.env.num_envs, spaces, config.algo.actor)
     except Exception as error:
         given = f"backend.options={as_override(options)}"
         if name := vars(config.backend)["algorithm_class"]:

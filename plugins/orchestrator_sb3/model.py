@@ -70,10 +70,10 @@ class Model:
         has_state = self.is_custom or "replay_buffer_class" in backend["options"]
         # To tell what the user's classes add. It comes first, since building seeds torch.
         plain = has_state and build_model(
-            library_class(config), arguments(config, spaces), copies, spaces
+            library_class(config), arguments(config, spaces), copies, spaces, config.algo.actor
         )
         settings = with_options(config, spaces) | extra
-        self.sb3 = model = build_model(model_class(config), settings, copies, spaces)
+        self.sb3 = model = build_model(model_class(config), settings, copies, spaces, config.algo.actor)
         model.set_logger(Logger(None, [self._numbers]))
         self._added = _added_states(model, plain) if plain else []
         if initial:

@@ -1,4 +1,4 @@
-"""What we add to SB3's policies: the user's encoder, masks, and a quicker LSTM."""
+"""What we add to SB3's policies: the user's modules, masks, and a quicker LSTM."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -40,6 +40,25 @@ class Extractor(BaseFeaturesExtractor):
 
 def encoder_of(extractor: nn.Module) -> nn.Module:
     return extractor.encoder if isinstance(extractor, Extractor) else extractor
+
+
+def replace_actor(policy: Any, spaces: Spaces, actor: Mapping[str, Any]) -> None:
+    """The user's module takes the place of the extractor, and no layer follows it."""
+    if hasattr(policy, "action_net"):
+        policy.pi_features_extractor.encoder = UserEncoder(spaces, actor)
+        policy.mlp_extractor.policy_net, policy.action_net = nn.Sequential(), nn.Identity()
+        trained = policy
+    else:
+        for network in (policy.q_net, policy.q_net_target):
+            network.features_extractor.encoder = UserEncoder(spaces, actor)
+            network.q_net = nn.Identity()
+        policy.q_net_target.load_state_dict(policy.q_net.state_dict())
+        policy.q_net_target.set_training_mode(False)
+        trained = policy.q_net
+    policy.to(policy.optimizer.param_groups[0]["params"][0].device)
+    policy.optimizer = policy.optimizer_class(
+        trained.parameters(), lr=policy.optimizer.defaults["lr"], **policy.optimizer_kwargs
+    )
 
 
 def apply_masks(policy: Any) -> None:

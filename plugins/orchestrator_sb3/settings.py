@@ -29,7 +29,7 @@ from orchestrator import (
 )
 from orchestrator.toolkit.backends import TORCH_ACTIVATIONS, allowed_choices
 from orchestrator.toolkit.support import choose_device, locate, locate_subclass
-from orchestrator_sb3.policies import Extractor, LstmPolicy, apply_masks
+from orchestrator_sb3.policies import Extractor, LstmPolicy, apply_masks, replace_actor
 
 
 def library_class(config: Config) -> Any:
@@ -59,7 +59,7 @@ def arguments(config: Config, spaces: Spaces) -> dict[str, Any]:
     if algo.critic_hidden_sizes is not None:
         critic = "vf" if isinstance(algo, ActorCritic) else "qf"
         network["net_arch"] = {"pi": network["net_arch"], critic: list(algo.critic_hidden_sizes)}
-    if algo.encoder or spaces.mask_size:
+    if algo.encoder or algo.actor or spaces.mask_size:
         network["features_extractor_class"] = Extractor
         network["features_extractor_kwargs"] = {"spaces": spaces, "encoder": algo.encoder}
     elif is_image:
@@ -81,7 +81,7 @@ def arguments(config: Config, spaces: Spaces) -> dict[str, Any]:
         "device": choose_device(config, spaces, torch.cuda.is_available),
     }
     if isinstance(algo, ActorCritic):
-        network["share_features_extractor"] = not (is_image or algo.encoder)
+        network["share_features_extractor"] = not (is_image or algo.encoder or algo.actor)
         if isinstance(spaces.action, gym.spaces.Box):
             network["log_std_init"] = math.log(algo.initial_std)
         settings |= {
@@ -168,7 +168,7 @@ def _with_classes(options: dict[str, Any]) -> dict[str, Any]:
     return {key: value(key, given) for key, given in options.items()}
 
 
-def build_model(cls: Any, settings: dict[str, Any], copies: int, spaces: Spaces) -> Any:
+def build_model(cls: Any, settings: dict[str, Any], copies: int, spaces: Spaces, actor: dict[str, Any] | None = None) -> Any:
     """Without an env: given one, SB3 guesses where an image's channels are, and may move them."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # They name SB3's arguments, not ours.
@@ -177,6 +177,8 @@ def build_model(cls: Any, settings: dict[str, Any], copies: int, spaces: Spaces)
             (_Exploring, cls, _placed(copies, spaces)),
             {"mask_size": spaces.mask_size},
         )(env=None, **settings)
+    if actor:
+        replace_actor(model.policy, spaces, actor)
     if spaces.mask_size:
         apply_masks(model.policy)
     return model

@@ -20,6 +20,7 @@ __getattr__, *_ = lazy_loader.attach(
     submod_attrs={
         "lights.grid.accounts": ["GridAccounts"],
         "lights.grid.task": ["GridCavTask", "GridTask"],
+        "lights.network.scorer": ["PhaseScorer", "PhaseSummary"],
         "lights.network.task": ["NetworkTask"],
         "lights.task": ["LightsTask"],
         "native.simulator": ["NativeSimulator"],

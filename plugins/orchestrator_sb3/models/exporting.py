@@ -77,6 +77,8 @@ def _for_plain_sb3(config: Config) -> Config:
 
 
 def _plain_class(config: Config, policy: Policy) -> Any:
+    if config.algo.actor:
+        raise _refusal("its policies have no place for algo.actor")
     cls = library_class(config)
     if not policy.action_layout.get("masked"):
         return cls

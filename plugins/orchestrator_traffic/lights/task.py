@@ -54,6 +54,9 @@ class LightsTask(TrafficTask, MultiAgentTask):
         kilometres = totals["metres"] / 1000
         ratios = {
             "delay": (totals["lost_s"], max(totals["vehicles"], 1)),
+            "pedestrian_wait": (totals.get("pedestrian_waited_s"), totals.get("pedestrians")),
+            "bus_delay": (totals.get("bus_lost_s"), totals.get("buses")),
+            "bus_wait": (totals.get("bus_waited_s"), totals.get("buses")),
             "fuel": (totals.get("fuel_g"), kilometres),
             "travel_time": (totals["trips_s"], totals["arrived"]),
             "throughput": (totals["arrived"], totals["seconds"] / 3600),

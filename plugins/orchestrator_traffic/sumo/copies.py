@@ -36,19 +36,24 @@ class SumoCopies:
         """The copies whose last request failed."""
         return np.array([not worker.alive for worker in self.workers])
 
-    def ask(self, method: str, requests: Mapping[Any, Sequence[object]]) -> dict[int, Any]:
-        """Each numbered copy's answer to its own arguments, or None where SUMO failed."""
+    def ask(
+        self, method: str, requests: Mapping[Any, Sequence[object]], afresh: bool = False
+    ) -> dict[int, Any]:
+        """Each numbered copy's answer to its own arguments, or None where SUMO failed.
+
+        For `afresh`, see `Host.call_afresh`.
+        """
         for copy, arguments in requests.items():
-            self._send(copy, method, arguments)
+            self._send(copy, method, arguments, afresh)
         answers = dict.fromkeys(requests)
         for copy in requests:
             with suppress(SumoFailure):
                 answers[copy] = self._receive(self.workers[copy])
         return answers
 
-    def ask_first(self, method: str, *arguments: object) -> Any:
+    def ask_first(self, method: str, *arguments: object, afresh: bool = False) -> Any:
         """The first copy's answer, or `SumoFailure`."""
-        self._send(0, method, arguments)
+        self._send(0, method, arguments, afresh)
         return self._receive(self.workers[0])
 
     def recording(self) -> Recording | None:
@@ -68,10 +73,10 @@ class SumoCopies:
         environment = {"SUMO_HOME": str(sumo_home()), "OPENBLAS_NUM_THREADS": "1"}
         return Worker(Host, *self._hosted, environment=environment, quiet=True)
 
-    def _send(self, copy: int, method: str, arguments: Sequence[object]) -> None:
+    def _send(self, copy: int, method: str, arguments: Sequence[object], afresh: bool) -> None:
         if not self.workers[copy].alive:
             self.workers[copy] = self._start()
-        self.workers[copy].send("call", method, *arguments)
+        self.workers[copy].send("call_afresh" if afresh else "call", method, *arguments)
 
     def _receive(self, worker: Worker) -> Any:
         try:

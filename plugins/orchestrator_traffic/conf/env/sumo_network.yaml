@@ -9,6 +9,8 @@ env:
   objective: delay
   minimize: true
   min_green_seconds: 5
+  scale_spread: 0.2
+  jitter_seconds: 120
   tuning_cases: 2
   validation_cases: 4
   test_cases: 8

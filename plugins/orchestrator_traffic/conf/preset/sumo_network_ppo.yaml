@@ -1,17 +1,22 @@
 # @package _global_
 env:
   decision_seconds: 2
+  view: movements
+  view_metres: 200
+  action_mask: true
   wrappers: {normalize_reward: true}
 algo:
-  gamma: 0.95
-  gae_lambda: 0.8
-  learning_rate: [3e-3, 0]
-  entropy_coefficient: [0.01, 0]
-  rollout_steps: 128
+  actor: {_target_: orchestrator_traffic.PhaseScorer}
+  encoder: {_target_: orchestrator_traffic.PhaseSummary}
+  gamma: 0.97
+  gae_lambda: 0.9
+  learning_rate: [2e-3, 0]
+  entropy_coefficient: 0
+  rollout_steps: 256
   minibatch_size: 256
   epochs: 4
   hidden_sizes: [64, 64]
   activation: relu
 train:
-  steps: 25_600
-  checkpoint_every: 5120
+  steps: 102_400
+  checkpoint_every: 20_480

@@ -84,13 +84,12 @@ def greens_of(
     return greens
 
 
-def in_whole_steps(green: Green, step_seconds: float) -> Green:
+def in_whole_steps(change: Sequence[Phase], step_seconds: float) -> list[Phase]:
     """A light changes only between SUMO's steps, which must not shorten any part of a change."""
-    change = [
+    return [
         Phase(state, math.ceil(seconds / step_seconds - 1e-6) * step_seconds)
-        for state, seconds, _ in green.change
+        for state, seconds, _ in change
     ]
-    return green._replace(change=change)
 
 
 def _is_steady(phase: Phase) -> bool:
@@ -175,18 +174,6 @@ def with_yellow(shown: Sequence[Phase], seconds: float, crossings: Collection[in
             for so_far, new in zip(warned, state, strict=False)
         ]
     return change[:-1]
-
-
-def state_at(greens: Sequence[Green], phase: int, age: float) -> str:
-    """What a light shows `age` seconds after this phase turns green, or before if negative."""
-    if age >= -1e-9:
-        return greens[phase].phase.state
-    change = greens[phase - 1].change
-    for step in reversed(change):
-        age += step.seconds
-        if age >= -1e-9:
-            return step.state
-    return change[0].state
 
 
 def place_of(greens: Sequence[Green], state: str) -> tuple[int, float]:

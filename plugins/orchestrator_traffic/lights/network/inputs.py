@@ -67,6 +67,8 @@ class Bundle:
     """The lights that no `<WAUT>` may switch to another program."""
     sources: dict[str, Path] = field(default_factory=dict)
     """The user's file behind each copy's name."""
+    copies: dict[str, list[Path]] = field(default_factory=dict)
+    """Of the files of each input option."""
     silenced: list[str] = field(default_factory=list)
     """The outputs that the user's files asked for."""
     ignored: list[str] = field(default_factory=list)
@@ -78,11 +80,9 @@ class Bundle:
     def write(self, files: Mapping[str, Sequence[Path]], options: Mapping[str, str]) -> Path:
         """Copy the files of each input option, and write the config that names the copies."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        named = {
-            option: ",".join(self._name(path, []) for path in paths)
-            for option, paths in files.items()
-            if paths
-        }
+        for option, paths in files.items():
+            self.copies[option] = [self.folder / self._name(path, []) for path in paths]
+        named = {key: ",".join(x.name for x in paths) for key, paths in self.copies.items() if paths}
         while self._waiting:
             name, chain = self._waiting.popleft()
             edit = functools.partial(self._edit, chain, chain[0] in files.get("route-files", ()))

@@ -2,49 +2,90 @@
 
 from typing import NamedTuple
 
-from orchestrator_traffic.lights.control.programs import Green, Phase
+from orchestrator_traffic.lights.control.programs import Phase
 from orchestrator_traffic.simulation.arrays import Floats
 
-RANGE_M = 300.0
-"""How far from a light its vehicles are seen."""
 TOTALS = (
     *("vehicles", "arrived", "lost_s", "trips_s", "driven_s", "metres"),
     *("collisions", "teleports", "dropped", "stranded", "fuel_g", "co2_g"),
+    *("buses", "bus_lost_s", "bus_waited_s", "pedestrians", "pedestrian_waited_s"),
 )
 
 
 class Report(NamedTuple):
-    vehicles: Floats
-    """A row for each near a light: the light, its link, the distance, the speed and its limit."""
+    sightings: Floats
+    """With the columns of `sightings`."""
     lost: Floats
-    """Seconds lost before each light in this step, and last those lost anywhere else."""
-    lanes: Floats
-    """The vehicles on each lane that was asked for, and those of them that halt."""
-    totals: list[float]
+    """Seconds lost at each light in this step, and last those lost anywhere else."""
+    totals: dict[str, float] | None = None
+    """At the episode's end."""
+
+
+class Light(NamedTuple):
+    states: list[str]
+    """Of its greens."""
+    changes: dict[tuple[int, int], list[Phase]]
+    """What is shown between two greens."""
+
+
+class Sight(NamedTuple):
+    metres: float
+    has_routes: bool
+    """Whether a vehicle's way is known. If not, only its lane is."""
+    has_people: bool
 
 
 class Control(NamedTuple):
-    lights: dict[str, list[Green]]
-    runs_own_programs: bool
-    lanes: list[str]
+    """How one episode is played."""
+
+    arguments: list[str]
+    """For SUMO."""
+    lights: dict[str, Light]
+    sight: Sight | None
+    """None if the lights run their programs."""
     seconds: int
-    options: list[str]
-    """For SUMO, beside those that the survey had."""
-    has_removers: bool
-    """Whether anything in the scenario takes vehicles off the road before their route's end."""
+    decision_seconds: int
+    folder: str
+    """Where SUMO may write."""
     is_scaled: bool
     """Whether a `scale` discards vehicles as they are read. They are no part of the demand."""
+    is_recorded: bool
+    is_counted: bool
+    """Whether a `Count` is taken."""
+
+
+class Approach(NamedTuple):
+    """The road from which vehicles come to a light."""
+
+    light: str
+    edge: str
+    street: str
+    vehicles: int
+    lost_s: float
+    queues: list[int]
+    """For each number of vehicles, the seconds for which the queue held that many."""
+
+
+class Count(NamedTuple):
+    """An episode's traffic, place by place."""
+
+    approaches: list[Approach]
+    flows: dict[str, list[int]]
+    """The vehicles that came to each link of each light."""
+    edges: dict[str, tuple[int, float]]
+    """The vehicles on each edge, and the seconds that they lost there."""
 
 
 class Junction(NamedTuple):
     program: list[Phase]
     """In the order in which the phases run."""
     program_name: str
+    offset: float
     shown: str
     """The state at the episode's start."""
     crossings: set[int]
-    exits: list[list[str]]
-    """The lanes that each link leads to."""
+    entries: list[str]
+    """The lane from which each link starts."""
 
 
 class Survey(NamedTuple):
@@ -56,3 +97,8 @@ class Survey(NamedTuple):
     """SUMO's factor on all demand."""
     on_the_road: int
     """The vehicles that a saved state brings."""
+
+
+class Drawing(NamedTuple):
+    edges: dict[str, list[tuple[float, float]]]
+    lights: dict[str, tuple[float, float]]

@@ -122,7 +122,7 @@ def cautions(bundle: Bundle, demand: Demand) -> Iterator[str]:
     if contents.has_jumps:
         yield (
             "A <stop> has `jump`, which moves its vehicle past any light and queue on the way. "
-            "That counts as a teleport, and its time as delay."
+            "That counts as a teleport, and its time is not in `delay`."
         )
     if contents.ends_routes:
         yield (
@@ -130,7 +130,10 @@ def cautions(bundle: Bundle, demand: Demand) -> Iterator[str]:
             "would have lost later is not in `delay`."
         )
     if contents.has_people:
-        yield "The files have people on foot or on board. Their waiting is in no metric or reward."
+        yield (
+            "The files have people. `delay` is the vehicles' alone, and `pedestrian_wait` is the "
+            "waiting of those on foot."
+        )
     if bundle.unscheduled:
         yield (
             f"A <WAUT> changes the program of {_some(sorted(bundle.unscheduled))} by the time of "

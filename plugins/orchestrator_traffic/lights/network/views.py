@@ -1,87 +1,106 @@
-"""What the lights of a user's network see.
-
-A light does not see lanes. It sees the vehicles that this phase serves, those that the next one
-serves, and the rest. So one policy fits junctions of any shape.
-"""
-
-from collections.abc import Mapping, Sequence
-from typing import Any
+"""What the lights of a user's network see. No view has lanes, so a policy fits any junction."""
 
 import numpy as np
 
-from orchestrator_traffic.lights.control.programs import RANKS, Green
-from orchestrator_traffic.lights.control.readings import FAR_S, HALTING_SPEED, HIGHEST
-from orchestrator_traffic.lights.network.messages import RANGE_M, Junction, Report
-from orchestrator_traffic.simulation.arrays import Floats, Ints
+from orchestrator_traffic.lights.control import readings
+from orchestrator_traffic.lights.control import sightings as column
+from orchestrator_traffic.lights.control.features import FEATURES
+from orchestrator_traffic.lights.control.movements import describe
+from orchestrator_traffic.lights.control.programs import RANKS
+from orchestrator_traffic.lights.control.readings import FAR_S, HIGHEST
+from orchestrator_traffic.lights.control.scores import Layout, note_stuck
+from orchestrator_traffic.lights.network.city import City
+from orchestrator_traffic.lights.network.settings import NetworkSettings
+from orchestrator_traffic.lights.network.signals import NetworkSignals
+from orchestrator_traffic.simulation.arrays import Floats
 
-_KNOTS_M = np.array([0.0, 20.0, 50.0, 100.0, RANGE_M])
+_KNOTS_M = np.array([0.0, 20.0, 50.0, 100.0, 300.0])
 _STREAMS = 3
-SIZE = _STREAMS * len(_KNOTS_M) * 2 + 6
 
 
-class Junctions:
-    def __init__(
-        self, lights: Mapping[str, Sequence[Green]], junctions: Mapping[str, Junction]
-    ) -> None:
-        self._counts = np.array([len(greens) for greens in lights.values()])
-        links = max(len(green.phase.state) for greens in lights.values() for green in greens)
-        self._ranks = np.zeros((len(lights), self._counts.max(), links), np.int64)
-        self._planned, self._change = np.zeros((2, *self._ranks.shape[:2]))
-        exits = set()
-        for light, (name, greens) in enumerate(lights.items()):
-            for index, (phase, change) in enumerate(greens):
-                ranks = [RANKS.get(letter, 0) for letter in phase.state]
-                self._ranks[light, index, : len(ranks)] = ranks
+def stickiness(decision_seconds: float) -> float:
+    """The rule's factor on the green that is on. Long decisions hold a green by themselves."""
+    return float(np.interp(decision_seconds, (2, 10), (3.0, 1.3)))
+
+
+class Views:
+    """Show `note` each scene's sightings after each step."""
+
+    def __init__(self, task: NetworkSettings, city: City, signals: NetworkSignals) -> None:
+        self._task, self.signals = task, signals
+        counts = signals.timings.counts
+        links = max(len(greens[0].phase.state) for greens in city.lights.values())
+        ranks = np.zeros((len(counts), counts.max(), links), np.int64)
+        entries = np.tile(np.arange(links), (len(counts), 1))
+        self._planned = np.zeros(ranks.shape[:2])
+        for light, (name, greens) in enumerate(city.lights.items()):
+            lanes = city.survey.junctions[name].entries
+            entries[light, : len(lanes)] = [lanes.index(lane) for lane in lanes]
+            for index, (phase, _) in enumerate(greens):
+                ranks[light, index, : len(phase.state)] = [RANKS.get(x, 0) for x in phase.state]
                 self._planned[light, index] = phase.seconds
-                self._change[light, index] = sum(step.seconds for step in change)
-                served = zip(ranks, junctions[name].exits, strict=False)
-                exits |= {(light, index, lane) for rank, lanes in served if rank for lane in lanes}
-        rows = sorted(exits)
-        self.exit_lanes = [lane for _, _, lane in rows]
-        self._exit_of = tuple(np.array([row[:2] for row in rows], np.int64).reshape(-1, 2).T)
-        self._lights = np.arange(len(lights))
+        self.layout, self._lights = Layout(counts, ranks, entries), np.arange(len(counts))
+        self.stuck = np.zeros((*signals.phase.shape, links, counts.max()))
+        self.sightings = [np.zeros((0, column.COLUMNS))] * len(signals.phase)
+        self._stickiness = stickiness(task.decision_seconds)
+        self.size = signals.actions * FEATURES
+        if task.shown == "streams":
+            self.size = _STREAMS * len(_KNOTS_M) * 2 + 6
 
-    def see(self, report: Report, phase: Ints, age: Floats, free: Any) -> Floats:
-        """`[light, SIZE]`: moving and slow vehicles by stream and distance, then the light."""
-        light, link = report.vehicles[:, :2].T.astype(np.int64)
-        distance, speed, limit = report.vehicles[:, 2:].T
-        now = self._ranks[light, phase[light], link]
-        then = self._ranks[light, (phase[light] + 1) % self._counts[light], link]
+    def note(self, scene: int, sightings: Floats, seconds: float) -> None:
+        self.sightings[scene] = sightings
+        phase, age = self.signals.phase[scene], self.signals.age[scene]
+        note_stuck(sightings, self.layout, phase, age, float(seconds), self.stuck[scene])
+
+    def observations(self) -> Floats:
+        """`[scene, light, size]`."""
+        signals, free = self.signals, self.signals.free
+        if self._task.shown == "streams":
+            return np.array([self._streams(scene) for scene in range(len(free))], np.float32)
+        seen = np.zeros((*free.shape, signals.actions, FEATURES), np.float32)
+        settings = self._stickiness, float(self._task.view_metres), signals.is_cyclic
+        for scene, rows in enumerate(self.sightings):
+            own = signals.phase[scene], signals.age[scene], free[scene], signals.red_for[scene]
+            lights = *own, signals.changes
+            describe(rows, self.layout, self.stuck[scene], lights, *settings, seen[scene])
+        return seen.reshape(*free.shape, -1)
+
+    def readings(self, scene: int) -> Floats:
+        """`[light, column]` of `readings`, without the clock and the pressures."""
+        rows, phase = self.sightings[scene], self.signals.phase[scene]
+        light, link = rows[:, [column.LIGHT, column.LINK]].T.astype(np.int64)
+        ranks = self.layout.ranks[light, :, link]
+        # A turn that must yield calls for its own phase, and does not prolong this one.
+        calls = ranks[np.arange(len(light)), phase[light]] < ranks.max(1, initial=0)
+        seconds = rows[:, column.DISTANCE] / np.maximum(rows[:, column.LIMIT], 0.1)
+        read = np.zeros((len(phase), readings.READINGS))
+        read[:, readings.PHASE], read[:, readings.AGE] = phase, self.signals.age[scene]
+        read[:, readings.PLANNED] = self._planned[self._lights, phase]
+        read[:, [readings.GREEN_GAP, readings.RED_GAP]] = FAR_S
+        np.minimum.at(read, (light, np.where(calls, readings.RED_GAP, readings.GREEN_GAP)), seconds)
+        return read
+
+    def _streams(self, scene: int) -> Floats:
+        """Moving and slow vehicles by distance: those that this green serves, those that the next
+        one serves, and the rest. Then the light's own state."""
+        rows, (counts, ranks, _), signals = self.sightings[scene], self.layout, self.signals
+        phase, age = signals.phase[scene], signals.age[scene]
+        light, link = rows[:, [column.LIGHT, column.LINK]].T.astype(np.int64)
+        now = ranks[light, phase[light], link]
+        then = ranks[light, (phase[light] + 1) % counts[light], link]
         stream = np.where(then > now, 1, np.where(now > 0, 0, 2))
-        place = np.interp(distance, _KNOTS_M, np.arange(len(_KNOTS_M)))
+        place = np.interp(rows[:, column.DISTANCE], _KNOTS_M, np.arange(len(_KNOTS_M)))
         nearness = np.maximum(0.0, 1 - abs(place[:, None] - np.arange(len(_KNOTS_M))))
-        moving = np.clip(speed / np.maximum(limit, 0.1), 0.0, 1.0)
-        counts = np.zeros((len(phase), _STREAMS, len(_KNOTS_M), 2))
-        np.add.at(counts, (light, stream), nearness[..., None] * np.c_[moving, 1 - moving][:, None])
-        flat = counts.reshape(len(phase), -1)
+        moving = np.clip(rows[:, column.SPEED] / np.maximum(rows[:, column.LIMIT], 0.1), 0.0, 1.0)
+        near = np.zeros((len(phase), _STREAMS, len(_KNOTS_M), 2))
+        np.add.at(near, (light, stream), nearness[..., None] * np.c_[moving, 1 - moving][:, None])
+        flat = near.reshape(len(phase), -1)
         own = np.c_[
             age / 20 + 0.25,
             age < 0,
-            free,
-            self._counts / 4,
-            self._change[self._lights, phase] / 5,
+            signals.free[scene],
+            counts / 4,
+            signals.timings.change[self._lights, phase] / 5,
             self._planned[self._lights, phase] / 30,
         ]
         return np.asarray(np.c_[flat * HIGHEST / (flat + HIGHEST), np.clip(own, 0, HIGHEST)])
-
-    def read(self, report: Report, phase: Ints) -> Floats:
-        """`[light, column]` of `readings`, from `PLANNED` on."""
-        light, link = report.vehicles[:, :2].T.astype(np.int64)
-        distance, speed, limit = report.vehicles[:, 2:].T
-        ranks = self._ranks[light, :, link]
-        now = ranks[np.arange(len(light)), phase[light]]
-        # A turn that must yield calls for its own phase, and does not prolong this one.
-        calls = now < ranks.max(1, initial=0)
-        gaps = np.full((len(phase), 2), FAR_S)
-        np.minimum.at(gaps, (light, calls.astype(np.int64)), distance / np.maximum(limit, 0.1))
-
-        pressure = np.zeros((*self._ranks.shape[:2], 2))
-        weights = np.c_[np.ones(len(light)), speed < HALTING_SPEED]
-        np.add.at(pressure, light, (ranks > 0)[..., None] * weights[:, None])
-        np.subtract.at(pressure, self._exit_of, report.lanes)
-        green = pressure[self._lights, phase]
-        phases = np.arange(pressure.shape[1])
-        pressure[(phases == phase[:, None]) | (phases >= self._counts[:, None])] = -np.inf
-        red = pressure.max(1)
-        planned = self._planned[self._lights, phase]
-        return np.asarray(np.c_[planned, gaps, green[:, 0], red[:, 0], green[:, 1], red[:, 1]])

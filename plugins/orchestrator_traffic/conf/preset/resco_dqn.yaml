@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [sumo_network_dqn, resco, _self_]
