@@ -1,4 +1,6 @@
-"""Every benchmark: python -m benchmarks [--quick] [--ptm PATH] [--analoggym FOLDER]"""
+"""Every benchmark: python -m benchmarks [--quick] [--ptm PATH] [--analoggym FOLDER]
+[--cities FOLDER]
+"""
 
 import subprocess
 import sys

@@ -42,6 +42,7 @@ COLUMNS = {
     "travel_time": "travel time (s)",
     "throughput": "throughput (veh/h)",
 }
+RIVALS = "fixed_time", "actuated", "max_pressure"
 _GRID_RUNS = TemporaryDirectory(prefix="benchmark-")
 Policies = dict[str, Policy]
 Scores = Sequence[Evaluation]
@@ -115,7 +116,7 @@ def agreement() -> None:
     metrics, rows, worst = ("mean_speed", "travel_time", "delay"), [], 0.0
     for size, count, words in sized([(3, 20, []), (5, 4, ["env.tuning_cases=2"])], [(2, 2, [])]):
         native, sumo, cases = tasks("env=grid", f"env.size={size}", *words)
-        for name in native.rivals:
+        for name in RIVALS:
             ours, theirs = (baseline(task, name, cases[:count]).means for task in (native, sumo))
             gaps = [ours[metric] / theirs[metric] - 1 for metric in metrics]
             worst = max(worst, *map(abs, gaps))
@@ -205,7 +206,7 @@ def grid() -> None:
     runs, seconds = zip(*map(train_lights, SEEDS), strict=True)
     both, policies = (sumo, native), [load_policies(run) for run in runs]
     scores = {"learned": [[evaluate(task, x, cases, "") for x in policies] for task in both]}
-    for name in native.rivals:
+    for name in RIVALS:
         scores[name.replace("_", " ")] = [[baseline(task, name, cases)] for task in both]
     is_sound = score_table(scores)
     learned, fixed, *adaptive = (mean(on_sumo, "delay") for on_sumo, _ in scores.values())

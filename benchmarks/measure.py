@@ -30,10 +30,16 @@ _PARSER.add_argument("--ptm", type=lambda path: Path(path).resolve(), help="the 
 _PARSER.add_argument(
     "--analoggym", type=lambda path: Path(path).resolve(), help="a folder of AnalogGym's circuits"
 )
+_PARSER.add_argument("--cities", type=lambda path: Path(path).resolve(), help="RESCO's cities")
+_PARSER.add_argument(
+    "--runs", type=lambda path: Path(path).resolve(), help="keeps the cities' runs"
+)
 _ARGUMENTS, _ = _PARSER.parse_known_args()
 QUICK: bool = _ARGUMENTS.quick
 PTM: Path | None = _ARGUMENTS.ptm
 ANALOGGYM: Path | None = _ARGUMENTS.analoggym
+CITIES: Path | None = _ARGUMENTS.cities
+RUNS: Path | None = _ARGUMENTS.runs
 SEEDS = (0,) if QUICK else (0, 1, 2)
 
 

@@ -46,8 +46,10 @@ from .roles.task import Wrappers as Wrappers
 from .roles.trainer import Experience as Experience
 from .roles.trainer import GroupTrainer as GroupTrainer
 from .roles.trainer import JobEnv as JobEnv
+from .roles.trainer import ReplayGroupTrainer as ReplayGroupTrainer
 from .roles.trainer import Spaces as Spaces
 from .roles.trainer import Trainer as Trainer
+from .roles.trainer import Transitions as Transitions
 from .support.errors import RunError as RunError
 from .support.errors import UserError as UserError
 from .sweeps.processes import Processes as Processes

@@ -137,7 +137,7 @@ def _with_preset(picks: Picks, tree: Tree, node: Tree) -> tuple[Picks, str | Non
     if (name or fitting) and not is_named:
         picks = picks | {"preset": [*fitting, "~preset"][0]}
     elif "preset" in picks and f"{preset}_{algo}" in presets:  # as `resco_ppo` for `resco`
-        picks = picks | {"preset": f"{preset}_{algo}"}
+        picks = picks | {"preset": f"preset={preset}_{algo}"}
     return picks, name
 
 

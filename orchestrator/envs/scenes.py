@@ -15,6 +15,7 @@ from orchestrator.envs.masks import MaskReader, mask_row, mask_size_of, usable_m
 from orchestrator.envs.scorekeeping import raw_rewards
 from orchestrator.envs.snapshots import replaced
 from orchestrator.envs.spaces import action_layout
+from orchestrator.envs.splitting import SplitScenes
 from orchestrator.envs.workers import make_batch
 from orchestrator.policy.layout import ActionDecoder, Array, mask_size
 from orchestrator.policy.policy import GROUP, MASK_KEY, Decision
@@ -38,7 +39,8 @@ class Decide(Protocol):
 
 def make_scenes(task: Task, copies: int) -> Scenes:
     if isinstance(task, MultiAgentTask):
-        return task.make_scenes(copies)
+        scenes = task.make_scenes(copies)
+        return SplitScenes(scenes, task.split_groups) if task.split_groups else scenes
     return OneAgent(make_batch(task, copies), task.action_mask)
 
 

@@ -1,5 +1,6 @@
 """Scores a policy or a baseline on held-out cases, the same way for every backend."""
 
+import copy
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -11,6 +12,7 @@ from orchestrator.envs.batch import info_row
 from orchestrator.envs.scenes import Decide
 from orchestrator.evaluation.playing import ENDLESS, CaseRunner, Rule
 from orchestrator.policy.policy import GROUP, Policy
+from orchestrator.roles.agents import MultiAgentTask
 from orchestrator.roles.evaluation import Evaluation
 from orchestrator.roles.task import Case, Episode, Outcome, Task
 from orchestrator.support.errors import warn_once
@@ -38,6 +40,8 @@ def evaluate(
     """Score a baseline's rule, or the most likely actions of a policy or of one for each group."""
     players = {GROUP: players} if isinstance(players, Policy) else players
     deciders = players if callable(players) else {name: x.act for name, x in players.items()}
+    if callable(players) and isinstance(task, MultiAgentTask):  # A rule knows the task's groups.
+        (task := copy.copy(task)).split_groups = ()
     outcomes: dict[int, Outcome] = {}
     with closing(CaseRunner(task, cases, task.evaluation_envs or max(task.num_envs, 32))) as runner:
         for step in runner.play(deciders):

@@ -103,6 +103,8 @@ class MultiAgentTask(Task):
     has_groups = True
     needs_state = False
     """Whether a centralized critic will read the state. If not, it may be left out."""
+    split_groups = tuple[str, ...]()
+    """The groups that the core splits into their slots. The scenes know nothing of it."""
 
     def with_state(self) -> Self:
         """A copy of this task whose `needs_state` is true."""

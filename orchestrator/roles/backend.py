@@ -20,7 +20,7 @@ from orchestrator.roles.agents import MultiAgentTask
 from orchestrator.roles.algorithms import Algorithm
 from orchestrator.roles.settings import GroupSettings, Train
 from orchestrator.roles.task import Task
-from orchestrator.roles.trainer import GroupTrainer, JobEnv, Spaces, Trainer
+from orchestrator.roles.trainer import GroupTrainer, JobEnv, ReplayGroupTrainer, Spaces, Trainer
 from orchestrator.support.errors import UserError
 from orchestrator.support.typed import build_settings, to_tree
 
@@ -50,6 +50,8 @@ class Backend:
     """The action spaces that each algorithm takes."""
     optional_keys: ClassVar[Collection[str]] = ()
     """Which of `OPTIONAL_KEYS` it honours. The core refuses the others for it."""
+    group_algorithms: ClassVar[Collection[str]] = ("ppo",)
+    """What groups of agents learn with. For "dqn" it needs `build_replay_group`."""
 
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     """Of torch. By default one, or up to four for a CNN or layers wider than 256."""
@@ -69,6 +71,9 @@ class Backend:
         )
 
     def build_group(self, job: GroupJob) -> GroupTrainer:
+        raise NotImplementedError
+
+    def build_replay_group(self, job: GroupJob) -> ReplayGroupTrainer:
         raise NotImplementedError
 
 
@@ -99,6 +104,8 @@ class Config:
         self.env.simulator = self.simulator
         for name in self.groups:
             self.for_group(name)
+        if self.groups and isinstance(self.env, MultiAgentTask):
+            self.env.split_groups = tuple(name for name in self.groups if self.group(name).split)
 
     @property
     def training_task(self) -> Task:
@@ -108,7 +115,13 @@ class Config:
         return task.with_state() if is_read and isinstance(task, MultiAgentTask) else task
 
     def group(self, name: str) -> GroupSettings:
-        return build_settings(GroupSettings, self.groups.get(name, {}), f"groups.{name}.")
+        """A part of a split group has the settings of the whole, beneath any of its own."""
+        own, (whole, _, slot) = self.groups.get(name, {}), name.rpartition("_")
+        if slot.isdigit() and whole in self.groups and (shared := self.group(whole)).split:
+            algo = own.get("algo", {})
+            algo = shared.algo | algo if isinstance(algo, dict) else algo
+            own = self.groups[whole] | own | {"algo": algo, "split": False}
+        return build_settings(GroupSettings, own, f"groups.{name}.")
 
     def source_of(self, name: str) -> str | None:
         """The run that a group starts from."""
@@ -146,7 +159,7 @@ class Job:
 
 @dataclass(frozen=True)
 class GroupJob:
-    """What one group's trainer is built from. `config.algo` is PPO, with the group's settings."""
+    """What one group's trainer is built from. `config.algo` has the group's settings."""
 
     config: Config
     spaces: Spaces

@@ -47,3 +47,5 @@ class GroupSettings:
     """A run whose policy for this group, or whose only policy, is the starting point."""
     frozen: bool = False
     """The group keeps the policy that it starts from, and takes its most likely actions."""
+    split: bool = False
+    """Each slot gets a policy of its own, as the groups NAME_0, NAME_1 and so on."""

@@ -108,6 +108,10 @@ class Task:
     """
 
     has_groups: ClassVar[bool] = False
+    shaping_keys: ClassVar[Sequence[str]] = ()
+    """The keys that choose what a policy sees and does. `train.init_from` brings its own."""
+    always_reports: ClassVar[Sequence[str]] = ()
+    """Metrics that can be the objective with no trial episode to show that they exist."""
     num_envs: Annotated[int, Field(ge=1, le=MAX_ENVS)] = 8
     """Copies in training."""
     evaluation_envs: Annotated[int, Field(ge=1, le=MAX_ENVS)] | None = None

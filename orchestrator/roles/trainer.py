@@ -15,7 +15,7 @@ For groups of agents the core collects it, and each group has a `GroupTrainer`:
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -147,6 +147,38 @@ class GroupTrainer(Protocol):
 
     def learn(self, experience: Experience, progress: float) -> Mapping[str, float]:
         """One round of updates, with schedules at `progress`. Returns the losses."""
+
+    def network(self) -> Network: ...
+
+    def save(self, folder: Path) -> None: ...
+
+    def restore(self, folder: Path) -> None: ...
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """A row for each of some actions that agents of one group took."""
+
+    observations: Array
+    actions: Array
+    rewards: Array
+    next_observations: Array
+    ends: Array
+    """Where the agent had nothing more to earn."""
+
+
+class ReplayGroupTrainer(Protocol):
+    """For DQN. The core explores, keeps the replay buffer and times the target network."""
+
+    def act(self, observations: Array) -> Array:
+        """The best actions."""
+
+    def learn(
+        self, draw: Callable[[], Transitions], updates: int, progress: float
+    ) -> Mapping[str, float]:
+        """So many updates, each on a batch of its own. Returns the losses."""
+
+    def update_target(self) -> None: ...
 
     def network(self) -> Network: ...
 

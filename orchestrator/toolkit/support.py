@@ -24,6 +24,7 @@ from orchestrator.support.names import locate as locate
 from orchestrator.support.names import locate_subclass as locate_subclass
 from orchestrator.support.numba_cache import guard_numba_cache as guard_numba_cache
 from orchestrator.support.resumable import Resumable as Resumable
+from orchestrator.support.spreadsheets import write_rows as write_rows
 from orchestrator.support.terminal import print_table as print_table
 from orchestrator.support.typed import as_override as as_override
 from orchestrator.support.typed import build_settings as build_settings

@@ -38,7 +38,7 @@ def describe(run: Run, result: Mapping[str, Any], note: str | None) -> str:
 
 
 def _headline(result: Mapping[str, Any]) -> Iterator[str]:
-    for header, *rows in result["tables"] if result["test"] else ():
+    for header, *rows in result["tables"][:1] if result["test"] else ():
         for name, _, player, score, interval, *_ in rows:
             where = "" if name == "default" else f" on {name}"
             if player == "policy":

@@ -10,6 +10,7 @@ import numpy as np
 
 from orchestrator.envs.masks import allowed_choices
 from orchestrator.envs.spaces import action_layout
+from orchestrator.envs.splitting import split_groups
 from orchestrator.evaluation.checker import Findings, check_env
 from orchestrator.evaluation.scoring import evaluate
 from orchestrator.policy.layout import ActionDecoder, Array
@@ -34,6 +35,7 @@ def try_env(config: Config) -> tuple[dict[str, Group], dict[str, Spaces]]:
             "algo.* and train.* keys."
         )
     groups = _findings(config.training_task).groups
+    groups = split_groups(groups, getattr(config.env, "split_groups", ()))
     spaces = group_spaces(config, groups)
     if config.env.has_groups:
         config.backend.check_groups(config, spaces)
@@ -75,7 +77,7 @@ def _check_objective(task: Task, groups: Mapping[str, Group]) -> None:
     def at_random(_: Any) -> Any:
         return [groups[GROUP].action_space.sample()]
 
-    if task.objective not in ("return", type(task).objective):
+    if task.objective not in ("return", type(task).objective, *task.always_reports):
         idle = {name: _Idle(group) for name, group in groups.items()}
         players = idle if task.has_groups or task.action_mask else at_random
         cases = next(iter(task.cases("train", 1).values()))

@@ -1,15 +1,18 @@
 """A run from start to end: create it, train, test the best checkpoint, and record how it ended."""
 
 import contextlib
+import functools
 import json
 import logging
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from orchestrator.config.stored import config_text, from_tree, read_config
-from orchestrator.evaluation.reports import Score, keep, score_set, score_table
+from orchestrator.evaluation.reports import Score, difference_tables, keep, score_table, write_cases
+from orchestrator.evaluation.scoring import evaluate, evaluate_baselines
 from orchestrator.policy.policy import Policy
 from orchestrator.policy.storage import read_policies
 from orchestrator.roles.backend import Config
@@ -86,7 +89,10 @@ def train_and_test(
             text = config_text(config, run.folder).encode()
             write_atomically(run.folder / "config.yaml", text)
             # The test was of the run as it stood, and no longer holds.
-            run.begin(error=None, test={}, baselines={}, cases={}, tables=[], seal=seal(text))
+            void = {
+                name: dict[str, Any]() for name in ("test", "baselines", "differences", "cases")
+            }
+            run.begin(error=None, tables=[], seal=seal(text), **void)
             if track:
                 stack.enter_context(tracked(run))
             with stop_requests() as stop, explained():
@@ -139,47 +145,58 @@ def _carry_out(
                 draw_learning_curve(run.folder, config.env.objective)
         steps = next((checkpoint.step for checkpoint in Checkpoints(run.folder).all()), 0)
         scores: dict[str, Score] = {}
-        tested = None
+        run.update(steps=steps, best=recorder.best, **_test_results({}, None))
         if status == "finished" and config.train.test:
             try:
                 with stop.at_once():
-                    scores, tested = _test(run, config)
+                    scores = _test(run, config, functools.partial(recorder.log, steps))
             except KeyboardInterrupt:
                 log.info("The test was stopped. Training is saved, and a resume tests it.")
                 status = "stopped"
-        test = {name: score.policy.means for name, score in scores.items()}
         baselines = {
             name: {rival: evaluation.means for rival, evaluation in score.baselines.items()}
             for name, score in scores.items()
         }
-        recorder.log(steps, by_set("test", test))
         for name, rivals in baselines.items():
             recorder.log(steps, by_set(f"baseline/{name}", rivals))
-        cases = {name: score.policy.fingerprint for name, score in scores.items()}
+        objective = config.env.objective
+        tables = [score_table(scores, objective)] if scores else []
         run.update(
             status=status,
-            steps=steps,
             seconds=recorder.seconds,
-            best=recorder.best,
-            test=test,
-            tested_step=tested,
             baselines=baselines,
-            cases=cases,
-            case_counts={name: len(score.policy.cases) for name, score in scores.items()},
-            tables=[score_table(scores, config.env.objective)] if scores else [],
+            differences={name: score.differences(objective) for name, score in scores.items()},
+            tables=tables + difference_tables(scores, objective),
             ended=time.time(),
         )
         return scores
 
 
-def _test(run: Run, config: Config) -> tuple[dict[str, Score], int]:
+def _test(run: Run, config: Config, record: Callable[[dict[str, float]], None]) -> dict[str, Score]:
+    """The policy's results are saved first, as the baselines may take long or be stopped."""
     chosen = Checkpoints(run.folder).choose(which := config.train.test_checkpoint)
-    policies, scores = read_policies(chosen.folder), {}
+    policies, scores, sets = read_policies(chosen.folder), {}, {}
     log.info("Testing the %s checkpoint, of step %s.", which, f"{chosen.step:,}")
     for judge, task in {"": config.env, **config.env.judges()}.items():
         judged = replace(config, env=task, simulator=task.simulator)
         for own_name, cases in task.cases("test", task.test_cases).items():
             name = f"{own_name}_{judge}".removeprefix("default_") if judge else own_name
-            scores[name] = score_set(judged, policies, own_name, cases, f"test_{folder.slug(name)}")
-            keep(judged, scores[name], run.folder)
-    return scores, chosen.step
+            evaluation = evaluate(task, policies, cases, f"test_{folder.slug(name)}")
+            scores[name], sets[name] = Score(evaluation, {}, policies), (judged, own_name)
+            write_cases(judged, scores[name], run.folder)
+    run.update(**(results := _test_results(scores, chosen.step)))
+    record(by_set("test", results["test"]))
+    for name, (judged, own_name) in sets.items():
+        baselines = evaluate_baselines(judged.env, own_name, scores[name].policy.cases)
+        scores[name] = replace(scores[name], baselines=baselines)
+        keep(judged, scores[name], run.folder)
+    return scores
+
+
+def _test_results(scores: Mapping[str, Score], step: int | None) -> dict[str, Any]:
+    return {
+        "test": {name: score.policy.means for name, score in scores.items()},
+        "tested_step": step,
+        "cases": {name: score.policy.fingerprint for name, score in scores.items()},
+        "case_counts": {name: len(score.policy.cases) for name, score in scores.items()},
+    }

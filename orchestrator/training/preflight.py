@@ -10,7 +10,14 @@ from pathlib import Path
 from orchestrator.config import plugins
 from orchestrator.config.compose import component, compose_config
 from orchestrator.policy.policy import GROUP
-from orchestrator.roles.algorithms import DQN, QRDQN, ActorCritic, Algorithm, NESTED_IMAGE_ENCODER, OffPolicy
+from orchestrator.roles.algorithms import (
+    DQN,
+    NESTED_IMAGE_ENCODER,
+    QRDQN,
+    ActorCritic,
+    Algorithm,
+    OffPolicy,
+)
 from orchestrator.roles.backend import OPTIONAL_KEYS, Backend, Config
 from orchestrator.roles.trainer import Spaces
 from orchestrator.support.errors import UserError
@@ -29,15 +36,17 @@ def support() -> dict[str, type[Backend]]:
 
 
 def new_config(words: Sequence[str], stored: Tree | None, output_dir: Path, job: int = 0) -> Config:
-    """The network of `train.init_from` beats a preset's, and the words beat both."""
+    """The network of `init_from` beats a preset's, and the words beat both."""
     config = compose_config(words, stored, job)
-    if not config.train.init_from:
+    # A group's own source counts where the task's keys shape its policy, as presets choose those.
+    of_groups = [config.group(name).init_from for name in config.groups if config.env.shaping_keys]
+    if not (source := config.train.init_from or next(filter(None, of_groups), None)):
         return config
     from orchestrator.training.warm_start import inherited_words
 
-    if not (inherited := inherited_words(config, words, output_dir)):
+    if not (inherited := inherited_words(config, source, words, output_dir)):
         return config
-    log.info("From train.init_from: %s", " ".join(inherited))
+    log.info("From %sinit_from: %s", "train." * bool(config.train.init_from), " ".join(inherited))
     return compose_config([*inherited, *words], stored, job)
 
 

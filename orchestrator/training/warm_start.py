@@ -28,7 +28,7 @@ def starting_policies(config: Config) -> dict[str, Policy]:
     if config.train.init_from:
         found = load_policies(config.train.init_from)
     for name in config.groups:
-        if source := config.group(name).init_from:
+        if (source := config.group(name).init_from) and not config.group(name).split:
             policies = load_policies(source)
             found[name] = policies[_counterpart(name, policies)]
     return found
@@ -50,7 +50,9 @@ def settle_sources(config: Config, spaces: Mapping[str, Spaces], output_dir: Pat
             )
     for name, own in spaces.items():
         if reference := config.group(name).init_from:
-            config.groups[name]["init_from"] = str(find_run(reference, output_dir).folder)
+            config.groups.setdefault(name, {})["init_from"] = str(
+                find_run(reference, output_dir).folder
+            )
         if source := config.source_of(name):
             policies = policies_of(source)
             policy = policies[group := _counterpart(name, policies)]
@@ -106,17 +108,30 @@ def _differences(config: Config, name: str, source: Path, group: str, policy: Po
     ]
 
 
-def inherited_words(config: Config, words: Sequence[str], output_dir: Path) -> list[str]:
-    """The network of `train.init_from`, as far as the user's words leave it open."""
-    source = find_run(str(config.train.init_from), output_dir).folder
-    if config.env.has_groups or not (policy := load_policies(source).get(GROUP)):
+def inherited_words(
+    config: Config, reference: str, words: Sequence[str], output_dir: Path
+) -> list[str]:
+    """The network of a source with one policy, as far as the user's words leave it open."""
+    source = find_run(reference, output_dir).folder
+    (group, policy), *others = load_policies(source).items()
+    if others or config.env.has_groups == (group == GROUP):
         return []
     given = ["algo=", *(word.lstrip("+~") for word in words)]
+    found = _differences(config, GROUP, source, group, policy) + _env_differences(config, source)
     return [
         word
-        for word in _differences(config, GROUP, source, GROUP, policy)
+        for word in found
         if not any(re.match(rf"{word.partition('=')[0]}[.=]", own) for own in given)
     ]
+
+
+def _env_differences(config: Config, source: Path) -> list[str]:
+    """The words that give the task the observations and actions of a source of its kind."""
+    theirs, task = read_tree(source / "config.yaml")["env"], config.env
+    if theirs[TARGET] != as_tree(config)["env"][TARGET]:
+        return []
+    wanted = {key: theirs.get(key, getattr(type(task), key)) for key in task.shaping_keys}
+    return [f"env.{key}={as_override(x)}" for key, x in wanted.items() if getattr(task, key) != x]
 
 
 def _check_spaces(config: Config, spaces: Spaces, policy: Policy, word: str) -> None:

@@ -14,6 +14,7 @@ from orchestrator import (
     GroupJob,
     GroupTrainer,
     Job,
+    ReplayGroupTrainer,
     Spaces,
     Trainer,
     UserError,
@@ -33,6 +34,7 @@ class RLlib(Backend):
         "sac": ("Box",),
     }
     optional_keys: ClassVar[Collection[str]] = OPTIONAL_KEYS
+    group_algorithms: ClassVar[Collection[str]] = ("ppo", "dqn")
 
     workers: Annotated[int, Field(ge=0, le=1024)] = 0
     """Ray workers that share the `env.num_envs` copies. With none, Ray is not started."""
@@ -104,3 +106,9 @@ class RLlib(Backend):
         from orchestrator_rllib.group import RLlibGroup
 
         return RLlibGroup(job)
+
+    def build_replay_group(self, job: GroupJob) -> ReplayGroupTrainer:
+        prepare(None)
+        from orchestrator_rllib.group import RLlibReplayGroup
+
+        return RLlibReplayGroup(job)

@@ -69,8 +69,11 @@ class Model:
         self._logged: dict[str, float] = {}
         if initial:
             self.module.bridge().write(initial)
-            for network, target in getattr(self.module, "get_target_network_pairs", list)():
-                target.load_state_dict(network.state_dict())
+            self.update_targets()
+
+    def update_targets(self) -> None:
+        for network, target in getattr(self.module, "get_target_network_pairs", list)():
+            target.load_state_dict(network.state_dict())
 
     def losses(self, results: Any) -> Mapping[str, float]:
         """From what the learner's `update` returns."""

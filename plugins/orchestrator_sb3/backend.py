@@ -12,6 +12,7 @@ from orchestrator import (
     GroupJob,
     GroupTrainer,
     Job,
+    ReplayGroupTrainer,
     Spaces,
     Trainer,
     UserError,
@@ -31,6 +32,7 @@ class StableBaselines3(Backend):
         "tqc": ("Box",),
     }
     optional_keys: ClassVar[Collection[str]] = OPTIONAL_KEYS
+    group_algorithms: ClassVar[Collection[str]] = ("ppo", "dqn")
 
     workers: int = 0
     """Refused: this backend samples in one process."""
@@ -78,10 +80,10 @@ class StableBaselines3(Backend):
                 "backend.options.use_sde keeps noise for each env copy, and groups of agents come "
                 "and go. Leave it out."
             )
-        if len(spaces) > 1:
+        for key in {"replay_buffer_class", "replay_buffer_kwargs", "n_steps"} & set(self.options):
             raise UserError(
-                f"This env has the groups {', '.join(spaces)}, and backend=sb3 trains one group of "
-                "like agents. Use backend=rllib."
+                f"backend.options.{key} is for SB3's buffer, and for groups of agents the core "
+                "keeps that. Leave it out."
             )
         for name, own in spaces.items():
             if own.state_size:
@@ -94,3 +96,8 @@ class StableBaselines3(Backend):
         from orchestrator_sb3.group import Sb3Group
 
         return Sb3Group(job)
+
+    def build_replay_group(self, job: GroupJob) -> ReplayGroupTrainer:
+        from orchestrator_sb3.group import Sb3ReplayGroup
+
+        return Sb3ReplayGroup(job)

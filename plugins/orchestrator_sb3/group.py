@@ -1,23 +1,35 @@
-"""Stable-Baselines3's PPO for one group of agents that share a policy."""
+"""Stable-Baselines3's PPO and DQN for one group of agents that share a policy."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
-from orchestrator import Experience, GroupJob, Network
+from orchestrator import Experience, GroupJob, Network, Transitions
 from orchestrator.toolkit.backends import read_torch_state, write_torch_state
 from orchestrator.toolkit.envs import Array
 from orchestrator_sb3.model import Model
 
 
-class Sb3Group:
-    def __init__(self, job: GroupJob) -> None:
-        self._model = Model(job.config, job.spaces, job.threads, job.initial)
-        self._minibatch_size: int = vars(job.config.algo)["minibatch_size"]
-        self.logged = self._model.logged
+class _Group:
+    def __init__(self, job: GroupJob, **settings: int) -> None:
+        self._model = Model(job.config, job.spaces, job.threads, job.initial, **settings)
+        self._algo, self.logged = vars(job.config.algo), self._model.logged
 
+    def network(self) -> Network:
+        return self._model.network()
+
+    def save(self, folder: Path) -> None:
+        write_torch_state(torch, folder / "sb3.pt", self._model.get_state(), self._model.sb3.device)
+
+    def restore(self, folder: Path) -> None:
+        self._model.set_state(read_torch_state(torch, folder / "sb3.pt", self._model.sb3.device))
+
+
+class Sb3Group(_Group):
     @torch.no_grad()
     def act(self, observations: Array, critic_inputs: Array) -> tuple[Array, Array, Array]:
         model = self._model.sb3
@@ -35,16 +47,47 @@ class Sb3Group:
         buffer.values[:, 0], buffer.advantages[:, 0] = experience.values, experience.advantages
         buffer.returns, buffer.full = buffer.values + buffer.advantages, True
         model.rollout_buffer = buffer
-        model.batch_size = experience.minibatch_size(self._minibatch_size)
+        model.batch_size = experience.minibatch_size(self._algo["minibatch_size"])
         self._model.follow_schedules(progress)
         model.train()
         return self._model.losses()
 
-    def network(self) -> Network:
-        return self._model.network()
 
-    def save(self, folder: Path) -> None:
-        write_torch_state(torch, folder / "sb3.pt", self._model.get_state(), self._model.sb3.device)
+class Sb3ReplayGroup(_Group):
+    def __init__(self, job: GroupJob) -> None:
+        super().__init__(job, buffer_size=1)
 
-    def restore(self, folder: Path) -> None:
-        self._model.set_state(read_torch_state(torch, folder / "sb3.pt", self._model.sb3.device))
+    @torch.no_grad()
+    def act(self, observations: Array) -> Array:
+        model = self._model.sb3
+        model.policy.set_training_mode(False)
+        actions: Array = (
+            model.policy(torch.as_tensor(observations, device=model.device)).cpu().numpy()
+        )
+        return actions
+
+    def learn(
+        self, draw: Callable[[], Transitions], updates: int, progress: float
+    ) -> Mapping[str, float]:
+        model = self._model.sb3
+
+        def sample(*_: object, **__: object) -> ReplayBufferSamples:
+            x = draw()
+            ends = x.ends[:, None].astype("float32")
+            arrays = (
+                x.observations,
+                x.actions[:, None],
+                x.next_observations,
+                ends,
+                x.rewards[:, None],
+            )
+            return ReplayBufferSamples(*(torch.as_tensor(y, device=model.device) for y in arrays))
+
+        model.replay_buffer = SimpleNamespace(sample=sample)
+        self._model.follow_schedules(progress)
+        model.train(updates, self._algo["batch_size"])
+        return self._model.losses()
+
+    def update_target(self) -> None:
+        model = self._model.sb3
+        model.q_net_target.load_state_dict(model.q_net.state_dict())

@@ -73,7 +73,9 @@ class Model:
             library_class(config), arguments(config, spaces), copies, spaces, config.algo.actor
         )
         settings = with_options(config, spaces) | extra
-        self.sb3 = model = build_model(model_class(config), settings, copies, spaces, config.algo.actor)
+        self.sb3 = model = build_model(
+            model_class(config), settings, copies, spaces, config.algo.actor
+        )
         model.set_logger(Logger(None, [self._numbers]))
         self._added = _added_states(model, plain) if plain else []
         if initial:
@@ -143,7 +145,7 @@ class Model:
             name = "q_net" if hasattr(policy, "q_net") else "quantile_net"
             values = getattr(policy, name)
             steps = [encoder_of(values.features_extractor), getattr(values, name)]
-            return TorchBridge("q_values", steps, shape=shape)
+            return TorchBridge("q_values", steps[:1] if algo.actor else steps, shape=shape)
         if isinstance(algo, ContinuousControl):
             actor, critics = policy.actor, policy.critic.q_networks
             encoders = [encoder_of(policy.critic.features_extractor)] * 2
@@ -160,7 +162,7 @@ class Model:
             actor.insert(1, policy.lstm_actor)
             critic.insert(1, policy.lstm_critic)
         head: Any = "categorical" if log_std is None else "gaussian"
-        return TorchBridge(head, actor, critic, log_std, shape=shape)
+        return TorchBridge(head, actor[:1] if algo.actor else actor, critic, log_std, shape=shape)
 
 
 def best_actions(model: Any, observations: Array) -> Array:

@@ -168,7 +168,13 @@ def _with_classes(options: dict[str, Any]) -> dict[str, Any]:
     return {key: value(key, given) for key, given in options.items()}
 
 
-def build_model(cls: Any, settings: dict[str, Any], copies: int, spaces: Spaces, actor: dict[str, Any] | None = None) -> Any:
+def build_model(
+    cls: Any,
+    settings: dict[str, Any],
+    copies: int,
+    spaces: Spaces,
+    actor: dict[str, Any] | None = None,
+) -> Any:
     """Without an env: given one, SB3 guesses where an image's channels are, and may move them."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # They name SB3's arguments, not ours.

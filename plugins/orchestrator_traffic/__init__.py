@@ -78,6 +78,8 @@ def orchestrator_evaluated(
 ) -> None:
     from orchestrator_traffic.task import TrafficTask
 
+    if isinstance(config.env, TrafficTask):
+        config.env.keep_report(policies, evaluation, plots)
     if isinstance(config.env, TrafficTask) and config.env.pictures:
         from orchestrator_traffic.pictures.episodes import keep_episode
 

@@ -5,11 +5,12 @@ import importlib.util
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field
 
-from orchestrator import Case, Task, UserError
+from orchestrator import Case, Evaluation, Policy, Task, UserError
 from orchestrator.toolkit.support import MAX_CASES, install_line
 from orchestrator_traffic.simulation.recording import Recording
 from orchestrator_traffic.simulation.simulator import Simulator
@@ -77,6 +78,11 @@ class TrafficTask(Task):
         judge = self.on_sumo()
         judge.test_cases = min(self.sumo_cases, self.test_cases)
         return {"sumo": judge}
+
+    def keep_report(
+        self, policies: Mapping[str, Policy], evaluation: Evaluation, plots: Path
+    ) -> None:
+        """Write what this env has to show of a test, beside the pictures of its first case."""
 
     def play_before(self, case: Case) -> str:
         """Play the case with the baseline that pictures show as "before", and give its name."""

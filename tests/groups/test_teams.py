@@ -16,6 +16,8 @@ SMALL += ["algo.rollout_steps=5", "algo.gamma=0.5", "algo.learning_rate=0.02", "
 MARKET = [*SMALL, "env.id=sample_teams:Market", "train.steps=1200", "train.checkpoint_every=600"]
 TEAMS = [*MARKET, "backend=rllib"]
 CLERKS = [*MARKET, "env.kwargs.guests=0"]
+BY_DQN = [word for word in CLERKS if "epochs" not in word] + ["algo=dqn", "algo.learning_starts=80"]
+BY_DQN += ["algo.target_update_every=40", "algo.updates_per_step=0.1", "algo.buffer_size=300"]
 SIGNS = np.float32([[-1], [1]])
 
 
@@ -41,7 +43,7 @@ def test_groups_with_their_own_spaces_and_settings_learn_together(cli, tmp_path)
     assert "guest.onnx" in cli("export", "run=both", "group=guest").stdout
 
 
-def test_sb3_trains_one_group_and_rllib_holds_it_frozen(cli, tmp_path):
+def test_sb3_trains_a_group_and_rllib_holds_it_frozen(cli, tmp_path):
     cli(*CLERKS, "env.wrappers.frame_stack=2", "name=clerks")
     runs = tmp_path / "outputs/runs"
     assert result(runs / "clerks")["test"]["default"]["return"] == 24
@@ -88,7 +90,45 @@ def test_an_agent_is_bootstrapped_when_it_is_cut_short_and_not_when_it_ends(cli)
         assert value == pytest.approx(wanted, abs=0.1)
 
 
-@pytest.mark.parametrize("words", [CLERKS, [*TEAMS, "groups.guest.centralized_critic=true"]])
+@pytest.mark.parametrize("backend", ["sb3", "rllib"])
+def test_dqn_finds_the_values_of_agents_that_end_and_of_those_cut_short(cli, backend):
+    words = [word for word in BY_DQN if "kwargs" not in word and "env.id" not in word]
+    exits = "env.id=sample_teams:Exits", "env.wrappers.max_episode_steps=2", "algo.epsilon=1"
+    cli(*words, *exits, f"backend={backend}")
+    for group, wanted in (("done", 1), ("cut", 2), ("stays", 2)):
+        (value,) = load_policy("latest", "last", group=group).act(SIGNS[1:]).values
+        assert value == pytest.approx(wanted, abs=0.1)
+
+
+@pytest.mark.parametrize("words", [BY_DQN, [*BY_DQN, "backend=rllib"], CLERKS])
+def test_a_split_group_learns_a_policy_for_each_slot(cli, tmp_path, words):
+    sizes = "groups.clerk.algo.hidden_sizes=[8]", "groups.clerk_1.algo.hidden_sizes=[12]"
+    cli(*words, "groups.clerk.split=true", *sizes, "name=apart")
+    run = tmp_path / "outputs/runs/apart"
+    scores = result(run)["test"]["default"]
+    assert (scores["return_clerk_0"], scores["return_clerk_1"]) == (12, 12)
+    assert [len(weights(run, f"clerk_{slot}")[0]) for slot in (0, 1)] == [8, 12]
+    assert "24" in cli("evaluate", "run=apart").stdout
+
+
+def test_the_parts_of_a_split_group_start_from_its_shared_policy(cli, tmp_path):
+    cli(*CLERKS, "name=shared")
+    words = "groups.clerk.split=true", "groups.clerk.init_from=shared", "groups.clerk_0.frozen=true"
+    cli(*CLERKS, *words, "train.steps=40", "name=apart")
+    taught = load_policy("shared").network.actor[0].weight
+    held, moved = (load_policy("apart", group=f"clerk_{x}").network.actor[0].weight for x in (0, 1))
+    assert (held == taught).all()
+    assert 0 < abs(moved - taught).max() < 0.2
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        CLERKS,
+        [*TEAMS, "groups.guest.centralized_critic=true"],
+        [*BY_DQN, "groups.clerk.split=true", "algo.epsilon=0.3"],
+    ],
+)
 def test_a_resumed_run_ends_as_one_that_went_straight(cli, tmp_path, words):
     wrappers = ("frame_stack=2", "normalize_observation=true", "normalize_reward=true")
     words = [*words, *(f"env.wrappers.{x}" for x in wrappers), "algo.learning_rate=0.001"]
@@ -109,7 +149,7 @@ def test_one_of_pettingzoos_own_envs_trains(cli, tmp_path, name):
 @pytest.mark.parametrize(
     ("words", "wanted"),
     [
-        (["backend=sb3"], "backend=rllib"),
+        (["groups.guest_0.frozen=false"], "Did you mean 'guest'"),
         (["backend=sb3", "env.kwargs.guests=0", "groups.clerk.centralized_critic=true"], "=rllib"),
         (["groups.guests.frozen=false"], "Did you mean 'guest'"),
         (["groups.guest.algo.gama=0.9"], "groups.guest.algo.gamma"),
@@ -132,9 +172,9 @@ def test_what_cannot_be_done_is_refused_before_a_run_is_made(cli, tmp_path, word
     assert not (tmp_path / "outputs/runs").exists()
 
 
-def test_groups_need_ppo_and_an_env_that_has_them(cli):
+def test_groups_need_ppo_or_dqn_and_an_env_that_has_them(cli):
     words = "env=pettingzoo", "env.id=sample_teams:Market"
-    assert "algo=ppo" in cli(*words, "algo=dqn", code=2).stderr
+    assert "algo=ppo or dqn" in cli(*words, "algo=a2c", code=2).stderr
     assert "no groups" in cli("env=cartpole", "groups.a.frozen=false", code=2).stderr
     assert "No faults" in cli("check", *words, "steps=30").stdout
 

@@ -166,3 +166,39 @@ def test_only_a_command_that_builds_the_network_asks_for_consent(cli, tmp_path, 
     cli("export")
     assert "sample_networks.Stateful" in cli("export", "out=a.zip", code=2).stderr
     cli("export", "out=a.zip", "allow_code=true")
+
+
+def actor(outputs):
+    return f"algo.actor={{_target_:sample_networks.Scorer,outputs:{outputs}}}"
+
+
+@pytest.mark.parametrize("backend", ["sb3", "rllib"])
+@pytest.mark.parametrize(
+    ("algo", "env"), [("ppo", "CartPole"), ("dqn", "CartPole"), ("ppo", "Pendulum")]
+)
+def test_an_actor_gives_the_outputs_itself_and_learns(cli, backend, algo, env):
+    words = "env=gym", f"env.id={env}-v1", "preset=none", "env.wrappers.max_episode_steps=9"
+    run = assert_resumes_and_exports(
+        cli, *words, *small_run(backend, algo), actor(1 + (env[0] == "C"))
+    )
+    policy = load_policy(run, "last")
+    weight, bias = policy.network.encoder.weights.values()
+    inputs = np.random.default_rng(0).random((3, weight.shape[1]), np.float32)
+    assert policy.forward(inputs, None)[1] == pytest.approx(
+        2 * np.tanh(inputs @ weight.T + bias), abs=1e-5
+    )
+    assert np.isfinite(policy.act(inputs).values).all()
+    cli(*words, *small_run(backend, algo), f"train.init_from={run}", "train.steps=96", "name=on")
+    assert (next(iter(load_policy("on", "last").network.encoder.weights.values())) != weight).any()
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        ([actor(3)], "gives 3 values, and the actions Discrete(2) need 2"),
+        ([actor(2), "algo.memory=lstm"], "keeps no memory"),
+        ([actor(2), "algo=qrdqn"], "one value for each action"),
+    ],
+)
+def test_an_actor_that_does_not_fit_is_refused(cli, words, wanted):
+    assert wanted in cli("env=cartpole", *words, code=2).stderr

@@ -117,3 +117,14 @@ class Curriculum(BaseCallback):
 
     def _on_step(self):
         return True
+
+
+class Scorer(nn.Module):
+    """For `algo.actor`."""
+
+    def __init__(self, observation_space, outputs):
+        super().__init__()
+        self.features_dim, self.layer = outputs, nn.Linear(observation_space.shape[0], outputs)
+
+    def forward(self, observations):
+        return 2 * self.layer(observations).tanh()

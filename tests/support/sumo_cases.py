@@ -48,10 +48,10 @@ def crossroads(routes=FLOWS, additional="", options=None, building=(), **setting
     return make(config="x.sumocfg", **settings)
 
 
-def plain_sumo(*words):
+def plain_sumo(*words, seed="--seed=3"):
     """The statistics of `x.sumocfg` with the seed of `CASE`, and the delay as we define it."""
     said = tool(
-        *("sumo", "-c=x.sumocfg", "--seed=3", "--duration-log.statistics", "--tripinfo=trips.xml"),
+        *("sumo", "-c=x.sumocfg", seed, "--duration-log.statistics", "--tripinfo=trips.xml"),
         *("--tripinfo-output.write-unfinished", "--tripinfo-output.write-undeparted", *words),
     )
     found = {key: float(x) for key, x in re.findall(r"(\w+): (\d+\.?\d*)", said)}

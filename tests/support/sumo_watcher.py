@@ -1,16 +1,19 @@
 """A worker that notes what SUMO's light C shows in each step."""
 
-from libsumo import trafficlight
+from libsumo import simulation, trafficlight
 
-from orchestrator_traffic.lights.network.worker import NetworkWorker
+from orchestrator_traffic.lights.network.worker.episode import NetworkWorker
 
 
 class Watcher(NetworkWorker):
     shown = ()
 
-    def _count(self, now, lost):
-        self.shown += (trafficlight.getRedYellowGreenState("C"),)
-        super()._count(now, lost)
+    def _advance(self, time):
+        while True:
+            super()._advance(0.0)
+            self.shown += (trafficlight.getRedYellowGreenState("C"),)
+            if simulation.getTime() >= time - 1e-6:
+                break
 
     def states(self):
         return self.shown

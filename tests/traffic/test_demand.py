@@ -134,7 +134,7 @@ def test_check_says_what_it_read_and_each_warning_once(cli):
         "1 <Trip>",
         "terminateRoute",
         "wait for a passenger",
-        "Their waiting is in no metric",
+        "`pedestrian_wait` is the",
         "warning: SUMO says: Missing yellow phase in tlLogic 'C'",
         "tau=0.50",
     ):

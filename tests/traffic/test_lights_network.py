@@ -12,7 +12,8 @@ from sumo_cases import CASE, always, make, tool
 
 from orchestrator import UserError
 from orchestrator.evaluation.scoring import outcomes_of_rule
-from orchestrator_traffic.lights.control.controllers import Actuated, MaxPressure, ScaledProgram
+from orchestrator_traffic.lights.control.controllers import Actuated, ScaledProgram
+from orchestrator_traffic.lights.network.controllers import Pressure
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "high_street"
 
@@ -89,7 +90,7 @@ def test_delay_is_sumos_own_time_loss_and_entry_delay(street):
         theirs["Duration"] + theirs["DepartDelay"], rel=0.01
     )
     assert -ours.metrics["return"] == pytest.approx(ours.metrics["delay"] * theirs["Inserted"])
-    for controller in (ScaledProgram(0.4), Actuated(5, 3, 10), MaxPressure(12, True)):
+    for controller in (ScaledProgram(0.4), Actuated(5, 3, 10), Pressure(12, True)):
         assert task.play(controller, CASE)[0].metrics["delay"] < ours.metrics["delay"]
 
 
@@ -169,7 +170,9 @@ def test_a_scenario_writes_nothing_and_opens_no_socket(street):
             for _ in range(30):
                 groups, ended, info = scenes.step(always(1)(groups))
             assert scenes.signals.timings.shortest[1, 0] == 8  # so the included file was read
-            assert not psutil.Process(scenes._copies.workers[0].process.pid).net_connections("inet")
+            assert not psutil.Process(scenes.city.copies.workers[0].process.pid).net_connections(
+                "inet"
+            )
         assert ended[0] and not info["failed"][0]
         server.setblocking(False)
         with pytest.raises(BlockingIOError):

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import closing
-from itertools import groupby
+from itertools import groupby, permutations
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,7 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sumo_cases import always, crossroads, tool
 
-from orchestrator_traffic.lights.control.programs import Phase, greens_of, running_order, state_at
+from orchestrator import UserError
+from orchestrator.config.compose import compose_config
+from orchestrator_traffic.lights.control.programs import Phase, greens_of, running_order
+from orchestrator_traffic.lights.control.transitions import safe_change
 
 pytestmark = pytest.mark.usefixtures("reused_workers")
 NS, EW = "GGgrrrGGgrrr", "rrrGGgrrrGGg"
@@ -21,9 +24,7 @@ NS_YELLOW, EW_YELLOW, RED = "yyyrrryyyrrr", "rrryyyrrryyy", "r" * 12
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        "orchestrator_traffic.lights.network.scenes._WORKER", "sumo_watcher:Watcher"
-    )
+    monkeypatch.setattr("orchestrator_traffic.lights.network.city._WORKER", "sumo_watcher:Watcher")
 
 
 def program(*phases):
@@ -34,8 +35,6 @@ def test_a_program_keeps_its_own_yellow_and_all_red():
     own = program(("Gr", 30), ("yr", 4), ("rr", 2), ("ru", 1), ("rG", 20), ("ry", 5))
     first, second = greens_of(own, 3, ())
     assert (first, second) == ((own[0], own[1:4]), (own[4], own[5:]))
-    shown = [state_at([first, second], 1, age) for age in range(-7, 1)]
-    assert shown == ["yr"] * 4 + ["rr"] * 2 + ["ru", "rG"]
 
 
 def test_a_missing_or_short_yellow_is_made_up_but_not_for_pedestrians():
@@ -58,13 +57,33 @@ def test_a_long_green_after_a_walk_phase_is_controlled():
 )
 def test_no_link_of_any_program_turns_red_without_its_yellow(phases):
     greens = greens_of(program(*phases), 3, ())
-    shown = [
-        state_at(greens, index, age)
-        for index in range(len(greens))
-        for age in range(-int(sum(step.seconds for step in greens[index - 1].change)), 2)
-    ]
-    for link in zip(*shown * 2, strict=True):
-        assert not re.search("[Gg]y{0,2}r", "".join(link))
+    for start, end in permutations(range(len(greens)), 2):
+        steps = [greens[start].phase, *safe_change(greens, start, end, 3, ()), greens[end].phase]
+        shown = [step.state for step in steps for _ in range(int(step.seconds))]
+        for link in zip(*shown, strict=True):
+            assert not re.search("[Gg]y{0,2}r", "".join(link))
+
+
+def test_a_jump_gets_the_longest_clearance_of_its_links_and_then_the_lead_in():
+    own = program(
+        *(("GGrrr", 20), ("yGrrr", 3), ("rGrrr", 1)),
+        *(("rGGrr", 20), ("ryyrr", 5), ("rrrrr", 4), ("rrrur", 1)),
+        *(("rrrGr", 20), ("rrryr", 3), ("rrrrG", 20), ("rrrry", 3)),
+    )
+    greens = greens_of(own, 3, ())
+    assert safe_change(greens, 0, 1, 3, ()) == own[1:3]
+    jump = program(("yyrrr", 3), ("ryrrr", 2), ("rrrrr", 5), ("rrrur", 1))
+    assert safe_change(greens, 0, 2, 3, ()) == jump
+    assert safe_change(greens, 2, 1, 3, ()) == program(("rrryr", 3))
+
+
+def test_a_jump_lets_pedestrians_get_across():
+    own = program(
+        *(("GrrG", 7), ("Grrr", 12), ("yrrr", 3)),
+        *(("rGrr", 20), ("ryrr", 3), ("rrGr", 20), ("rryr", 3)),
+    )
+    greens = greens_of(own, 3, {3})
+    assert safe_change(greens, 0, 3, 3, {3}) == program(("yrrr", 3), ("rrrr", 12))
 
 
 @pytest.mark.parametrize(
@@ -126,7 +145,7 @@ def shown(task, switch=1, step=1):
         groups, ended = scenes.reset(seed=0, options={}), [False]
         while not ended[0]:
             groups, ended, _ = scenes.step(always(switch)(groups))
-        return stretches(scenes._copies.ask_first("states"), step)
+        return stretches(scenes.city.copies.ask_first("states"), step)
 
 
 def shown_by_plain_sumo():
@@ -210,3 +229,36 @@ def test_control_takes_over_from_the_light_of_a_saved_state():
     tool("sumo", "-c=x.sumocfg", "--save-state.times=60", "--save-state.files=state.xml")
     task = crossroads(options={"load-state": "state.xml", "begin": 60}, seconds=12)
     assert shown(task) == [(EW, 5), (EW_YELLOW, 3)]
+
+
+THIRD, THIRD_YELLOW = "rrGrrrrrGrrr", "rryrrrrryrrr"
+THREE_GREENS = logic(
+    *((NS, 20), (NS_YELLOW, 4), (RED, 2), (THIRD, 20), (THIRD_YELLOW, 3)),
+    *((EW, 20, 'minDur="12" maxDur="20"'), (EW_YELLOW, 5), (RED, 1)),
+)
+
+
+def test_any_green_can_be_chosen_within_the_programs_limits():
+    seen = shown(crossroads(additional=THREE_GREENS, phases="any", seconds=60), switch=2)
+    ending = [(EW, 20), (EW_YELLOW, 5), (RED, 1)]
+    assert seen[:7] == [(NS, 5), (NS_YELLOW, 4), (RED, 2), *ending, (NS, 5)]
+
+
+def test_rescos_rules_put_three_seconds_of_yellow_into_a_decision_of_ten():
+    crossroads(additional=THREE_GREENS)
+    words = "env=sumo_network", "preset=resco", "env.config=x.sumocfg", "env.seconds=300"
+    with closing(compose_config(words).env.make_scenes(1)) as scenes:
+        scenes.reset(seed=0, options={})
+        for green in (0, 2, 1, 0, *[2] * 25, 0):
+            groups, *_ = scenes.step({"tl": [[green]]})
+            assert groups["tl"].masks[0, 0].tolist() == [True] * 3 + [False] * 5
+        seen = stretches(scenes.city.copies.ask_first("states"))
+    assert seen == [
+        *((NS, 10), (NS_YELLOW, 3), (EW, 7), (EW_YELLOW, 3), (THIRD, 10), (NS, 7)),
+        *((NS_YELLOW, 3), (EW, 247), (EW_YELLOW, 3)),
+    ]
+
+
+def test_a_light_with_more_greens_than_actions_is_refused():
+    with pytest.raises(UserError, match=r"has 3 greens, and env\.max_greens is 2"):
+        crossroads(additional=THREE_GREENS, phases="any", max_greens=2).make_scenes(1)

@@ -90,7 +90,7 @@ def main(words: Sequence[str]) -> int:
             rows = [
                 {**row, "set": name} if len(scores) > 1 else row
                 for name, score in scores.items()
-                for row in score.policy.rows
+                for row in score.rows(config.env.objective)
             ]
             write_rows(options.out, rows)
             print(f"\nWrote {len(rows):,} cases to {options.out}")

@@ -14,9 +14,11 @@ from orchestrator.support.errors import UserError, unknown
 
 def check_for_groups(config: Config) -> None:
     """Refuse what only a single-agent run can honour."""
-    if not isinstance(config.algo, PPO):
+    able = config.backend.group_algorithms
+    if not isinstance(config.algo, PPO) and config.algo.name not in able:
         raise UserError(
-            f"algo={config.algo.name}: this env has groups of agents, which learn with algo=ppo."
+            f"algo={config.algo.name}: this env has groups of agents, which learn with "
+            f"algo={' or '.join(able)}."
         )
     if config.env.workers:
         raise UserError(
@@ -32,7 +34,7 @@ def check_for_groups(config: Config) -> None:
 
 def group_spaces(config: Config, groups: Mapping[str, Group]) -> dict[str, Spaces]:
     for name in config.groups:
-        if name not in groups:
+        if (f"{name}_0" if config.group(name).split else name) not in groups:
             raise unknown("group", name, groups)
     spaces = {}
     for name, group in groups.items():
@@ -46,6 +48,11 @@ def group_spaces(config: Config, groups: Mapping[str, Group]) -> dict[str, Space
             raise UserError(
                 "algo.memory is for envs with one agent, and this one has groups. To give them a "
                 "short memory, use env.wrappers.frame_stack."
+            )
+        if settings.centralized_critic and not isinstance(config.algo, PPO):
+            raise UserError(
+                f"{key}.centralized_critic=true: algo={config.algo.name} has one network, which "
+                "also acts. Leave it out, or use algo=ppo."
             )
         if settings.centralized_critic and group.state_space is None:
             raise UserError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from orchestrator.envs.scenes import GroupPlayer, MonitoredScenes
 from orchestrator.envs.snapshots import restore_episodes, save_episodes
 from orchestrator.envs.training import Report, training_seed
 from orchestrator.policy.policy import Policy
-from orchestrator.roles.algorithms import PPO
+from orchestrator.roles.algorithms import DQN
 from orchestrator.roles.backend import Config, GroupJob
-from orchestrator.roles.trainer import GroupTrainer
 from orchestrator.support.pickling import dumps, loads
 from orchestrator.support.resumable import Resumable
 from orchestrator.training.groups.experience import Collector
+from orchestrator.training.groups.replay import Replay
+from orchestrator.training.groups.slots import Slots
 
 
 class TrainingScenes(Resumable):
@@ -32,20 +33,24 @@ class TrainingScenes(Resumable):
         task = config.training_task
         self._config, self._stream = config, stream
         self._scenes = MonitoredScenes(task, task.num_envs)
-        self.collectors: dict[str, Collector] = {}
+        self.collectors: dict[str, Slots] = {}
         self._frozen: dict[str, GroupPlayer] = {}
         for name, group in self._scenes.groups.items():
             settings = config.group(name)
             if settings.frozen:
                 self._frozen[name] = GroupPlayer(given[name].act, self._scenes, name)
                 continue
-            collector = Collector(config.for_group(name), group, settings.centralized_critic)
-            self.collectors[name] = collector
+            own = config.for_group(name)
+            self.collectors[name] = collector = (
+                Replay(own, group, (config.seed, stream, len(self.collectors)))
+                if isinstance(own.algo, DQN)
+                else Collector(own, group, settings.centralized_critic)
+            )
             if name in given:
                 collector.take_over(given[name])
         self.steps, self._report, self._is_running = 0, Report(), False
 
-    def advance(self, trainers: Mapping[str, GroupTrainer]) -> None:
+    def advance(self, trainers: Mapping[str, Any]) -> None:
         """One step of every scene. Those that end begin anew."""
         scenes = self._scenes
         if not self._is_running:
@@ -106,12 +111,12 @@ class GroupsTrainer:
         self, config: Config, env: TrainingScenes, given: Mapping[str, Policy], threads: int
     ) -> None:
         self._config, self._env, self._given = config, env, given
-        self._algos, self._trainers = {}, {}
+        self._trainers: dict[str, Any] = {}
+        backend = config.backend
+        build = backend.build_replay_group if isinstance(config.algo, DQN) else backend.build_group
         for name, collector in env.collectors.items():
             own, initial = config.for_group(name), given[name].network if name in given else None
-            self._algos[name] = cast(PPO, own.algo)
-            job = GroupJob(own, collector.spaces, threads, initial)
-            self._trainers[name] = config.backend.build_group(job)
+            self._trainers[name] = build(GroupJob(own, collector.spaces, threads, initial))
 
     def step(self) -> Mapping[str, float]:
         progress = min(1.0, self._env.steps / self._config.train.steps)
@@ -119,9 +124,8 @@ class GroupsTrainer:
         for _ in range(self._config.algo.rollout_steps):
             self._env.advance(self._trainers)
         for name, trainer in self._trainers.items():
-            algo, collector = self._algos[name], self._env.collectors[name]
-            if experience := collector.experience(trainer, algo.gamma, algo.gae_lambda):
-                losses |= {f"{name}/{k}": x for k, x in trainer.learn(experience, progress).items()}
+            own = self._env.collectors[name].teach(trainer, progress)
+            losses |= {f"{name}/{key}": value for key, value in own.items()}
         return losses
 
     def logged(self) -> Mapping[str, float]:

@@ -1,13 +1,14 @@
 """The tasks on open roads: `env=merge` and `env=bottleneck`. See docs/traffic.md."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from orchestrator import Episode
 from orchestrator_traffic.roads.highways import Bottleneck, Merge, Meter
+from orchestrator_traffic.roads.merge_zones import MergeZones
 from orchestrator_traffic.roads.problem import Problem
 from orchestrator_traffic.roads.task import RoadTask, Steps, WarmUp
 from orchestrator_traffic.simulation import road_layouts as at
@@ -61,8 +62,12 @@ class MergeTask(HighwayTask):
     Flow's 5, 13 and 17 for 10, 25 and 33 %."""
     safe_speed: bool = True
     """Whether automated vehicles are held to the speed that a human would take."""
+    zones: Annotated[int, Field(ge=1, le=12)] | None = field(default=None, kw_only=True)
+    """Steer one vehicle in each of this many stretches before the ramp, in place of Flow's slots.
+    It holds unless `slots` is set or `safe_speed` is off."""
 
     scene = "merge"
+    shaping_keys = ("zones",)
     substeps = 2
     speed_limit = at.SPEED_LIMIT
 
@@ -73,14 +78,16 @@ class MergeTask(HighwayTask):
         return 2, at.MERGE_PLACES
 
     def _problem(self, copies: int) -> Problem:
-        return Merge(
-            self.slots or max(1, int(-(-self.automated_percent // 2))),
+        settings = (
             self.automated_percent / 100,
             (self.highway_inflow, self.ramp_inflow),
             self.road_scene().seconds,
             self.action_seconds,
             self.reward == "shaped",
         )
+        if self.zones and self.safe_speed and not self.slots:
+            return MergeZones(self.zones, copies, *settings)
+        return Merge(self.slots or max(1, int(-(-self.automated_percent // 2))), *settings)
 
     def _metrics(self, episode: Episode, last: Mapping[str, float]) -> dict[str, float]:
         merged = episode.info["merged"] / self.seconds * 3600

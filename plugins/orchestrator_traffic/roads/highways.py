@@ -105,7 +105,7 @@ class Merge(Problem):
             events -= self.ENTRY_COST * gained[:, roads.ENTRY_SECONDS]
             return np.asarray(pace + events / self._action_seconds)
         misses = ((speeds - TARGET_SPEED) ** 2 * is_filled).sum(axis=(1, 2))
-        seen = self.observe(traffic, gained).reshape(len(speeds), -1, 5)
+        seen = Merge.observe(self, traffic, gained).reshape(len(speeds), -1, 5)
         speed, gap = seen[..., 0] * at.SPEED_LIMIT, np.maximum(seen[..., 2], 0) * at.MERGE_END
         short = np.maximum(speed - gap, 0) / np.maximum(speed, 1e-9)
         reward = closeness(misses, traffic.count.sum(axis=1)) - 0.1 * short.sum(axis=1)

@@ -22,9 +22,10 @@ TO_GREEN, TO_RED, TO_QUEUE = 16, 17, 18
 """What meets them at the next light, the nearer the more."""
 RELEASED, HELD_UPSTREAM = 19, 20
 """Those who will come through another light first, which shows them green or red."""
-ON_FOOT = 21
-HELD, HELD_HALTED = 22, 23
+ON_FOOT, INSIDE = 21, 22
+"""Of those with green: pedestrians, and vehicles that are inside another junction."""
+HELD, HELD_HALTED = 23, 24
 """Those who could go neither now nor under this green."""
-STREAMS = 24
+STREAMS = 25
 """Who would go on, who would start and who would have to stop: moving and halted, by distance."""
 FEATURES = STREAMS + 3 * 2 * len(KNOTS_M)

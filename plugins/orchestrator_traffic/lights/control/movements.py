@@ -6,8 +6,10 @@ from orchestrator_traffic.lights.control import features as feature
 from orchestrator_traffic.lights.control import sightings as column
 from orchestrator_traffic.lights.control.readings import HALTING_SPEED, HIGHEST
 from orchestrator_traffic.lights.control.scores import (
+    SLOW_SPEED,
     Layout,
     Weights,
+    fullness,
     going,
     rule_scores,
     weight_of,
@@ -17,9 +19,11 @@ from orchestrator_traffic.simulation.jit import inlined, kernel
 
 _HEADWAY_SECONDS, _ACCELERATION = 1.8, 2.0
 _NEAR_M = 100.0
-_SLOW_SPEED = 5.0
-_NOBODY = 0.02
-"""Added to every score, so that an empty junction keeps its green."""
+_RULE, _NEARNESS = Weights(), Weights(per_minute=0.0)
+_FEW = 0.02
+"""Added to every score, so that the choice between nobody and one far away is left to learning."""
+_TIE = 1e-12
+"""By this an empty junction keeps its green."""
 
 
 @kernel
@@ -42,11 +46,12 @@ def describe(
     table = np.zeros((*layout.ranks.shape[:2], feature.FEATURES))
     _count(rows, layout, stuck, phase, age, changes, table)
     _look_along(rows, layout, phase, metres, table)
-    scores = table[:, :, feature.SCORE] = rule_scores(rows, layout, stuck, Weights(80.0, 150.0, 0.5))
+    scores = table[:, :, feature.SCORE] = rule_scores(rows, layout, stuck, _RULE)
     for light, now in enumerate(phase):
         count = layout.counts[light]
-        claims = np.log(scores[light, :count] + _NOBODY)
-        claims[now] += np.log(stickiness)
+        claims = scores[light, :count].copy()
+        claims[now] = stickiness * claims[now] + _TIE
+        claims = np.log(claims + min(_FEW, claims.max()))
         for choice in range(2 if is_cyclic else count):
             green = (now + choice) % count if is_cyclic else choice
             own, claim = table[light, green], claims[green]
@@ -82,7 +87,7 @@ def _count(
         is_first, is_seen[light, entry] = not is_seen[light, entry], True
         knot = min(np.searchsorted(knots, distance, side="right"), len(knots) - 1)
         far = min(1.0, (distance - knots[knot - 1]) / (knots[knot] - knots[knot - 1]))
-        moving, weight = min(1.0, speed / _SLOW_SPEED), weight_of(row, Weights(80.0, 150.0, 0.0))
+        moving, weight = min(1.0, speed / SLOW_SPEED), weight_of(row, _NEARNESS)
         drive = _drive_seconds(distance, speed, max(row[column.LIMIT], 1.0))
         for green in range(layout.counts[light]):
             own, rank = table[light, green], layout.ranks[light, green, link]
@@ -102,6 +107,7 @@ def _count(
             own[feature.MINUTES] += goes * minutes
             own[feature.MOST_MINUTES] = max(own[feature.MOST_MINUTES], minutes)
             own[feature.ON_FOOT] += row[column.ON_FOOT]
+            own[feature.INSIDE] += row[column.INSIDE] * (1 - moving)
             own[feature.QUEUES] += goes * is_first * (speed < HALTING_SPEED)
             wait = 0.0 if layout.ranks[light, now, link] else changes[light, now, green]
             earliest = max(drive, wait + max(-age[light], 0.0))
@@ -121,12 +127,8 @@ def _drive_seconds(distance: float, speed: float, limit: float) -> float:
 @inlined
 def _look_along(rows: Floats, layout: Layout, phase: Ints, metres: float, table: Floats) -> None:
     """What passes between neighbouring lights."""
-    halted = np.zeros(layout.entries.shape)
-    for row in rows:
-        light = int(row[column.LIGHT])
-        entry = layout.entries[light, int(row[column.LINK])]
-        halted[light, entry] += row[column.SHARE] * (row[column.SPEED] < HALTING_SPEED)
-    for row in rows:
+    full = fullness(rows, layout)
+    for index, row in enumerate(rows):
         light, link = int(row[column.LIGHT]), int(row[column.LINK])
         after, onward = int(row[column.NEXT_LIGHT]), int(row[column.NEXT_LINK])
         if after < 0:
@@ -134,11 +136,10 @@ def _look_along(rows: Floats, layout: Layout, phase: Ints, metres: float, table:
         gap = row[column.NEXT_DISTANCE] - row[column.DISTANCE]
         weight = np.exp(-row[column.DISTANCE] / _NEAR_M)
         meets = feature.TO_GREEN if layout.ranks[after, phase[after], onward] else feature.TO_RED
-        filled = min(1.0, 7.5 * halted[after, layout.entries[after, onward]] / max(gap, 7.5))
         for green in range(layout.counts[light]):
             if layout.ranks[light, green, link]:
                 table[light, green, meets] += weight * np.exp(-gap / _NEAR_M)
-                table[light, green, feature.TO_QUEUE] += weight * filled
+                table[light, green, feature.TO_QUEUE] += weight * full[index]
         if row[column.NEXT_DISTANCE] <= metres:
             has_green = layout.ranks[light, phase[light], link] > 0
             comes = feature.RELEASED if has_green else feature.HELD_UPSTREAM

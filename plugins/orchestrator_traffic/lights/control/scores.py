@@ -9,6 +9,8 @@ from orchestrator_traffic.lights.control.readings import HALTING_SPEED
 from orchestrator_traffic.simulation.arrays import Floats, Ints
 from orchestrator_traffic.simulation.jit import inlined, kernel
 
+SLOW_SPEED = 5.0
+_SPACING_M = 7.5
 _START_SECONDS = 5.0
 """A vehicle that still stands after this much green is stuck."""
 _TENFOLD_SECONDS = 10.0
@@ -21,6 +23,11 @@ class Weights(NamedTuple):
     """A vehicle's weight falls to 1/e at these distances."""
     per_minute: float = 0.5
     """What waiting adds."""
+    inside: float = 30.0
+    """What a slow vehicle adds while it is in the way inside another junction."""
+    spill: float = 1.0
+    """The share of its weight that a vehicle loses if the road to its next light is full.
+    These two keep close junctions from locking each other."""
 
 
 class Layout(NamedTuple):
@@ -76,6 +83,22 @@ def going(rows: Floats, layout: Layout) -> Floats:
 
 
 @inlined
+def fullness(rows: Floats, layout: Layout) -> Floats:
+    """For each row, the share of the lane up to its next light in which slow vehicles stand."""
+    slow, full = np.zeros(layout.entries.shape), np.zeros(len(rows))
+    for seen in rows:
+        light = int(seen[column.LIGHT])
+        entry = layout.entries[light, int(seen[column.LINK])]
+        slow[light, entry] += seen[column.SHARE] * (seen[column.SPEED] < SLOW_SPEED)
+    for index, row in enumerate(rows):
+        after, gap = int(row[column.NEXT_LIGHT]), row[column.NEXT_DISTANCE] - row[column.DISTANCE]
+        if after >= 0:
+            queue = _SPACING_M * slow[after, layout.entries[after, int(row[column.NEXT_LINK])]]
+            full[index] = min(1.0, queue / max(gap, 1.0))
+    return full
+
+
+@inlined
 def weight_of(row: Floats, weights: Weights) -> float:
     if row[column.SPEED] >= HALTING_SPEED:
         return float(np.exp(-row[column.DISTANCE] / weights.moving_metres))
@@ -87,8 +110,11 @@ def weight_of(row: Floats, weights: Weights) -> float:
 def rule_scores(rows: Floats, layout: Layout, stuck: Floats, weights: Weights) -> Floats:
     """`[light, green]`."""
     scores, shares = np.zeros(layout.ranks.shape[:2]), going(rows, layout)
+    full = fullness(rows, layout)
     for index, row in enumerate(rows):
         light, weight = int(row[column.LIGHT]), weight_of(row, weights)
+        weight += weights.inside * row[column.INSIDE] * (row[column.SPEED] < SLOW_SPEED)
+        weight *= 1 - weights.spill * full[index]
         entry = layout.entries[light, int(row[column.LINK])]
         for green in range(layout.counts[light]):
             discount = 10.0 ** -stuck[light, entry, green]

@@ -11,6 +11,8 @@ SPEED, LIMIT, WAITED = 4, 5, 6
 SHARE = 7
 """The part of the vehicle that this row stands for."""
 ON_FOOT = 8
-NEXT_LIGHT, NEXT_LINK, NEXT_DISTANCE = 9, 10, 11
+INSIDE = 9
+"""Whether it is still inside the junction of another light."""
+NEXT_LIGHT, NEXT_LINK, NEXT_DISTANCE = 10, 11, 12
 """The stop line after this one. The light is -1 if there is none."""
-COLUMNS = 12
+COLUMNS = 13

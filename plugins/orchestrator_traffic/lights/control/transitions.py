@@ -72,7 +72,9 @@ def _lead_in(before: Green, waiting: str, new: str) -> list[Phase]:
     for step in reversed(before.change):
         early = _starting(before.phase.state, step.state)
         letters = [
-            shown if then in RANKS and held not in RANKS and (shown == "u" or link in early) else held
+            shown
+            if then in RANKS and held not in RANKS and (shown == "u" or link in early)
+            else held
             for link, (held, shown, then) in enumerate(zip(waiting, step.state, new, strict=False))
         ]
         if "".join(letters) == waiting:

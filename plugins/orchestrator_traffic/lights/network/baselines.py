@@ -16,6 +16,8 @@ from orchestrator_traffic.lights.network.views import stickiness
 log = logging.getLogger(__name__)
 PLANS = ("fixed_time", "actuated_plan")
 """The baselines that plain SUMO can run."""
+_CLOSE = 1.15
+"""Settings with more than this times the least delay on the first case play no others."""
 
 
 def scored(tuning: Trials, trials: Trials, cases: Sequence[Case]) -> dict[str, list[Outcome]]:
@@ -53,7 +55,9 @@ def tuned(trials: Trials, name: str) -> tuple[Method, str]:
             starts = [Pressure(hold, halting) for hold in holds for halting in (False, True)]
             phases, options = "any", {"metres": reaches}
         case "cyclic_max_pressure":
-            starts = [Pressure(hold, metres=100, stickiness=x) for hold in holds[:2] for x in (2, 4)]
+            starts = [
+                Pressure(hold, metres=100, stickiness=x) for hold in holds[:2] for x in (2, 4)
+            ]
             options = {"metres": reaches, "stickiness": (1.3, 8), "halting_only": (True,)}
         case "greedy":
             starts = [Greedy(hold) for hold in holds]
@@ -67,6 +71,8 @@ def tuned(trials: Trials, name: str) -> tuple[Method, str]:
                 "halted_metres": (70, 300),
                 "per_minute": (0.2, 1.2),
             }
+            if len(trials.city.lights) > 1:
+                options |= {"inside": (0,), "spill": (0,)}
     return _search(trials, cases, phases, starts, options), phases
 
 
@@ -80,9 +86,14 @@ def _search(
     """The best start, and then the best value of each option in turn. Of equals, the first."""
 
     def best_of(methods: Sequence[Any]) -> Any:
-        played = trials.play(methods, cases, phases)
-        delays = [np.mean([x.outcome.metrics["delay"] for x in row]) for row in played]
-        return methods[int(np.argmin(delays))]
+        for some in (cases[:1], cases):
+            played = trials.play(methods, some, phases)
+            delays = [np.mean([x.outcome.metrics["delay"] for x in row]) for row in played]
+            best = methods[int(np.argmin(delays))]
+            methods = [x for x, y in zip(methods, delays, strict=True) if y <= _CLOSE * min(delays)]
+            if len(methods) == 1:
+                break
+        return best
 
     best = best_of(starts)
     for key, values in options.items():

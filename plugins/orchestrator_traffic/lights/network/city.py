@@ -152,7 +152,8 @@ def _controlled(
             greens = greens_of(junction.program, task.yellow_seconds, junction.crossings)
         if len(greens) > 1:
             lights[name] = [
-                Green(phase, in_whole_steps(change, survey.step_seconds)) for phase, change in greens
+                Green(phase, in_whole_steps(change, survey.step_seconds))
+                for phase, change in greens
             ]
         elif task.lights:
             raise UserError(

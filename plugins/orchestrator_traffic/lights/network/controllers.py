@@ -15,6 +15,8 @@ from orchestrator_traffic.lights.control.scores import Weights, rule_scores
 from orchestrator_traffic.lights.network.views import Views
 from orchestrator_traffic.simulation.arrays import Floats, Ints
 
+_USUAL = Weights()
+
 
 class Pressure(NamedTuple):
     """Varaiya (2013). A movement weighs its queue, less the mean queue that its vehicles join at
@@ -52,12 +54,14 @@ class Rule(NamedTuple):
 
     shortest: float = 0.0
     stickiness: float = 1.3
-    moving_metres: float = 80.0
-    halted_metres: float = 150.0
-    per_minute: float = 0.5
+    moving_metres: float = _USUAL.moving_metres
+    halted_metres: float = _USUAL.halted_metres
+    per_minute: float = _USUAL.per_minute
+    inside: float = _USUAL.inside
+    spill: float = _USUAL.spill
 
     def claims(self, views: Views, scene: int) -> Floats:
-        weights = Weights(*map(float, (self.moving_metres, self.halted_metres, self.per_minute)))
+        weights = Weights(*(float(getattr(self, name)) for name in Weights._fields))
         return rule_scores(views.sightings[scene], views.layout, views.stuck[scene], weights)
 
 

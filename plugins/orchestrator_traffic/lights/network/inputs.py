@@ -82,7 +82,9 @@ class Bundle:
         self.folder.mkdir(parents=True, exist_ok=True)
         for option, paths in files.items():
             self.copies[option] = [self.folder / self._name(path, []) for path in paths]
-        named = {key: ",".join(x.name for x in paths) for key, paths in self.copies.items() if paths}
+        named = {
+            key: ",".join(x.name for x in paths) for key, paths in self.copies.items() if paths
+        }
         while self._waiting:
             name, chain = self._waiting.popleft()
             edit = functools.partial(self._edit, chain, chain[0] in files.get("route-files", ()))

@@ -50,7 +50,7 @@ class Control(NamedTuple):
     is_scaled: bool
     """Whether a `scale` discards vehicles as they are read. They are no part of the demand."""
     is_recorded: bool
-    is_counted: bool
+    is_counted: bool = False
     """Whether a `Count` is taken."""
 
 

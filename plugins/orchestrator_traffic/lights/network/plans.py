@@ -38,7 +38,9 @@ class Plan(NamedTuple):
         planned = [green.phase.seconds for green in greens]
         if self.flows:
             planned = _webster(greens, junction.entries, self.flows[name])
-        parts = [element("param", {"key": "max-gap", "value": self.gap})] * (self.kind == "actuated")
+        parts = [element("param", {"key": "max-gap", "value": self.gap})] * (
+            self.kind == "actuated"
+        )
         for (phase, change), seconds in zip(greens, planned, strict=True):
             shortest, longest = green_limits(task, phase)
             # The program's own minimum holds in a plan, whatever `env.clearance` is.
@@ -56,7 +58,9 @@ def _phase(state: str, timing: Mapping[str, float]) -> Element:
     return element("phase", {key: f"{x:g}" for key, x in timing.items()} | {"state": state})
 
 
-def _webster(greens: Sequence[Green], entries: Sequence[str], flows: Sequence[float]) -> list[float]:
+def _webster(
+    greens: Sequence[Green], entries: Sequence[str], flows: Sequence[float]
+) -> list[float]:
     """Webster (1958): the cycle of least delay, shared out by the load of each green's busiest
     lane. A link's flow is divided among the greens that serve it best."""
     lanes: list[dict[str, float]] = [defaultdict(float) for _ in greens]

@@ -26,8 +26,7 @@ class NetworkScenes:
     Reward: minus the seconds lost at the light, and an equal share of those lost elsewhere.
     End: cut after the task's seconds. The last info holds the episode's totals.
 
-    `reset` also takes the options `plans`, a file of programs or None for each scene, and
-    `counted`, which has the workers take a `Count`.
+    `reset` also takes the option `plans`: a file of programs, or None, for each scene.
     """
 
     def __init__(self, task: NetworkSettings, city: City) -> None:
@@ -44,22 +43,30 @@ class NetworkScenes:
     def reset(self, *, seed: int | None, options: Mapping[str, Any]) -> Mapping[str, Agents]:
         if seed is not None:
             self._rng = np.random.default_rng(seed)
+        self.begin(options)
+        return self._agents()
+
+    def begin(self, options: Mapping[str, Any]) -> None:
+        """A reset without its observations."""
         mask, nothing = options.get("reset_mask"), [None] * self.num_envs
         scenes = np.arange(self.num_envs) if mask is None else np.flatnonzero(mask)
         cases = nothing if options.get("cases") is None else options["cases"]
         requests = {}
         for scene in scenes.tolist():
             case = cases[scene] or self._training_case()
-            plan, is_counted = options.get("plans", nothing)[scene], options.get("counted", False)
+            plan = options.get("plans", nothing)[scene]
             arguments = self.city.arguments(self._task.runs_own_programs, plan)
-            if cases[scene] or self._task.log_info:  # It slows SUMO, and training has no use for it.
+            if (
+                cases[scene] or self._task.log_info
+            ):  # It slows SUMO, and training has no use for it.
                 arguments.append("--device.emissions.probability=1")
-            requests[scene] = int(case["seed"]), self._control(arguments, case, is_counted)
+            control = self._control(arguments, case)
+            is_counted = bool(cases[scene]) and self._task.counts is not None
+            requests[scene] = int(case["seed"]), control._replace(is_counted=is_counted)
         self._clock[scenes], self._totals[scenes] = 0, 0.0
         self.signals.restart(scenes)
         self._note(self.city.ask("start", requests, afresh=True))
         self.views.stuck[scenes] = 0.0
-        return self._agents()
 
     def step(self, actions: Mapping[str, Any]) -> tuple[Mapping[str, Agents], Any, dict[str, Any]]:
         ended, info = self.advance(np.asarray(actions["tl"]))
@@ -70,7 +77,9 @@ class NetworkScenes:
         signals, city, requests = self.signals, self.city, {}
         changing = signals.follow(actions) | (self._clock == 0)[:, None]
         for scene in np.flatnonzero(~self._ended).tolist():
-            lights = () if self._task.runs_own_programs else np.flatnonzero(changing[scene]).tolist()
+            lights = (
+                () if self._task.runs_own_programs else np.flatnonzero(changing[scene]).tolist()
+            )
             shown = signals.origin[scene], signals.phase[scene], signals.age[scene]
             self._clock[scene] = min(self._clock[scene] + self._task.decision_seconds, city.seconds)
             changes = [(light, *(x[light].item() for x in shown)) for light in lights]
@@ -81,6 +90,9 @@ class NetworkScenes:
             return ended, {}
         if self._task.recordings is not None and (recording := city.copies.recording()):
             self._task.recordings.append(recording)
+        if self._task.counts is not None:
+            done = {x: () for x in requests if ended[x] and not city.copies.failed[x]}
+            self._task.counts.extend(filter(None, city.ask("count", done).values()))
         info = {"failed": city.copies.failed, "seconds": np.full(self.num_envs, city.seconds)}
         info |= zip(TOTALS, self._totals.T.copy(), strict=True)
         city.pass_on_warnings()
@@ -102,7 +114,7 @@ class NetworkScenes:
     def _training_case(self) -> Case:
         return self._task.varied(int(self._rng.integers(FIRST_SEED["validation"])))
 
-    def _control(self, arguments: Sequence[str], case: Case, is_counted: bool) -> Control:
+    def _control(self, arguments: Sequence[str], case: Case) -> Control:
         task, city = self._task, self.city
         scale = city.survey.scale * case.get("scale", 1.0)
         demand = [f"--scale={scale}"]
@@ -119,7 +131,6 @@ class NetworkScenes:
             str(city.folder),
             is_scaled=scale != 1 or bool(city.contents.scales),
             is_recorded=task.recordings is not None,
-            is_counted=is_counted,
         )
 
     def _note(self, reports: Mapping[int, Report | None]) -> None:

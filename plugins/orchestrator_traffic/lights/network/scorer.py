@@ -8,6 +8,9 @@ from torch import Tensor, nn
 from orchestrator import UserError
 from orchestrator_traffic.lights.control.features import EXISTS, FEATURES, IS_ON, SHORTFALL
 
+_MOST_LEARNED = 4.0
+"""Of a score. A queue that training never saw still outweighs what was learned, in the end."""
+
 
 def _choices(space: Any) -> int:
     if len(space.shape) != 1 or space.shape[0] % FEATURES:
@@ -37,7 +40,8 @@ class PhaseScorer(nn.Module):
         greens = observations.reshape(-1, self.features_dim, FEATURES)
         hidden = self.alone(greens) * greens[..., EXISTS, None]
         hidden = torch.relu(self.own(hidden) + self.rivals(hidden.amax(1, keepdim=True)))
-        scores: Tensor = self.learned(hidden)[..., 0] - self._sharpness * greens[..., SHORTFALL]
+        learned = _MOST_LEARNED * torch.tanh(self.learned(hidden)[..., 0] / _MOST_LEARNED)
+        scores: Tensor = learned - self._sharpness * greens[..., SHORTFALL]
         return scores
 
 

@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
@@ -70,7 +70,12 @@ class NetworkSettings(LightsTask):
     said: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
     """What the user has been told about the scenario."""
 
+    counts: list[Any] | None = field(default=None, init=False, repr=False, compare=False)
+    """Set by `NetworkTask.counting_into`."""
+
     scene = "sumo_network"
+    always_reports = ("delay",)
+    shaping_keys = ("view", "view_metres", "max_greens", "action_mask")
     runs_own_programs = False
     """Whether the lights ignore all actions. See `NetworkTask.with_own_programs`."""
 

@@ -99,7 +99,9 @@ def _light(task: NetworkSettings, survey: Survey, name: str, greens: Sequence[Gr
         return safe_change(greens, start, end, task.yellow_seconds, crossings)
 
     steps = range(1, len(greens) if task.phases == "any" else 2)
-    pairs = [(start, (start + step) % len(greens)) for start in range(len(greens)) for step in steps]
+    pairs = [
+        (start, (start + step) % len(greens)) for start in range(len(greens)) for step in steps
+    ]
     return Light(states, {x: in_whole_steps(change(*x), survey.step_seconds) for x in pairs})
 
 

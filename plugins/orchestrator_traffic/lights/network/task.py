@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from orchestrator import Case, Outcome, Scenes, Split, Task, UserError
+from orchestrator import Case, Evaluation, Outcome, Policy, Scenes, Split, Task, UserError
 from orchestrator_traffic.lights.network.inputs import Bundle
 from orchestrator_traffic.lights.network.settings import NetworkSettings, listed
 from orchestrator_traffic.sumo.simulator import SumoSimulator
 
 if TYPE_CHECKING:
     from orchestrator_traffic.lights.network.city import City
+    from orchestrator_traffic.lights.network.messages import Count
     from orchestrator_traffic.lights.network.trials import Trials
 
 
@@ -84,6 +85,13 @@ class NetworkTask(NetworkSettings):
             (played,) = trials.play([controller], cases, "cycle" if is_cyclic else self.phases)
         return [trial.outcome for trial in played]
 
+    def keep_report(
+        self, policies: Mapping[str, Policy], evaluation: Evaluation, plots: Path
+    ) -> None:
+        from orchestrator_traffic.lights.network.report import keep_report
+
+        keep_report(self, policies, evaluation, plots)
+
     def play_before(self, case: Case) -> str:
         self.own_program([case])
         return "own_program"
@@ -95,6 +103,12 @@ class NetworkTask(NetworkSettings):
         """A copy of this task whose lights ignore all actions."""
         task = copy.copy(self)
         task.runs_own_programs = True
+        return task
+
+    def counting_into(self, counts: list[Count]) -> Self:
+        """A copy of this task that appends each episode's `Count` to the list."""
+        task = copy.copy(self)
+        task.counts = counts
         return task
 
     def _city(self, copies: int) -> City:

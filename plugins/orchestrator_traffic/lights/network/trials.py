@@ -58,15 +58,18 @@ class Trials:
     ) -> list[list[Trial]]:
         """By method and case. The methods are of one kind."""
         task = self._task_for(methods[0], phases)
+        task.counts = [] if counted else None
         rules = [*self._scenario, counted, *(getattr(task, key) for key in _RULES)]
         files = [[_file([*rules, repr(method), case]) for case in cases] for method in methods]
         pairs = dict(zip(chain(*files), product(methods, cases), strict=True))
-        found = {file: record for file in pairs if task.recordings is None and (record := _read(file))}
+        found = {
+            file: record for file in pairs if task.recordings is None and (record := _read(file))
+        }
         missing, size = [file for file in pairs if file not in found], len(self.city.copies.workers)
         scenes = NetworkScenes(task, self.city)
         for start in range(0, len(missing), size):
             batch = missing[start : start + size]
-            records = self._episodes(task, scenes, [pairs[file] for file in batch], counted)
+            records = self._episodes(task, scenes, [pairs[file] for file in batch])
             for file, record in zip(batch, records, strict=True):
                 found[file] = record
                 if not record["info"]["failed"]:
@@ -93,7 +96,6 @@ class Trials:
         task: NetworkSettings,
         scenes: NetworkScenes,
         batch: Sequence[tuple[Method, Case]],
-        counted: bool,
     ) -> list[dict[str, Any]]:
         playing, plans = range(len(batch)), dict.fromkeys(range(len(batch)))
         for scene, (method, _) in enumerate(batch):
@@ -101,8 +103,8 @@ class Trials:
                 plans[scene] = file = self.city.folder / f"plan-{scene}.add.xml"
                 file.write_text(method.text(task, self.city), "utf-8")
         mask, cases = np.arange(scenes.num_envs) < len(batch), [case for _, case in batch]
-        options = {"reset_mask": mask, "cases": cases, "plans": plans, "counted": counted}
-        scenes.reset(seed=None, options=options)
+        options = {"reset_mask": mask, "cases": cases, "plans": plans}
+        scenes.begin(options)
         actions, returns = np.zeros_like(scenes.signals.phase), np.zeros(scenes.num_envs)
         ended = ~mask
         while not ended.all():
@@ -111,8 +113,7 @@ class Trials:
                     actions[scene] = actions_of(method, scenes.views, scene)
             ended, info = scenes.advance(actions)
             returns += scenes.rewards.sum(1)
-        asked = {scene: () for scene in playing if counted and not info["failed"][scene]}
-        counts = self.city.ask("count", asked)
+        counts = {x: task.counts.pop(0) for x in playing if task.counts and not info["failed"][x]}
         return [
             {
                 "info": {name: float(values[scene]) for name, values in info.items()},

@@ -68,7 +68,9 @@ class Counter:
             flows[light][link] += 1
             vehicles[approach] += 1
         approaches = [
-            Approach(*x, street, vehicles[x], self._lost_at[x], np.bincount(self._queues[x]).tolist())
+            Approach(
+                *x, street, vehicles[x], self._lost_at[x], np.bincount(self._queues[x]).tolist()
+            )
             for x, street in self._streets.items()
         ]
         edges = {name: (int(count), lost) for name, (count, lost) in self._edges.items()}

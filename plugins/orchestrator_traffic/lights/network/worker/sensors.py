@@ -28,6 +28,13 @@ class Sensors:
         self._crossings = {
             lane.getEdgeID(end): link for (_, end), link in self._links.items() if end[0] == ":"
         }
+        vias = (
+            x[2] for name in lights for link in trafficlight.getControlledLinks(name) for x in link
+        )
+        junctions = {via.rsplit("_", 2)[0] for via in vias if via}
+        self._inside = {
+            x for x in lane.getIDList() if x[0] == ":" and x.rsplit("_", 2)[0] in junctions
+        }
         self._ways: dict[str, list[_Way]] = {}
 
     def read(self, names: Sequence[str]) -> tuple[Floats, dict[str, int]]:
@@ -50,19 +57,23 @@ class Sensors:
             place, motion = vehicle.getLaneID(name), (speed, vehicle.getAllowedSpeed(name), waited)
             if has_routes:
                 after = (numbers[ahead[1][0]], *ahead[1][1:3]) if len(ahead) > 1 else _NO_NEXT
-                number = lanes.setdefault((place, light), len(lanes))
-                rows.append((ahead[0][2], light, ahead[0][1], number, *motion, 1, 0, *after))
+                number, inside = lanes.setdefault((place, light), len(lanes)), place in self._inside
+                rows.append(
+                    (ahead[0][2], light, ahead[0][1], number, *motion, 1, 0, inside, *after)
+                )
                 continue
             position = vehicle.getLanePosition(name)
             for along, light, link, share in self._ways_from(place):
                 if along - position <= metres:
                     number = lanes.setdefault((place, light), len(lanes))
-                    rows.append((along - position, light, link, number, *motion, share, 0, *_NO_NEXT))
+                    rows.append(
+                        (along - position, light, link, number, *motion, share, 0, 0, *_NO_NEXT)
+                    )
         for name in person.getIDList() if has_people else ():
             waited = person.getWaitingTime(name)
             if waited and (crossing := self._crossings.get(person.getNextEdge(name))):
                 number = lanes.setdefault(crossing, len(lanes))
-                rows.append((0, *crossing, number, 0, 1, waited, 1, 1, *_NO_NEXT))
+                rows.append((0, *crossing, number, 0, 1, waited, 1, 1, 0, *_NO_NEXT))
         rows.sort()
         return np.array(rows, np.float64).reshape(-1, COLUMNS), heading_for
 
