@@ -48,6 +48,7 @@ TARGETS = {
 NAMES = sized(list(TARGETS), ["cologne1"])
 SMALL = ["env.seconds=60", "train.steps=8", "algo.rollout_steps=8", "simulator.processes=1"]
 SMALL += ["env.test_cases=1", "env.validation_cases=1", "env.tuning_cases=1", "env.pictures=false"]
+BARE = "env.pictures=false", "env.report_cases=0"
 GRIDLOCK = 1.5
 """A case with this many times the median delay counts as a gridlock."""
 _SCRATCH = TemporaryDirectory(prefix="benchmark-")
@@ -76,8 +77,11 @@ def train(label: str, city: str, *words: str, seed: int = 0) -> dict[str, Any]:
 
 
 def resco_runs(city: str) -> list[dict[str, Any]]:
-    seeds = range(sized(TARGETS[city][0], 1))
-    return [train("resco", city, "preset=resco", seed=seed) for seed in seeds]
+    """The baselines do not depend on the training seed, so only the first has them."""
+    words = "preset=resco", "env.compare_with=[]", *BARE
+    others = range(1, sized(TARGETS[city][0], 1))
+    first = train("resco", city, "preset=resco")
+    return [first, *(train("resco", city, *words, seed=seed) for seed in others)]
 
 
 def cases_of(run: dict[str, Any]) -> Any:
@@ -167,10 +171,10 @@ def own_clearances() -> None:
 
     `env=sumo_network env.config=CITY.sumocfg` with one training seed: each light keeps its cycle,
     its yellows and its minimum greens. Figures are seconds of delay on 8 unseen seeds. `varied` is
-    the same with demand scaled by 0.8 to 1.2 and departures up to 120 s later. The target is 25 %
+    the same with demand scaled by 0.8 to 1.2 and departures up to 60 s later. The target is 25 %
     below the own program and below both kinds of actuated control, on the benchmark's demand.
     """
-    words = "env.pictures=false", "env.report_cases=0"
+    words = "env.compare_with=[own_program,actuated,actuated_plan,rule]", *BARE
     runs = {city: train("own", city, *words) for city in NAMES if "cologne" in city}
     rivals = list(next(iter(runs.values()))["baselines"]["default"])
 
@@ -192,8 +196,7 @@ def detectors() -> None:
     With `env.view=detectors`, the policy and the rule know only lanes. One training seed under
     `preset=resco`; figures are seconds of delay on 8 unseen seeds.
     """
-    words = "preset=resco", "env.view=detectors", "env.compare_with=[rule]"
-    words += "env.pictures=false", "env.report_cases=0"
+    words = "preset=resco", "env.view=detectors", "env.compare_with=[rule]", *BARE
 
     def row(city: str) -> list[str]:
         runs = train("detectors", city, *words), train("resco", city, "preset=resco")

@@ -21,6 +21,7 @@ from benchmarks.measure import (
     table,
     verdict,
 )
+from benchmarks.road_search import Rule, searched
 from benchmarks.road_simulators import agreement, speed
 from orchestrator_traffic.pictures.storage import read_recording
 
@@ -186,10 +187,44 @@ def figure_eight() -> None:
 def figure_eight_mixed() -> None:
     """Roads: the figure eight with humans in it
 
-    The same with 7 and 1 of the 14 vehicles automated. The policy learns
-    nothing beyond full throttle here.
+    The same with 7 and 1 of the 14 vehicles automated. The next part shows what is attainable.
     """
     against_humans("figure_eight", "automated", sized([7, 1], [1]), 25, ["fuel"])
+
+
+def direct_search() -> None:
+    """Roads: what a direct search attains
+
+    The cross-entropy method on `native`, with no policy: 40 rounds of 256 episodes, keeping the
+    best 32. On the figure eight it searches a target speed for each automated vehicle in each 10 s
+    (25 s with 7). On the merge it searches a rule for each of three zones: how hard its vehicle
+    brakes, until it has which gap, and from which queue on the ramp. Figures are mean speeds in
+    m/s on 100 unseen episodes. A search finds a lower bound on what is attainable, and no more.
+    """
+
+    def timetable(count: int) -> Rule:
+        places = np.arange(count) * 14 // count
+
+        def act(settings: Any, seen: Any, share_done: float) -> Any:
+            speeds = 8 + 5 * settings.reshape(len(seen), count, -1)
+            return speeds[..., int(share_done * speeds.shape[2])] - 30 * seen[:, places]
+
+        return act
+
+    def gap_opening(settings: Any, seen: Any, _: float) -> Any:
+        braking, gap, queue = settings.reshape(len(seen), 3, 3).transpose(1, 0, 2)
+        opens = (seen[:, 3:21:7] < 0.5 + 0.3 * gap) & (10 * seen[:, [21]] >= 2 + 2 * queue)
+        return np.where(opens, -0.6 + 0.3 * braking, 1.0)
+
+    searches = [
+        ("figure_eight", "automated=7", 42, timetable(7)),
+        ("figure_eight", "automated=1", 15, timetable(1)),
+        *(("merge", f"automated_percent={share}", 9, gap_opening) for share in (25, 33)),
+    ]
+    table(
+        ["env", "setting", "all human", "search", "against humans (%)"],
+        ([env, word, *searched(env, word, *rest)] for env, word, *rest in searches),
+    )
 
 
 def merge() -> None:
@@ -210,8 +245,7 @@ def merge() -> None:
 def merge_more_automated() -> None:
     """Roads: the merge with more automated vehicles
 
-    The same with 25 and 33 % automated. The preset is tuned for 10 %, and
-    learns nothing here.
+    The same with 25 and 33 % automated. They must also gain at least what 10 % gains.
     """
     shares = sized([25, 33], [33])
     against_humans(
@@ -246,5 +280,5 @@ def bottleneck() -> None:
 if __name__ == "__main__":
     run_parts(
         *(agreement, speed, ring, figure_eight, figure_eight_mixed),
-        *(merge, merge_more_automated, bottleneck),
+        *(direct_search, merge, merge_more_automated, bottleneck),
     )

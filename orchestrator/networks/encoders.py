@@ -1,4 +1,4 @@
-"""`algo.encoder` and `algo.actor`: the user's modules, and the default for an image inside a Dict."""
+"""`algo.encoder` and `algo.actor`: the user's modules, and the default for images in a Dict."""
 
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence

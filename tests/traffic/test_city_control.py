@@ -152,8 +152,12 @@ def test_a_varied_case_is_plain_sumos_scale_and_offset():
 def test_the_waiting_of_pedestrians_and_buses_is_sumos_own():
     routes = f"""<vType id="bus" vClass="bus"/>{FLOWS}
         <flow id="line" type="bus" from="SC" to="CN" begin="0" end="400" period="70"/>
-        <personFlow id="p" begin="0" end="400" period="13"><walk from="NC" to="CS"/></personFlow>"""
-    task = crossroads(routes, building=["--sidewalks.guess", "--crossings.guess"], view="movements")
+        <personFlow id="p" begin="0" end="400" period="13"><walk from="WC" to="CE"/></personFlow>"""
+    task = crossroads(
+        routes,
+        building=["--sidewalks.guess", "--sidewalks.guess.max-speed=20", "--crossings.guess"],
+        view="movements",
+    )
     (own,) = task.own_program(CASE)
     plain_sumo()
     trips = ElementTree.parse("trips.xml")

@@ -144,7 +144,7 @@ def test_check_says_what_it_read_and_each_warning_once(cli):
 def test_a_warning_in_the_middle_of_an_episode_is_shown_once_for_its_kind(cli):
     lost = [f'<trip id="t{n}" depart="{10 + n}" from="C{x}" to="WC"/>' for n, x in enumerate("ENW")]
     crossroads(FLOWS + "".join(lost), options={"ignore-route-errors": 1, "end": 30})
-    said = check(cli, "steps=70", "seconds=60")
+    said = check(cli, "steps=70", "seconds=60", "env.jitter_seconds=0", "env.scale_spread=0")
     assert said.count("No route") == 1 == said.count("'t0' found. (and 2 more of this kind)")
     assert said.count("3 of the vehicles set off on a route that is not connected") == 1
     assert "about 11 due" in said

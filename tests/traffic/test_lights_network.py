@@ -258,5 +258,6 @@ def test_a_run_keeps_its_scenario(street, cli, untracked, tmp_path):
     for path in street.glob("street.*"):
         path.unlink()
     cli("evaluate", f"run={moved}", "out=again.csv")
-    (row,) = csv.DictReader(Path("again.csv").read_text().splitlines())
+    row, varied = csv.DictReader(Path("again.csv").read_text().splitlines())
     assert float(row["delay"]) == pytest.approx(result(moved)["test"]["default"]["delay"])
+    assert float(varied["delay"]) == pytest.approx(result(moved)["test"]["varied"]["delay"])

@@ -22,7 +22,7 @@ class LightsTask(TrafficTask, MultiAgentTask):
     """A case is a seed, which fixes the traffic."""
 
     decision_seconds: Annotated[int, Field(ge=1, le=60)] = 1
-    """How long a step lasts. The baselines decide every second, whatever this is."""
+    """How long a step lasts. Actuated control and the grid's baselines decide every second."""
     yellow_seconds: Annotated[int, Field(ge=3, le=30)] = 3
     """The yellow of a change. A user's own program keeps a longer one."""
     min_green_seconds: Annotated[int, Field(ge=1, le=600)] = 3

@@ -10,7 +10,7 @@ env:
   minimize: true
   min_green_seconds: 5
   scale_spread: 0.2
-  jitter_seconds: 120
+  jitter_seconds: 60
   tuning_cases: 2
   validation_cases: 4
   test_cases: 8

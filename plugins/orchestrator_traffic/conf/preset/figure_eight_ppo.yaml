@@ -6,14 +6,14 @@ env:
   validation_cases: 16
   wrappers: {normalize_observation: true}
 algo:
-  gamma: 0.9
-  gae_lambda: 0.8
+  gamma: 0.99
+  gae_lambda: 0.97
   learning_rate: [3e-3, 0]
-  initial_std: 0.4
-  rollout_steps: 32
-  minibatch_size: 1024
+  initial_std: 0.7
+  rollout_steps: 50
+  minibatch_size: 1600
   epochs: 4
-  reward_scale: 0.03
+  reward_scale: 0.01
 train:
-  steps: 655_360
-  checkpoint_every: 65_536
+  steps: 1_024_000
+  checkpoint_every: 102_400

@@ -10,5 +10,4 @@ env:
   view_metres: 200
   scale_spread: 0
   jitter_seconds: 0
-  tuning_cases: 3
   compare_with: [own_program, max_pressure, greedy, rule]

@@ -6,5 +6,5 @@ algo:
   gae_lambda: 0.6
   rollout_steps: 180
 train:
-  steps: 28_800
+  steps: 21_600
   checkpoint_every: 7200

@@ -9,7 +9,7 @@ algo:
   actor: {_target_: orchestrator_traffic.PhaseScorer}
   encoder: {_target_: orchestrator_traffic.PhaseSummary}
   gamma: 0.97
-  gae_lambda: 0.9
+  gae_lambda: 0.85
   learning_rate: [2e-3, 0]
   entropy_coefficient: 0
   rollout_steps: 256
@@ -18,5 +18,5 @@ algo:
   hidden_sizes: [64, 64]
   activation: relu
 train:
-  steps: 102_400
-  checkpoint_every: 20_480
+  steps: 61_440
+  checkpoint_every: 15_360

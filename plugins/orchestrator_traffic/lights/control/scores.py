@@ -1,4 +1,4 @@
-"""How much each green would serve, by a hand-written rule. See docs/lights.md."""
+"""How much each green would serve, by a hand-written rule. See docs/cities.md."""
 
 from typing import NamedTuple
 

@@ -69,15 +69,11 @@ def _starting(old: str, new: str) -> set[int]:
 def _lead_in(before: Green, waiting: str, new: str) -> list[Phase]:
     """The program's last steps before a green: red with yellow, and head starts."""
     steps: list[Phase] = []
-    for step in reversed(before.change):
-        early = _starting(before.phase.state, step.state)
-        letters = [
-            shown
-            if then in RANKS and held not in RANKS and (shown == "u" or link in early)
-            else held
-            for link, (held, shown, then) in enumerate(zip(waiting, step.state, new, strict=False))
-        ]
-        if "".join(letters) == waiting:
+    leading = {x for x, then in enumerate(new) if then in RANKS and waiting[x] not in RANKS}
+    for state, seconds, _ in reversed(before.change):
+        early = _starting(before.phase.state, state)
+        if not (leading := {x for x in leading if state[x] == "u" or x in early}):
             break
-        steps.insert(0, Phase("".join(letters), step.seconds))
+        letters = [state[link] if link in leading else held for link, held in enumerate(waiting)]
+        steps.insert(0, Phase("".join(letters), seconds))
     return steps

@@ -50,7 +50,7 @@ def tuned(trials: Trials, name: str) -> tuple[Method, str]:
             starts = [Actuated(least, gap, 10) for gap in (2, 3, 5)]
         case "actuated_plan":
             starts = [Plan("delay_based"), *(Plan("actuated", gap=gap) for gap in (2, 3, 5))]
-            options = {"longest": (25, 70)}
+            options = {"least_share": (0.4, 0.8), "longest": (25, 70)}
         case "max_pressure":
             starts = [Pressure(hold, halting) for hold in holds for halting in (False, True)]
             phases, options = "any", {"metres": reaches}

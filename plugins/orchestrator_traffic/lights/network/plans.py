@@ -29,6 +29,8 @@ class Plan(NamedTuple):
     gap: float = 3.0
     """An actuated green ends when no vehicle has come for this long."""
     longest: float = 45.0
+    least_share: float = 0.0
+    """An actuated green lasts at least this share of the program's."""
 
     def text(self, task: NetworkSettings, city: City) -> str:
         return document("additional", (self._program(task, city, name) for name in city.lights))
@@ -47,6 +49,7 @@ class Plan(NamedTuple):
             shortest = max(shortest, phase.limits[0] if phase.limits else 0)
             timing = {"duration": max(shortest, min(round(self.factor * seconds), longest))}
             if self.kind != "static":
+                shortest = max(shortest, min(round(self.least_share * seconds), longest))
                 timing |= {"minDur": shortest, "maxDur": max(shortest, min(self.longest, longest))}
             parts.append(_phase(phase.state, timing))
             parts += [_phase(step.state, {"duration": step.seconds}) for step in change]

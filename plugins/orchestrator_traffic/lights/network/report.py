@@ -92,7 +92,7 @@ def _at(count: Count, light: str, edge: str | None) -> list[Approach]:
 
 
 def _figures(episodes: Sequence[Sequence[Approach]]) -> dict[str, Any]:
-    """A junction's mean queue is the sum of its approaches', and its 95th percentile the highest."""
+    """A junction's mean queue is the sum of its approaches', and its 95 % queue the longest."""
     vehicles = sum(x.vehicles for episode in episodes for x in episode)
     delay = sum(x.lost_s for episode in episodes for x in episode) / vehicles if vehicles else None
     means, highs = [], []

@@ -60,7 +60,7 @@ class NetworkSignals(Signals):
         return np.where(holds, ~overdue[..., None], others)
 
     def follow(self, actions: Ints) -> Flags:
-        """Begin the changes that are wanted and allowed, or that cannot wait. Gives their lights."""
+        """Begin the changes that are wanted and allowed, or overdue. Gives their lights."""
         counts, (free, overdue) = self.timings.counts, self._limits()
         following = (self.phase + 1) % counts
         if self.is_cyclic:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class NetworkTask(NetworkSettings):
-    """See docs/lights.md. Files that are named here replace those of the config."""
+    """See docs/cities.md. Files that are named here replace those of the config."""
 
     tuned_on = cast("NetworkTask | None", None)
     """For test routes, which the baselines may not see beforehand either: the task of training."""
