@@ -76,7 +76,7 @@ def actions_of(controller: Controller, views: Views, scene: int) -> Ints:
     leaves = (claims.max(1) > own) & (views.signals.age[scene] >= controller.shortest)
     if views.signals.is_cyclic:
         return np.asarray(leaves, np.int64)
-    return np.where(leaves, claims.argmax(1), phase)
+    return np.asarray(np.where(leaves, claims.argmax(1), phase))
 
 
 def _within(rows: Floats, metres: float) -> Floats:

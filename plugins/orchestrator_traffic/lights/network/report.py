@@ -45,7 +45,7 @@ def keep_report(
             return
         (played,) = trials.play([None], cases, counted=True)
         drawing = trials.city.drawing()
-    before, after = [x.count for x in played if x.count], list[Count]()
+    before, after = [x.counted for x in played if x.counted], list[Count]()
     evaluate(task.counting_into(after), policies, cases)
     if not len(before) == len(after) == len(cases):
         log.warning("SUMO failed in an episode that was counted, so there is no table or map.")

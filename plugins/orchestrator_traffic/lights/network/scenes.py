@@ -33,8 +33,8 @@ class NetworkScenes:
         self.num_envs, self.city, self._task = len(city.copies.workers), city, task
         self.signals = NetworkSignals(task, self.num_envs, city.survey, city.lights)
         self.views = Views(task, city, self.signals)
-        space, actions = Box(0, HIGHEST, (self.views.size,)), Discrete(self.signals.actions)
-        self.groups = {"tl": Group(len(city.lights), space, actions)}
+        space = Box(0, HIGHEST, (self.views.size,))
+        self.groups = {"tl": Group(len(city.lights), space, Discrete(self.signals.actions))}
         self._rng = np.random.default_rng(0)
         self._clock = np.full(self.num_envs, city.seconds)
         self._lost = np.zeros((self.num_envs, len(city.lights) + 1))

@@ -40,7 +40,7 @@ _RULES = (
 
 class Trial(NamedTuple):
     outcome: Outcome
-    count: Count | None
+    counted: Count | None
 
 
 class Trials:

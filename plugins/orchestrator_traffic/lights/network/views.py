@@ -1,6 +1,9 @@
 """What the lights of a user's network see. No view has lanes, so a policy fits any junction."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from orchestrator_traffic.lights.control import readings
 from orchestrator_traffic.lights.control import sightings as column
@@ -52,7 +55,7 @@ class Views:
         phase, age = self.signals.phase[scene], self.signals.age[scene]
         note_stuck(sightings, self.layout, phase, age, float(seconds), self.stuck[scene])
 
-    def observations(self) -> Floats:
+    def observations(self) -> NDArray[Any]:
         """`[scene, light, size]`."""
         signals, free = self.signals, self.signals.free
         if self._task.shown == "streams":

@@ -54,7 +54,8 @@ class NetworkWorker:
         self._sensors = control.sight and Sensors(list(control.lights), control.sight)
         self._camera = Camera(1.0, survey.corridor(control.lights)) if control.is_recorded else None
         self._counter = Counter(list(control.lights)) if control.is_counted else None
-        self._next_frame = self._begin if self._camera or self._counter else math.inf
+        self._watchers: list[Camera | Counter] = [x for x in (self._camera, self._counter) if x]
+        self._next_frame = self._begin if self._watchers else math.inf
         return self._report()
 
     def step(self, changes: Sequence[tuple[int, int, int, float]], until: float) -> Report:
@@ -74,7 +75,7 @@ class NetworkWorker:
             self._advance(0.0 if is_frame else stop)
             if is_frame:
                 self._next_frame += 1
-                for watcher in filter(None, (self._camera, self._counter)):
+                for watcher in self._watchers:
                     watcher.capture()
         report = self._report()
         return report._replace(totals=self._finish()) if until == self._control.seconds else report
@@ -84,7 +85,7 @@ class NetworkWorker:
         return self._recording
 
     def count(self) -> Count | None:
-        return self._counter and self._counter.count()
+        return self._counter.count() if self._counter else None
 
     def _advance(self, time: float) -> None:
         """To this time, or by one step for 0."""
@@ -99,7 +100,7 @@ class NetworkWorker:
         return Report(sightings, self._accounts.settle(names, heading_for))
 
     def _finish(self) -> dict[str, float]:
-        self._recording = self._camera and self._camera.recording()
+        self._recording = self._camera.recording() if self._camera else None
         self._accounts.close()
         libsumo.close()  # This writes the trips that have not ended.
         totals = self._accounts.totals(self._trips)
