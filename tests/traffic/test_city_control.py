@@ -31,6 +31,7 @@ BRIEF = "env.seconds=60", "env.validation_cases=1", "env.test_cases=2", "env.pic
 BRIEF += "env.tuning_cases=1", "simulator.processes=1", "train.steps=16", "algo.rollout_steps=16"
 LAYOUT = Layout(np.array([2]), np.array([[[2, 1, 0], [0, 2, 2]]]), np.array([[0, 0, 2]]))
 """Links 0 and 1 share a lane."""
+UNHINDERED = np.zeros((1, 2)), np.ones((1, 2)), Weights()
 
 
 @pytest.fixture(autouse=True)
@@ -55,17 +56,29 @@ def test_the_rule_weighs_distance_waiting_yielding_and_blocking():
     rows = table((0, 1, 0, 120), (8, 0, 0, 0), (16, 1, 0, 0), (80, 2, 10, 0))
     first = 2 / 2 + math.exp(-8 / 150) + math.exp(-16 / 150) / 2
     second = 2 + math.exp(-1)  # The third vehicle stands behind one that has red.
-    scores = rule_scores(rows, LAYOUT, np.zeros((1, 3, 2)), Weights())
+    scores = rule_scores(rows, LAYOUT, np.zeros((1, 3, 2)), *UNHINDERED)
     assert scores[0] == pytest.approx([first, second])
 
 
-def test_the_rule_clears_a_blocked_junction_and_sends_nobody_to_a_full_road():
+def scores_of_two_lights(rows, favour=1.0):
     two = Layout(*(np.concatenate([x, x]) for x in LAYOUT))
-    rows = table((0, 0, 0, 0), (0, 2, 0, 0), (7, 2, 0, 0))
-    rows[0, [column.NEXT_LIGHT, column.NEXT_LINK, column.NEXT_DISTANCE]] = 1, 2, 20
-    rows[1:, column.LIGHT], rows[2, column.INSIDE] = 1, 1
-    scores = rule_scores(rows, two, np.zeros((2, 3, 2)), Weights())
-    assert scores == pytest.approx(np.array([[1 - 15 / 20, 0], [0, 31 + math.exp(-7 / 150)]]))
+    favours = np.array([[1, favour], [1, 1]])
+    return rule_scores(rows, two, np.zeros((2, 3, 2)), np.zeros((2, 2)), favours, Weights())
+
+
+def test_the_rule_protects_a_turn_that_blocks_a_junction_and_sends_nobody_to_a_full_road():
+    rows = table((0, 0, 0, 0), (0, 1, 0, 0))
+    rows[0, [column.NEXT_LIGHT, column.NEXT_LINK, column.NEXT_DISTANCE]] = 1, 1, 43
+    rows[1, [column.LIGHT, column.LANE, column.INSIDE]] = 1
+    assert scores_of_two_lights(rows).tolist() == [[1 - 7.5 / 30, 0], [0.5, 31]]
+
+
+def test_a_light_protects_the_turn_to_which_its_close_neighbour_is_about_to_send_a_queue():
+    rows = table((0, 0, 0, 0), (0, 2, 0, 0), (7, 0, 0, 0))
+    rows[::2, column.NEXT_LIGHT] = rows[::2, column.NEXT_LINK] = 1
+    rows[::2, column.NEXT_DISTANCE] = 28, 35
+    assert scores_of_two_lights(rows)[1].tolist() == [0, 30]
+    assert scores_of_two_lights(rows, favour=3.0)[1].tolist() == [0, 0]
 
 
 def test_a_lane_that_stands_through_its_green_is_discounted_until_it_moves():
@@ -74,7 +87,7 @@ def test_a_lane_that_stands_through_its_green_is_discounted_until_it_moves():
         note_stuck(
             rows := table((0, 2, 0, waited), (300, 0, 9, 0)), LAYOUT, phase, age, 10.0, stuck
         )
-        assert rule_scores(rows, LAYOUT, stuck, Weights())[0, 1] == pytest.approx(score)
+        assert rule_scores(rows, LAYOUT, stuck, *UNHINDERED)[0, 1] == pytest.approx(score)
 
 
 @given(st.floats(0, 500))
@@ -109,6 +122,20 @@ def test_detectors_see_the_same_vehicles_without_their_turns():
     assert len(known) > 4
     assert guessed[:, column.SHARE] == pytest.approx(1 / 3)
     assert guessed[::3, column.DISTANCE] == pytest.approx(known[:, column.DISTANCE])
+
+
+def test_the_rule_holds_a_green_while_a_vehicle_crawls_across():
+    routes = """<vType id="slow" maxSpeed="1"/>
+        <flow id="we" from="WC" to="CE" begin="0" end="9" period="2" departPos="100"/>
+        <trip id="cart" type="slow" depart="0" from="NC" to="CS" departPos="-4"/>"""
+    task = crossroads(routes, seconds=100, decision_seconds=6)
+    with closing(task.make_scenes(1)) as scenes:
+        scenes.reset(seed=0, options={})
+        wishes = []
+        for _ in range(4):
+            scenes.step({"tl": [[0]]})
+            wishes.append([actions_of(Rule(inside=x), scenes.views, 0)[0] for x in (30, 0)])
+    assert wishes == [[0, 1]] * 3 + [[1, 1]]
 
 
 def test_pressure_is_a_queue_less_the_queue_that_it_joins():

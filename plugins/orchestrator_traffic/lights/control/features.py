@@ -23,7 +23,7 @@ TO_GREEN, TO_RED, TO_QUEUE = 16, 17, 18
 RELEASED, HELD_UPSTREAM = 19, 20
 """Those who will come through another light first, which shows them green or red."""
 ON_FOOT, INSIDE = 21, 22
-"""Of those with green: pedestrians, and vehicles that are inside another junction."""
+"""Of those with green: pedestrians, and slow vehicles inside this or another junction."""
 HELD, HELD_HALTED = 23, 24
 """Those who could go neither now nor under this green."""
 STREAMS = 25

@@ -4,9 +4,8 @@ import numpy as np
 
 from orchestrator_traffic.lights.control import features as feature
 from orchestrator_traffic.lights.control import sightings as column
-from orchestrator_traffic.lights.control.readings import HALTING_SPEED, HIGHEST
+from orchestrator_traffic.lights.control.readings import HALTING_SPEED, HIGHEST, SLOW_SPEED
 from orchestrator_traffic.lights.control.scores import (
-    SLOW_SPEED,
     Layout,
     Weights,
     fullness,
@@ -31,8 +30,9 @@ def describe(
     rows: Floats,
     layout: Layout,
     stuck: Floats,
+    crossing: Floats,
     lights: tuple[Ints, Floats, Flags, Floats, Floats],
-    stickiness: float,
+    favour: Floats,
     metres: float,
     is_cyclic: bool,
     seen: Floats,
@@ -44,13 +44,14 @@ def describe(
     """
     phase, age, free, red_for, changes = lights
     table = np.zeros((*layout.ranks.shape[:2], feature.FEATURES))
+    table[:, :, feature.INSIDE] = crossing
     _count(rows, layout, stuck, phase, age, changes, table)
     _look_along(rows, layout, phase, metres, table)
-    scores = table[:, :, feature.SCORE] = rule_scores(rows, layout, stuck, _RULE)
+    scores = table[:, :, feature.SCORE] = rule_scores(rows, layout, stuck, crossing, favour, _RULE)
     for light, now in enumerate(phase):
         count = layout.counts[light]
-        claims = scores[light, :count].copy()
-        claims[now] = stickiness * claims[now] + _TIE
+        claims = scores[light, :count] * favour[light, :count]
+        claims[now] += _TIE
         claims = np.log(claims + min(_FEW, claims.max()))
         for choice in range(2 if is_cyclic else count):
             green = (now + choice) % count if is_cyclic else choice

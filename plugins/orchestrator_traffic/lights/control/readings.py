@@ -15,6 +15,6 @@ READINGS = 10
 
 FAR_S = 1000.0
 """The gap on an empty road."""
-HALTING_SPEED = 0.1
+HALTING_SPEED, SLOW_SPEED = 0.1, 5.0
 HIGHEST = 4.0
 """Of any value that a learning light sees."""

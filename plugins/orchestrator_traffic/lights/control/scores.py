@@ -5,12 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from orchestrator_traffic.lights.control import sightings as column
-from orchestrator_traffic.lights.control.readings import HALTING_SPEED
+from orchestrator_traffic.lights.control.readings import HALTING_SPEED, SLOW_SPEED
 from orchestrator_traffic.simulation.arrays import Floats, Ints
 from orchestrator_traffic.simulation.jit import inlined, kernel
 
-SLOW_SPEED = 5.0
-_SPACING_M = 7.5
+_SPACING_M, _JUNCTION_M = 7.5, 13.0
+"""Of a vehicle in a queue, and of the way across a junction, where none should stand."""
+_CLOSE_M = 40.0
+"""Between two stop lines."""
+_DUE_M, _DUE_SECONDS = 35.0, 5.0
+"""A vehicle this near, and this much driving more, gets across before the next decision."""
 _START_SECONDS = 5.0
 """A vehicle that still stands after this much green is stuck."""
 _TENFOLD_SECONDS = 10.0
@@ -24,10 +28,10 @@ class Weights(NamedTuple):
     per_minute: float = 0.5
     """What waiting adds."""
     inside: float = 30.0
-    """What a slow vehicle adds while it is in the way inside another junction."""
+    """What a slow vehicle adds while it is in the way inside a junction."""
     spill: float = 1.0
     """The share of its weight that a vehicle loses if the road to its next light is full.
-    These two keep close junctions from locking each other."""
+    These two keep junctions from locking up."""
 
 
 class Layout(NamedTuple):
@@ -94,7 +98,7 @@ def fullness(rows: Floats, layout: Layout) -> Floats:
         after, gap = int(row[column.NEXT_LIGHT]), row[column.NEXT_DISTANCE] - row[column.DISTANCE]
         if after >= 0:
             queue = _SPACING_M * slow[after, layout.entries[after, int(row[column.NEXT_LINK])]]
-            full[index] = min(1.0, queue / max(gap, 1.0))
+            full[index] = min(1.0, queue / max(gap - _JUNCTION_M, _SPACING_M))
     return full
 
 
@@ -107,16 +111,46 @@ def weight_of(row: Floats, weights: Weights) -> float:
 
 
 @kernel
-def rule_scores(rows: Floats, layout: Layout, stuck: Floats, weights: Weights) -> Floats:
-    """`[light, green]`."""
-    scores, shares = np.zeros(layout.ranks.shape[:2]), going(rows, layout)
+def rule_scores(
+    rows: Floats, layout: Layout, stuck: Floats, crossing: Floats, favour: Floats, weights: Weights
+) -> Floats:
+    """`[light, green]`, as are `crossing`, the vehicles that crawl through the light's junction,
+    and `favour`, the factors by which the scores will be multiplied before a light chooses."""
+    scores, shares = weights.inside * crossing, going(rows, layout)
     full = fullness(rows, layout)
     for index, row in enumerate(rows):
-        light, weight = int(row[column.LIGHT]), weight_of(row, weights)
-        weight += weights.inside * row[column.INSIDE] * (row[column.SPEED] < SLOW_SPEED)
-        weight *= 1 - weights.spill * full[index]
-        entry = layout.entries[light, int(row[column.LINK])]
+        light, link = int(row[column.LIGHT]), int(row[column.LINK])
+        weight = weight_of(row, weights) * (1 - weights.spill * full[index])
+        is_urgent = row[column.INSIDE] > 0 and row[column.SPEED] < SLOW_SPEED
         for green in range(layout.counts[light]):
-            discount = 10.0 ** -stuck[light, entry, green]
-            scores[light, green] += weight * shares[index, green] * discount
+            urgency = weights.inside * (is_urgent and _protects(layout, light, green, link))
+            discount = 10.0 ** -stuck[light, layout.entries[light, link], green]
+            scores[light, green] += (weight + urgency) * shares[index, green] * discount
+    _make_way(rows, layout, shares, favour, weights.inside, scores)
     return scores
+
+
+@inlined
+def _protects(layout: Layout, light: int, green: int, link: int) -> bool:
+    """Whether this green gives the right of way to a turn that must yield under another."""
+    return bool(layout.ranks[light, green, link] == 2 and (layout.ranks[light, :, link] == 1).any())
+
+
+@inlined
+def _make_way(
+    rows: Floats, layout: Layout, shares: Floats, favour: Floats, urgency: float, scores: Floats
+) -> None:
+    """Two close lights that fill each other's turning lanes at once are locked for good. So they
+    choose in turn, and a later one protects the turn to which an earlier one sends a queue."""
+    gaps = rows[:, column.NEXT_DISTANCE] - rows[:, column.DISTANCE]
+    is_due = rows[:, column.DISTANCE] < _DUE_M + _DUE_SECONDS * rows[:, column.SPEED]
+    close = np.flatnonzero((rows[:, column.NEXT_LIGHT] >= 0) & (gaps < _CLOSE_M) & is_due)
+    sent = np.zeros(layout.entries.shape)
+    for light in range(len(scores)):
+        for link in np.flatnonzero(sent[light] > 1):
+            for green in range(layout.counts[light]):
+                scores[light, green] += urgency * _protects(layout, light, green, link)
+        choice = (scores[light] * favour[light]).argmax()
+        for index in close:
+            if rows[index, column.LIGHT] == light and shares[index, choice]:
+                sent[int(rows[index, column.NEXT_LIGHT]), int(rows[index, column.NEXT_LINK])] += 1

@@ -12,7 +12,7 @@ SHARE = 7
 """The part of the vehicle that this row stands for."""
 ON_FOOT = 8
 INSIDE = 9
-"""Whether it is still inside the junction of another light."""
+"""Whether it is inside the junction of another light, or leaves no room for the next to be out."""
 NEXT_LIGHT, NEXT_LINK, NEXT_DISTANCE = 10, 11, 12
 """The stop line after this one. The light is -1 if there is none."""
 COLUMNS = 13

@@ -70,9 +70,9 @@ def tuned(trials: Trials, name: str) -> tuple[Method, str]:
                 "moving_metres": (35, 55, 120),
                 "halted_metres": (70, 300),
                 "per_minute": (0.2, 1.2),
+                "inside": (0,),
+                "spill": (0,) * (len(trials.city.lights) > 1),
             }
-            if len(trials.city.lights) > 1:
-                options |= {"inside": (0,), "spill": (0,)}
     return _search(trials, cases, phases, starts, options), phases
 
 

@@ -62,7 +62,9 @@ class Rule(NamedTuple):
 
     def claims(self, views: Views, scene: int) -> Floats:
         weights = Weights(*(float(getattr(self, name)) for name in Weights._fields))
-        return rule_scores(views.sightings[scene], views.layout, views.stuck[scene], weights)
+        favour = views.favour(scene, self.stickiness)
+        hindered = views.stuck[scene], views.crossing[scene]
+        return rule_scores(views.sightings[scene], views.layout, *hindered, favour, weights)
 
 
 Controller = Pressure | Greedy | Rule | Actuated | ScaledProgram

@@ -1,5 +1,6 @@
 """What passes between a network's scenes and their workers."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from orchestrator_traffic.lights.control.programs import Phase
@@ -17,6 +18,8 @@ class Report(NamedTuple):
     """With the columns of `sightings`."""
     lost: Floats
     """Seconds lost at each light in this step, and last those lost anywhere else."""
+    crawling: Sequence[tuple[int, int]] = ()
+    """The light and link of each vehicle that has passed its stop line, and hardly moves."""
     totals: dict[str, float] | None = None
     """At the episode's end."""
 

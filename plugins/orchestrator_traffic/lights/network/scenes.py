@@ -136,8 +136,10 @@ class NetworkScenes:
     def _note(self, reports: Mapping[int, Report | None]) -> None:
         seconds = self._task.decision_seconds
         for scene, report in reports.items():
-            rows, lost, totals = report or Report(np.zeros((0, column.COLUMNS)), np.zeros(1))
-            self.views.note(scene, rows, seconds)
+            rows, lost, crawling, totals = report or Report(
+                np.zeros((0, column.COLUMNS)), np.zeros(1)
+            )
+            self.views.note(scene, rows, crawling, seconds)
             self._lost[scene] = lost
             if self.city.contents.has_people:  # Their waiting counts in the reward.
                 people = rows[rows[:, column.ON_FOOT] > 0]

@@ -1,5 +1,6 @@
 """What the lights of a user's network see. No view has lanes, so a policy fits any junction."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -44,16 +45,26 @@ class Views:
                 self._planned[light, index] = phase.seconds
         self.layout, self._lights = Layout(counts, ranks, entries), np.arange(len(counts))
         self.stuck = np.zeros((*signals.phase.shape, links, counts.max()))
+        self.crossing = np.zeros((*signals.phase.shape, counts.max()))
+        """For each green, the vehicles that it has let in and that still crawl across."""
         self.sightings = [np.zeros((0, column.COLUMNS))] * len(signals.phase)
         self._stickiness = stickiness(task.decision_seconds)
         self.size = signals.actions * FEATURES
         if task.shown == "streams":
             self.size = _STREAMS * len(_KNOTS_M) * 2 + 6
 
-    def note(self, scene: int, sightings: Floats, seconds: float) -> None:
+    def note(
+        self, scene: int, sightings: Floats, crawling: Sequence[tuple[int, int]], seconds: float
+    ) -> None:
         self.sightings[scene] = sightings
         phase, age = self.signals.phase[scene], self.signals.age[scene]
         note_stuck(sightings, self.layout, phase, age, float(seconds), self.stuck[scene])
+        self.crossing[scene] = 0.0
+        for light, link in crawling:
+            green = phase[light]
+            self.crossing[scene, light, green] += (
+                self.layout.ranks[light, green, link] == RANKS["G"]
+            )
 
     def observations(self) -> NDArray[Any]:
         """`[scene, light, size]`."""
@@ -61,12 +72,26 @@ class Views:
         if self._task.shown == "streams":
             return np.array([self._streams(scene) for scene in range(len(free))], np.float32)
         seen = np.zeros((*free.shape, signals.actions, FEATURES), np.float32)
-        settings = self._stickiness, float(self._task.view_metres), signals.is_cyclic
+        settings = float(self._task.view_metres), signals.is_cyclic
         for scene, rows in enumerate(self.sightings):
             own = signals.phase[scene], signals.age[scene], free[scene], signals.red_for[scene]
             lights = *own, signals.changes
-            describe(rows, self.layout, self.stuck[scene], lights, *settings, seen[scene])
+            hindered = self.stuck[scene], self.crossing[scene]
+            describe(
+                rows,
+                self.layout,
+                *hindered,
+                lights,
+                self.favour(scene, self._stickiness),
+                *settings,
+                seen[scene],
+            )
         return seen.reshape(*free.shape, -1)
+
+    def favour(self, scene: int, factor: float) -> Floats:
+        """`[light, green]`: this factor for the green that is on, and 1 for the others."""
+        is_on = np.arange(self.crossing.shape[2]) == self.signals.phase[scene, :, None]
+        return np.where(is_on, float(factor), 1.0)
 
     def readings(self, scene: int) -> Floats:
         """`[light, column]` of `readings`, without the clock and the pressures."""

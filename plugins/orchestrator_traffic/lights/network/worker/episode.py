@@ -97,7 +97,9 @@ class NetworkWorker:
         if not self._sensors:
             return Report(np.zeros((0, COLUMNS)), self._accounts.settle(names, {}))
         sightings, heading_for = self._sensors.read(names)
-        return Report(sightings, self._accounts.settle(names, heading_for))
+        return Report(
+            sightings, self._accounts.settle(names, heading_for), self._sensors.crawling()
+        )
 
     def _finish(self) -> dict[str, float]:
         self._recording = self._camera.recording() if self._camera else None

@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from libsumo import lane, person, trafficlight, vehicle
 
-from orchestrator_traffic.lights.control.readings import HALTING_SPEED
+from orchestrator_traffic.lights.control.readings import HALTING_SPEED, SLOW_SPEED
 from orchestrator_traffic.lights.control.sightings import COLUMNS
 from orchestrator_traffic.lights.network.messages import Sight
 from orchestrator_traffic.simulation.arrays import Floats
 
 _NO_NEXT = (-1, 0, 0.0)
+_ROOM_M = 13.0
+"""A vehicle that stands nearer to the junction behind it leaves no room for another."""
 _LEAST_SHARE = 0.02
+_CRAWL, _PATIENCE_SECONDS = 2.0, 20.0
 _Way = tuple[float, int, int, float]
 """The metres from a lane's start to a stop line, its light and link, and the share that goes."""
 
@@ -19,22 +22,23 @@ _Way = tuple[float, int, int, float]
 class Sensors:
     def __init__(self, lights: Sequence[str], sight: Sight) -> None:
         self._sight, self._numbers = sight, {name: number for number, name in enumerate(lights)}
-        self._links = {
-            (start, end): (number, index)
+        links = [
+            (lanes, (number, index))
             for number, name in enumerate(lights)
             for index, link in enumerate(trafficlight.getControlledLinks(name))
-            for start, end, _ in link
-        }
+            for lanes in link
+        ]
+        self._links = {(start, end): link for (start, end, _), link in links}
+        self._vias = {via: link for (*_, via), link in links if via}
+        """The lanes inside the junctions, and their links."""
         self._crossings = {
             lane.getEdgeID(end): link for (_, end), link in self._links.items() if end[0] == ":"
         }
-        vias = (
-            x[2] for name in lights for link in trafficlight.getControlledLinks(name) for x in link
-        )
-        junctions = {via.rsplit("_", 2)[0] for via in vias if via}
+        junctions = {via.rsplit("_", 2)[0] for via in self._vias}
         self._inside = {
             x for x in lane.getIDList() if x[0] == ":" and x.rsplit("_", 2)[0] in junctions
         }
+        self._exits = {end for _, end in self._links}
         self._ways: dict[str, list[_Way]] = {}
 
     def read(self, names: Sequence[str]) -> tuple[Floats, dict[str, int]]:
@@ -58,6 +62,8 @@ class Sensors:
             if has_routes:
                 after = (numbers[ahead[1][0]], *ahead[1][1:3]) if len(ahead) > 1 else _NO_NEXT
                 number, inside = lanes.setdefault((place, light), len(lanes)), place in self._inside
+                if place in self._exits and speed < SLOW_SPEED:
+                    inside = vehicle.getLanePosition(name) < _ROOM_M
                 rows.append(
                     (ahead[0][2], light, ahead[0][1], number, *motion, 1, 0, inside, *after)
                 )
@@ -76,6 +82,15 @@ class Sensors:
                 rows.append((0, *crossing, number, 0, 1, waited, 1, 1, 0, *_NO_NEXT))
         rows.sort()
         return np.array(rows, np.float64).reshape(-1, COLUMNS), heading_for
+
+    def crawling(self) -> list[tuple[int, int]]:
+        """One that has stood for long is left out, as no green will help it."""
+        return [
+            link
+            for via, link in self._vias.items()
+            for name in lane.getLastStepVehicleIDs(via)
+            if vehicle.getSpeed(name) < _CRAWL and vehicle.getWaitingTime(name) < _PATIENCE_SECONDS
+        ]
 
     def _ways_from(self, name: str) -> list[_Way]:
         if name not in self._ways:
