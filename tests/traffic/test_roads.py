@@ -249,6 +249,19 @@ def test_the_merge_has_flows_slots_and_fills_them_oldest_first(percent, slots):
     assert seen[: len(fleet), 0] == pytest.approx(fleet / 30) and not seen[len(fleet) :].any()
 
 
+def test_in_zones_the_merge_is_human_until_told_to_brake_and_then_one_vehicle_does():
+    task = on(NATIVE, MergeTask(automated_percent=33, zones=3, hold=5, steps=100))
+    seen, idle, _, info = episode(task, lambda _: 0)
+    human = task.all_human(task.cases("test", 1)["default"])[0].metrics["mean_speed"]
+    assert info["metres"] / info["road_seconds"] == pytest.approx(human, rel=0.1)
+    last = seen[:, 9].argmax()  # when the middle zone's vehicle is at its fastest
+    _, braked, *_ = episode(task, lambda step: [1, -1 if step == last + 1 else 1, 1])
+    unbraked, after = idle[last + 1], braked[last + 1]
+    slowed = (unbraked - after).argmax()
+    assert after[slowed] == pytest.approx(30 * seen[last, 9] - 1.5 * task.action_seconds)
+    assert (unbraked[:slowed] == after[:slowed]).all()
+
+
 def test_an_episode_that_fails_at_once_does_not_look_free_of_delay():
     totals = dict.fromkeys(road.TOTALS, 0.0) | {"failed": 1.0}
     metrics = on(SUMO, MergeTask()).score(Episode({}, 0, 1, False, totals)).metrics

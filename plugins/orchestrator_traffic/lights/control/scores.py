@@ -28,7 +28,7 @@ class Weights(NamedTuple):
     per_minute: float = 0.5
     """What waiting adds."""
     inside: float = 30.0
-    """What a slow vehicle adds while it is in the way inside a junction."""
+    """What each of the guards in `rule_scores` adds."""
     spill: float = 1.0
     """The share of its weight that a vehicle loses if the road to its next light is full.
     These two keep junctions from locking up."""
