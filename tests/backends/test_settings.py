@@ -93,15 +93,20 @@ def test_every_key_changes_training_or_is_refused(backend, algo):
     usual = weights(words)
     assert np.array_equal(usual, weights(words))
     dropped, refused = [], []
+    other = OTHER | {"actor": f"{{_target_:sample_networks.Scorer,outputs:{1 + ('dqn' in algo)}}}"}
     for key in keys:
         try:
-            if np.array_equal(usual, weights([*words, *f"algo.{key}={OTHER[key]}".split()])):
+            if np.array_equal(usual, weights([*words, *f"algo.{key}={other[key]}".split()])):
                 dropped.append(key)
         except UserError:
             refused.append(key)
     assert not dropped
     other_kl = {"sb3": "kl_penalty_target", "rllib": "kl_stop"}[backend]
-    assert refused == [other_kl] * (algo == "ppo") + ["critic_hidden_sizes"] * ("dqn" in algo)
+    assert sorted(refused) == [
+        *["actor"] * (algo in ("qrdqn", "sac", "td3", "tqc")),
+        *["critic_hidden_sizes"] * ("dqn" in algo),
+        *[other_kl] * (algo == "ppo"),
+    ]
 
 
 @pytest.mark.parametrize(

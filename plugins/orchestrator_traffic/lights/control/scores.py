@@ -149,7 +149,7 @@ def _make_way(
     for light in range(len(scores)):
         for link in np.flatnonzero(sent[light] > 1):
             for green in range(layout.counts[light]):
-                scores[light, green] += urgency * _protects(layout, light, green, link)
+                scores[light, green] += urgency * _protects(layout, light, green, int(link))
         choice = (scores[light] * favour[light]).argmax()
         for index in close:
             if rows[index, column.LIGHT] == light and shares[index, choice]:

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from orchestrator import Case, Evaluation, Outcome, Policy, Scenes, Split, Task, UserError
+from orchestrator_traffic.lights.network.city import City
 from orchestrator_traffic.lights.network.inputs import Bundle
 from orchestrator_traffic.lights.network.settings import NetworkSettings, listed
 from orchestrator_traffic.sumo.simulator import SumoSimulator
 
 if TYPE_CHECKING:
-    from orchestrator_traffic.lights.network.city import City
     from orchestrator_traffic.lights.network.messages import Count
     from orchestrator_traffic.lights.network.trials import Trials
 
@@ -112,8 +112,6 @@ class NetworkTask(NetworkSettings):
         return task
 
     def _city(self, copies: int) -> City:
-        from orchestrator_traffic.lights.network.city import City
-
         if not isinstance(sumo := self.simulator, SumoSimulator):
             raise UserError("This env runs on SUMO alone. Use simulator=sumo.")
         sumo.check(self.scene)
