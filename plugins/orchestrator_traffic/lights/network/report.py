@@ -1,6 +1,7 @@
 """What an engineer takes away from a test: a table of junctions, a map, and plans for SUMO."""
 
 import bisect
+import copy
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
@@ -12,10 +13,10 @@ import numpy as np
 from orchestrator import Evaluation, Policy
 from orchestrator.toolkit.envs import evaluate
 from orchestrator.toolkit.support import write_atomically, write_rows
-from orchestrator_traffic.lights.network.baselines import PLANS, tuned
+from orchestrator_traffic.lights.network.baselines import tuned
 from orchestrator_traffic.lights.network.messages import Approach, Count
 from orchestrator_traffic.lights.network.plans import Plan
-from orchestrator_traffic.lights.network.task import NetworkTask
+from orchestrator_traffic.lights.network.trials import Trials
 from orchestrator_traffic.pictures.delay_map import draw_delay_map
 
 log = logging.getLogger(__name__)
@@ -28,25 +29,24 @@ def level_of_service(delay: float) -> str:
     return "ABCDEF"[bisect.bisect_left(_LEVEL_SECONDS, delay)]
 
 
-def keep_report(
-    task: NetworkTask, policies: Mapping[str, Policy], evaluation: Evaluation, plots: Path
+def keep_plans(trials: Trials, names: Sequence[str], folder: Path) -> None:
+    for name in names:
+        plan, _ = tuned(trials, name)
+        assert isinstance(plan, Plan)
+        folder.mkdir(exist_ok=True)
+        write_atomically(folder / f"{name}.add.xml", plan.text(trials.task, trials.city))
+
+
+def keep_junctions(
+    trials: Trials, policies: Mapping[str, Policy], evaluation: Evaluation, plots: Path
 ) -> None:
-    folder, label, cases = plots.parent, evaluation.label, evaluation.cases[: task.report_cases]
-    plans = [] if task.tuned_on else [name for name in PLANS if name in task.compare_with]
-    if not (cases or plans):
-        return
-    with task.trials() as trials:
-        for name in plans:
-            plan, _ = tuned(trials, name)
-            assert isinstance(plan, Plan)
-            (folder / "plans").mkdir(exist_ok=True)
-            write_atomically(folder / "plans" / f"{name}.add.xml", plan.text(task, trials.city))
-        if not cases:
-            return
-        (played,) = trials.play([None], cases, counted=True)
-        drawing = trials.city.drawing()
-    before, after = [x.counted for x in played if x.counted], list[Count]()
-    evaluate(task.counting_into(after), policies, cases)
+    """The table and the map."""
+    task, folder, label = copy.copy(trials.task), plots.parent, evaluation.label
+    cases = evaluation.cases[: task.report_cases]
+    (played,) = trials.play([None], cases, counted=True)
+    before, drawing = [x.counted for x in played if x.counted], trials.city.drawing()
+    task.counts = after = list[Count]()
+    evaluate(task, policies, cases)
     if not len(before) == len(after) == len(cases):
         log.warning("SUMO failed in an episode that was counted, so there is no table or map.")
         return

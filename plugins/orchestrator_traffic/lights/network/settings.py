@@ -71,7 +71,7 @@ class NetworkSettings(LightsTask):
     """What the user has been told about the scenario."""
 
     counts: list[Any] | None = field(default=None, init=False, repr=False, compare=False)
-    """Set by `NetworkTask.counting_into`."""
+    """If it is a list, each episode's `Count` is appended to it."""
 
     scene = "sumo_network"
     always_reports = ("delay",)

@@ -16,7 +16,6 @@ from orchestrator_traffic.lights.network.settings import NetworkSettings, listed
 from orchestrator_traffic.sumo.simulator import SumoSimulator
 
 if TYPE_CHECKING:
-    from orchestrator_traffic.lights.network.messages import Count
     from orchestrator_traffic.lights.network.trials import Trials
 
 
@@ -88,9 +87,16 @@ class NetworkTask(NetworkSettings):
     def keep_report(
         self, policies: Mapping[str, Policy], evaluation: Evaluation, plots: Path
     ) -> None:
-        from orchestrator_traffic.lights.network.report import keep_report
+        from orchestrator_traffic.lights.network.baselines import PLANS
+        from orchestrator_traffic.lights.network.report import keep_junctions, keep_plans
 
-        keep_report(self, policies, evaluation, plots)
+        plans = [] if self.tuned_on else [name for name in PLANS if name in self.compare_with]
+        if not (plans or self.report_cases):
+            return
+        with self.trials() as trials:
+            keep_plans(trials, plans, plots.parent / "plans")
+            if self.report_cases:
+                keep_junctions(trials, policies, evaluation, plots)
 
     def play_before(self, case: Case) -> str:
         self.own_program([case])
@@ -103,12 +109,6 @@ class NetworkTask(NetworkSettings):
         """A copy of this task whose lights ignore all actions."""
         task = copy.copy(self)
         task.runs_own_programs = True
-        return task
-
-    def counting_into(self, counts: list[Count]) -> Self:
-        """A copy of this task that appends each episode's `Count` to the list."""
-        task = copy.copy(self)
-        task.counts = counts
         return task
 
     def _city(self, copies: int) -> City:
