@@ -23,7 +23,7 @@ INPUTS = "inputs"
 _IN_RUN = f"<run>/{INPUTS}/"
 _LATER_KEYS: dict[str, Tree] = {
     "env": {"action_mask": False},
-    "train": {"test_checkpoint": "best"},
+    "train": {"test_checkpoint": "best", "validate_start": False},
     "algo": {"encoder": None, "actor": None, "critic_hidden_sizes": None},
     "backend": {"callbacks": []},
     "orchestrator.PPO": {"memory": "none", "memory_size": 64},

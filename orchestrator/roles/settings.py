@@ -16,6 +16,8 @@ class Train:
     """Environment steps. The last rollout may go past them."""
     checkpoint_every: Steps | None = None
     """Steps between checkpoints, each of which is validated. By default a tenth of `steps`."""
+    validate_start: bool = False
+    """Also make a checkpoint at step 0, which stays the best if training does not improve on it."""
     keep_last: Annotated[int, Field(ge=1)] = 2
     """Checkpoints kept beside the best."""
     max_failures: Annotated[int, Field(ge=0, le=1000)] = 0

@@ -49,7 +49,7 @@ def _headline(result: Mapping[str, Any]) -> Iterator[str]:
 def _summary(result: Mapping[str, Any]) -> str:
     trial, best = result.get("trial") or {}, result.get("best")
     said = [result.get("summary") or _WHY.get(result["status"], "")]
-    if result["test"] and (step := result.get("tested_step")):
+    if result["test"] and (step := result.get("tested_step")) is not None:
         said.append(f"The test is of checkpoint {step:,}.")
     if best and not result["test"] and result["status"] != "running":
         said.append(

@@ -68,10 +68,9 @@ class Outcome:
         return entities.DatasetInput(dataset, [entities.InputTag("mlflow.data.context", "test")])
 
     def _push_models(self, result: Result) -> dict[str, str]:
+        step = result.get("tested_step")
         try:
-            checkpoint = Checkpoints(self._run.folder).choose(
-                str(result.get("tested_step") or "best")
-            )
+            checkpoint = Checkpoints(self._run.folder).choose("best" if step is None else str(step))
             policies = read_policies(checkpoint.folder)
         except (UserError, RunError):  # a sweep, or a run whose checkpoints are gone
             return {}

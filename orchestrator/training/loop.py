@@ -89,6 +89,8 @@ class Loop:
         env, train = state.env, self._config.train
         checkpoint_every = train.checkpoint_every or math.ceil(train.steps / 10)
         log_every = math.ceil(train.steps / CURVE_POINTS)
+        if train.validate_start and not (env.steps or self._recorder.best):
+            self._checkpoint(state, validate=True)
         # Do not prune on a score from before the resume.
         verdict = self._verdict(env.steps, thresholds=())
         while verdict is None:

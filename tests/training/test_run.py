@@ -77,6 +77,25 @@ def test_the_best_checkpoint_is_kept_and_tested(cli, run, monkeypatch):
     assert points(run, "best/score")[-1] == (640, 5)
 
 
+@pytest.mark.parametrize("backend", ["sb3", "rllib"])
+def test_the_start_can_stay_the_best_and_changes_no_training(cli, run, monkeypatch, backend):
+    from orchestrator.training.loop import Loop
+
+    words = *TINY, f"backend={backend}", "env.wrappers.normalize_observation=true"
+    cli(*words, "name=plain")
+    scores, validate = iter([5, 1, 2, 1, 2, 3]), Loop._validate
+    monkeypatch.setattr(Loop, "_validate", lambda *args: validate(*args) | {"score": next(scores)})
+    cli(*words, "name=a", "train.validate_start=true")
+    assert result(run)["tested_step"] == 0
+    assert final_weights(run) == final_weights(run.with_name("plain"))
+
+    for later in checkpoints(run)[1:]:
+        shutil.rmtree(later)
+    cli("resume", "run=a", "train.steps=513")
+    assert checkpoints(run)[0].name == "0"
+    assert points(run, "best/score")[-1][1] == 5
+
+
 def test_evaluate_gives_the_reported_figure_after_the_folder_is_moved(cli, run, tmp_path):
     cli(*TINY, "name=a", "env.wrappers.normalize_observation=true", "env.wrappers.frame_stack=2")
     moved = shutil.move(run, tmp_path / "élsewhere, now")

@@ -1,7 +1,7 @@
 """A map of a network, coloured by how much the delay on each road has changed."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
 
 from orchestrator.toolkit.support import write_atomically
-from orchestrator_traffic.lights.network.messages import Drawing
 
 _MOST_LABELS = 40
 _ASIDE = 0.003
@@ -19,7 +18,8 @@ _ASIDE = 0.003
 
 
 def draw_delay_map(
-    drawing: Drawing,
+    edges: Mapping[str, Sequence[tuple[float, float]]],
+    lights: Mapping[str, tuple[float, float]],
     changes: Mapping[str, float],
     levels: Mapping[str, str],
     title: str,
@@ -28,8 +28,8 @@ def draw_delay_map(
     """`changes` are seconds by edge, and `levels` a text for each light."""
     figure = Figure(figsize=(10, 8), layout="constrained")
     axes = figure.subplots()
-    extent = np.ptp(np.concatenate(list(drawing.edges.values())), axis=0).max()
-    shapes = {name: _aside(np.array(x), _ASIDE * extent) for name, x in drawing.edges.items()}
+    extent = np.ptp(np.concatenate(list(edges.values())), axis=0).max()
+    shapes = {name: _aside(np.array(x), _ASIDE * extent) for name, x in edges.items()}
     axes.add_collection(LineCollection(list(shapes.values()), colors="0.85", linewidths=0.7))
     used = sorted(changes, key=lambda edge: abs(changes[edge]))
     values = np.array([changes[edge] for edge in used])
@@ -42,9 +42,9 @@ def draw_delay_map(
     beside = offset_copy(axes.transData, figure, 6, 6, "points")
     box = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
     for name, text in levels.items():
-        axes.plot(*drawing.lights[name], "o", color="black", markersize=4)
+        axes.plot(*lights[name], "o", color="black", markersize=4)
         if len(levels) <= _MOST_LABELS:
-            axes.text(*drawing.lights[name], text, transform=beside, fontsize=8, bbox=box)
+            axes.text(*lights[name], text, transform=beside, fontsize=8, bbox=box)
     axes.autoscale_view()
     axes.set_aspect("equal", "datalim")
     axes.set_title(title, loc="left", fontsize=11, parse_math=False)

@@ -20,3 +20,4 @@ algo:
 train:
   steps: 61_440
   checkpoint_every: 15_360
+  validate_start: true

@@ -58,7 +58,7 @@ def keep_junctions(
         f"Change in delay from the own program to the policy: {label}, {len(cases)} of its cases"
     )
     draw_delay_map(
-        drawing, _changes(before, after), levels, title, plots / f"{label}_delay_map.png"
+        *drawing, _changes(before, after), levels, title, plots / f"{label}_delay_map.png"
     )
     log.info("%s", _summary(wholes, path))
 
