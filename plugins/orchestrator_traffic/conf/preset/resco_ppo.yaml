@@ -1,6 +1,8 @@
 # @package _global_
 defaults: [sumo_network_ppo, resco, _self_]
 
+env:
+  validation_cases: 8
 algo:
   gamma: 0.85
   gae_lambda: 0.6
