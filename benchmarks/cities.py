@@ -109,11 +109,12 @@ def resco() -> None:
     `env=sumo_network preset=resco env.config=CITY.sumocfg` with no other setting, on two cores.
     Figures are seconds of delay on 8 unseen seeds of SUMO, with the benchmark's demand. The
     settings were chosen on cologne1, cologne8, ingolstadt1 and ingolstadt21. The policy starts as
-    the untuned rule, so the step from that column to `learned` is what was learned. The paired
-    difference is the first training seed's, with its 95 % interval over cases. Minutes are the
-    first seed's whole command with an empty cache: compiling, tuning the baselines, tables and
-    pictures. A gridlock is a case with 1.5 times the median delay, and gridlocks and collisions
-    are counted over all test cases of all seeds. The targets must hold for every seed.
+    the untuned rule, so the step from that column to `learned` is what was learned. That start is
+    among the checkpoints that validation chooses from. The paired difference is the first training
+    seed's, with its 95 % interval over cases. Minutes are the first seed's whole command with an
+    empty cache: compiling, tuning the baselines, tables and pictures. A gridlock is a case with 1.5
+    times the median delay, and gridlocks and collisions are counted over all test cases of all
+    seeds. The targets must hold for every seed.
 
     The best learners that Ault and Sharon (2021) published have 26.1, 20.9, 24.0, 21.6, 31.2 and
     59.6 s, in the order of the rows. Those are not like for like: they are the best training
@@ -213,6 +214,11 @@ def overhead() -> None:
     what libsumo takes to load, step and close, timed inside the worker. Ours is all the rest of the
     episode's wall time: reading the vehicles, the pipe, the features and the policy. The target is
     under a quarter.
+
+    The small cities miss it. A decision costs us about 2 ms whatever the city's size, and SUMO
+    steps a one-light city's 10 s in about 2.5 ms. No one function stands out in the profile, and
+    reading the vehicles through libsumo alone is 15 to 18 % of such an episode. Pinning both
+    processes to one core, or spinning on the pipe, gains little or nothing.
     """
     from orchestrator_traffic.lights.network import city as cities
 
