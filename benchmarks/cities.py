@@ -93,6 +93,15 @@ def delay(run: dict[str, Any], who: str = "", set_name: str = "default") -> floa
     return float((run["baselines"][set_name][who] if who else run["test"][set_name])["delay"])
 
 
+def gridlocks(delays: Any) -> int:
+    return int((delays > GRIDLOCK * np.median(delays)).sum())
+
+
+def with_gridlocks(run: dict[str, Any], who: str) -> str:
+    delays = cases_of(run)[f"{who}_delay"]
+    return f"{delay(run, who):.1f}" + f" (median {np.median(delays):.1f})" * bool(gridlocks(delays))
+
+
 def paired(run: dict[str, Any], who: str) -> str:
     mean, *ends = run["differences"]["default"][who].values()
     return f"{mean:+.1f}" + (f" ({ends[0]:+.1f} to {ends[1]:+.1f})" if ends else "")
@@ -114,7 +123,8 @@ def resco() -> None:
     seed's, with its 95 % interval over cases. Minutes are the first seed's whole command with an
     empty cache: compiling, tuning the baselines, tables and pictures. A gridlock is a case with 1.5
     times the median delay, and gridlocks and collisions are counted over all test cases of all
-    seeds. The targets must hold for every seed.
+    seeds of the policy. A baseline that has one also shows its median. The targets must hold for
+    every seed.
 
     The best learners that Ault and Sharon (2021) published have 26.1, 20.9, 24.0, 21.6, 31.2 and
     59.6 s, in the order of the rows. Those are not like for like: they are the best training
@@ -128,7 +138,7 @@ def resco() -> None:
             task, cases = resco_task(city), [cases_of(run) for run in runs]
             untuned = task.play(Rule(), task.cases("test", task.test_cases)["default"])
             learned, (_, most, minutes) = [delay(run) for run in runs], TARGETS[city]
-            jams = sum((x["delay"] > GRIDLOCK * np.median(x["delay"])).sum() for x in cases)
+            jams = sum(gridlocks(x["delay"]) for x in cases)
             collisions = sum(x["collisions"].sum() + x["failed"].sum() for x in cases)
             checks = {
                 f"{most} s": max(learned) <= most,
@@ -139,7 +149,7 @@ def resco() -> None:
             }
             verdicts.append(f"- {city}: " + "; ".join(verdict(*x) for x in checks.items()))
             yield [
-                *(city, *(f"{delay(first, name):.1f}" for name in rivals)),
+                *(city, *(with_gridlocks(first, name) for name in rivals)),
                 f"{fmean(x.metrics['delay'] for x in untuned):.1f}",
                 *(f"{delay(first, 'rule'):.1f}", listed(learned), paired(first, "rule")),
                 *(jams, f"{collisions:.0f}", f"{first['minutes']:.1f}"),

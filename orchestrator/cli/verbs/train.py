@@ -58,7 +58,7 @@ def main(words: Sequence[str]) -> int:
         elif flags.cfg:
             show_config(flags, [x for x in request.words if not is_for_sweeps(x)], start, master)
         elif not request.is_sweep:
-            return suggest_next(*train_one(request))
+            return suggest_next(train_one(request)[0])
         elif options.name:
             raise UserError(f"name={options.name} names one run. With -m, write sweep=NAME.")
         else:
@@ -109,7 +109,7 @@ def import_policy(
 
 def train_and_report(run: Run, config: Config) -> int:
     _train(run, config)
-    return suggest_next(run, config)
+    return suggest_next(run)
 
 
 def _train(run: Run, config: Config) -> None:
@@ -126,13 +126,13 @@ def _train(run: Run, config: Config) -> None:
         print_table(header, rows)
 
 
-def suggest_next(run: Run, config: Config) -> int:
+def suggest_next(run: Run) -> int:
     """Returns the exit code."""
     if run.result()["status"] == "stopped":
         print(f"Go on with:\n  {command(f'resume run={run.name}', run.output_dir)}")
         return 1
     print("\nNext:")
-    export = f"export run={run.name}" + " group=NAME" * config.env.has_groups
+    export = f"export run={run.name}" + " group=NAME" * bool(run.result().get("groups"))
     for words in ("ui", f"evaluate run={run.name} out=cases.csv", export):
         print(f"  {command(words, run.output_dir)}")
     return 0
