@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box
 from harness import result
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,6 +20,8 @@ from orchestrator import UserError
 from orchestrator.evaluation.scoring import outcomes_of_rule
 from orchestrator_traffic import PhaseScorer
 from orchestrator_traffic.lights.control import sightings as column
+from orchestrator_traffic.lights.control.features import FEATURES
+from orchestrator_traffic.lights.control.movements import describe
 from orchestrator_traffic.lights.control.scores import Layout, Weights, note_stuck, rule_scores
 from orchestrator_traffic.lights.network.controllers import Pressure, Rule, actions_of
 from orchestrator_traffic.lights.network.report import level_of_service
@@ -31,6 +34,7 @@ BRIEF = "env.seconds=60", "env.validation_cases=1", "env.test_cases=2", "env.pic
 BRIEF += "env.tuning_cases=1", "simulator.processes=1", "train.steps=16", "algo.rollout_steps=16"
 LAYOUT = Layout(np.array([2]), np.array([[[2, 1, 0], [0, 2, 2]]]), np.array([[0, 0, 2]]))
 """Links 0 and 1 share a lane."""
+TWO_LIGHTS = Layout(*(np.concatenate([x, x]) for x in LAYOUT))
 UNHINDERED = np.zeros((1, 2)), np.ones((1, 2)), Weights()
 
 
@@ -61,9 +65,8 @@ def test_the_rule_weighs_distance_waiting_yielding_and_blocking():
 
 
 def scores_of_two_lights(rows, favour=1.0):
-    two = Layout(*(np.concatenate([x, x]) for x in LAYOUT))
     favours = np.array([[1, favour], [1, 1]])
-    return rule_scores(rows, two, np.zeros((2, 3, 2)), np.zeros((2, 2)), favours, Weights())
+    return rule_scores(rows, TWO_LIGHTS, np.zeros((2, 3, 2)), np.zeros((2, 2)), favours, Weights())
 
 
 def test_the_rule_protects_a_turn_that_blocks_a_junction_and_sends_nobody_to_a_full_road():
@@ -79,6 +82,31 @@ def test_a_light_protects_the_turn_to_which_its_close_neighbour_is_about_to_send
     rows[::2, column.NEXT_DISTANCE] = 28, 35
     assert scores_of_two_lights(rows)[1].tolist() == [0, 30]
     assert scores_of_two_lights(rows, favour=3.0)[1].tolist() == [0, 0]
+
+
+def choices_of_a_contrary_scorer(rows):
+    """It has learned to leave the green that is on, the first, as firmly as it can."""
+    none, seen = np.zeros((2, 2)), np.zeros((2, 2, FEATURES), np.float32)
+    lights = np.zeros(2, np.int64), np.full(2, 20.0), np.ones(2, bool), none, np.ones((2, 2, 2))
+    describe(rows, TWO_LIGHTS, np.zeros((2, 3, 2)), none, lights, none + 1, 200.0, False, seen)
+    scorer = PhaseScorer(Box(0, 4, (2 * FEATURES,)))
+    scorer.learned.register_forward_hook(lambda *_: torch.tensor([[-1e3], [1e3]]))
+    return scorer(torch.from_numpy(seen).flatten(1)).argmax(1).tolist()
+
+
+@pytest.mark.parametrize(("gap", "choice"), [(28, 0), (100, 1)])
+def test_nothing_learned_overrules_the_rule_where_close_lights_may_lock(gap, choice):
+    rows = table((0, 0, 0, 0), (0, 2, 0, 0), (7, 0, 0, 0))
+    rows[::2, column.NEXT_LIGHT] = rows[::2, column.NEXT_LINK] = 1
+    rows[::2, column.NEXT_DISTANCE] = gap, gap + 7
+    assert choices_of_a_contrary_scorer(rows)[0] == choice
+
+
+@pytest.mark.parametrize(("is_inside", "choice"), [(True, 0), (False, 1)])
+def test_nothing_learned_overrules_the_rule_while_a_turn_blocks_a_junction(is_inside, choice):
+    rows = table((0, 0, 0, 0), (0, 2, 0, 0), (7, 1, 0, 0))
+    rows[2, column.INSIDE] = is_inside
+    assert choices_of_a_contrary_scorer(rows)[0] == choice
 
 
 def test_a_lane_that_stands_through_its_green_is_discounted_until_it_moves():

@@ -4,7 +4,8 @@ KNOTS_M = (0.0, 15.0, 40.0, 80.0, 130.0, 200.0)
 
 EXISTS = 0
 SHORTFALL = 1
-"""How far the rule's score is below that of its choice, as a logarithm."""
+"""How far the rule's score is below that of its choice, as a logarithm. Where lights may lock each
+other it is the most that a column holds, which nothing learned outweighs."""
 IS_ON, AGE, RED_FOR, CHANGE, IS_FREE = range(2, 7)
 """Whether it is the light's green, the age of that one, the time since this one was on, the length
 of the change to it, and whether the light may change."""

@@ -10,6 +10,7 @@ from orchestrator_traffic.lights.control.scores import (
     Weights,
     fullness,
     going,
+    may_lock,
     rule_scores,
     weight_of,
 )
@@ -48,6 +49,7 @@ def describe(
     _count(rows, layout, stuck, phase, age, changes, table)
     _look_along(rows, layout, phase, metres, table)
     scores = table[:, :, feature.SCORE] = rule_scores(rows, layout, stuck, crossing, favour, _RULE)
+    is_bound = may_lock(rows, layout)
     for light, now in enumerate(phase):
         count = layout.counts[light]
         claims = scores[light, :count] * favour[light, :count]
@@ -59,6 +61,8 @@ def describe(
             if is_cyclic and choice:  # The next green is the way to all others.
                 claim = np.delete(claims, now).max()
             own[feature.EXISTS], own[feature.SHORTFALL] = 1.0, claims.max() - claim
+            if is_bound[light] and claim < claims.max():
+                own[feature.SHORTFALL] = HIGHEST
             own[feature.IS_ON], own[feature.IS_FREE] = green == now, free[light]
             own[feature.AGE] = np.log1p(max(age[light], 0.0) / 10)
             own[feature.RED_FOR] = np.log1p(red_for[light, green] / 20)

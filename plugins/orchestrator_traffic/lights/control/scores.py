@@ -6,7 +6,7 @@ import numpy as np
 
 from orchestrator_traffic.lights.control import sightings as column
 from orchestrator_traffic.lights.control.readings import HALTING_SPEED, SLOW_SPEED
-from orchestrator_traffic.simulation.arrays import Floats, Ints
+from orchestrator_traffic.simulation.arrays import Flags, Floats, Ints
 from orchestrator_traffic.simulation.jit import inlined, kernel
 
 _SPACING_M, _JUNCTION_M = 7.5, 13.0
@@ -121,9 +121,10 @@ def rule_scores(
     for index, row in enumerate(rows):
         light, link = int(row[column.LIGHT]), int(row[column.LINK])
         weight = weight_of(row, weights) * (1 - weights.spill * full[index])
-        is_urgent = row[column.INSIDE] > 0 and row[column.SPEED] < SLOW_SPEED
         for green in range(layout.counts[light]):
-            urgency = weights.inside * (is_urgent and _protects(layout, light, green, link))
+            urgency = weights.inside * (
+                _is_in_the_way(row) and _protects(layout, light, green, link)
+            )
             discount = 10.0 ** -stuck[light, layout.entries[light, link], green]
             scores[light, green] += (weight + urgency) * shares[index, green] * discount
     _make_way(rows, layout, shares, favour, weights.inside, scores)
@@ -131,9 +132,44 @@ def rule_scores(
 
 
 @inlined
+def may_lock(rows: Floats, layout: Layout) -> Flags:
+    """The lights that the guards for turns depend on: one with a turning queue that reaches the
+    junction behind it, and two close ones with such a queue about to pass between them."""
+    lights, coming = np.zeros(len(layout.counts), np.bool_), np.zeros(layout.entries.shape)
+    for row in rows:
+        light = int(row[column.LIGHT])
+        lights[light] |= _is_in_the_way(row) and _yields(layout, light, int(row[column.LINK]))
+    for row in rows[_due_at_close_light(rows)]:
+        after, onward = int(row[column.NEXT_LIGHT]), int(row[column.NEXT_LINK])
+        coming[after, onward] += 1
+        if coming[after, onward] > 1 and _yields(layout, after, onward):
+            lights[int(row[column.LIGHT])] = lights[after] = True
+    return lights
+
+
+@inlined
+def _is_in_the_way(row: Floats) -> bool:
+    return bool(row[column.INSIDE] > 0 and row[column.SPEED] < SLOW_SPEED)
+
+
+@inlined
+def _due_at_close_light(rows: Floats) -> Ints:
+    """The rows of those who would cross on green, and then meet another light at once."""
+    gaps = rows[:, column.NEXT_DISTANCE] - rows[:, column.DISTANCE]
+    is_due = rows[:, column.DISTANCE] < _DUE_M + _DUE_SECONDS * rows[:, column.SPEED]
+    return np.flatnonzero((rows[:, column.NEXT_LIGHT] >= 0) & (gaps < _CLOSE_M) & is_due)
+
+
+@inlined
+def _yields(layout: Layout, light: int, link: int) -> bool:
+    """Under any of the light's greens."""
+    return bool((layout.ranks[light, :, link] == 1).any())
+
+
+@inlined
 def _protects(layout: Layout, light: int, green: int, link: int) -> bool:
     """Whether this green gives the right of way to a turn that must yield under another."""
-    return bool(layout.ranks[light, green, link] == 2 and (layout.ranks[light, :, link] == 1).any())
+    return bool(layout.ranks[light, green, link] == 2 and _yields(layout, light, link))
 
 
 @inlined
@@ -142,10 +178,7 @@ def _make_way(
 ) -> None:
     """Two close lights that fill each other's turning lanes at once are locked for good. So they
     choose in turn, and a later one protects the turn to which an earlier one sends a queue."""
-    gaps = rows[:, column.NEXT_DISTANCE] - rows[:, column.DISTANCE]
-    is_due = rows[:, column.DISTANCE] < _DUE_M + _DUE_SECONDS * rows[:, column.SPEED]
-    close = np.flatnonzero((rows[:, column.NEXT_LIGHT] >= 0) & (gaps < _CLOSE_M) & is_due)
-    sent = np.zeros(layout.entries.shape)
+    close, sent = _due_at_close_light(rows), np.zeros(layout.entries.shape)
     for light in range(len(scores)):
         for link in np.flatnonzero(sent[light] > 1):
             for green in range(layout.counts[light]):
