@@ -126,6 +126,10 @@ def resco() -> None:
     seeds of the policy. A baseline that has one also shows its median. The targets must hold for
     every seed.
 
+    Two settings were chosen on validation cases after a city's test score had been seen, so those
+    scores are not quite blind: the guards against close junctions that lock each other, after
+    ingolstadt21, and the size and start of validation, after cologne3.
+
     The best learners that Ault and Sharon (2021) published have 26.1, 20.9, 24.0, 21.6, 31.2 and
     59.6 s, in the order of the rows. Those are not like for like: they are the best training
     episode on SUMO 1.9, from lane counts, by a milder measure of delay.
