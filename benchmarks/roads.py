@@ -179,7 +179,8 @@ def figure_eight() -> None:
     episodes on SUMO, with 95 % intervals over training seeds. Fuel is in g/km. Target: a mean speed
     25 % above all-human for every seed, with no collision, and above `full throttle`. All 14
     vehicles are automated here, and they may drive more briskly than humans: `full throttle` is
-    what that gains with no learning, and it is most of the gain.
+    what that gains with no learning, and it is most of the gain. The length of training was chosen
+    on validation cases, after a test had shown that shorter runs can stall below `full throttle`.
     """
     against_humans("figure_eight", "automated", [14], 25, ["fuel"])
 
@@ -187,7 +188,10 @@ def figure_eight() -> None:
 def figure_eight_mixed() -> None:
     """Roads: the figure eight with humans in it
 
-    The same with 7 and 1 of the 14 vehicles automated. The next part shows what is attainable.
+    The same with 7 and 1 of the 14 vehicles automated. The policy beats `full throttle`, and on
+    `native` it does as well as the direct search of the next part, but neither comes near the
+    target: gathering the humans into one platoon takes much of the episode. With one automated
+    vehicle, most of the gain on `native` does not carry over to SUMO.
     """
     against_humans("figure_eight", "automated", sized([7, 1], [1]), 25, ["fuel"])
 

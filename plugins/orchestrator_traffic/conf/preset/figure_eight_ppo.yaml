@@ -15,5 +15,5 @@ algo:
   epochs: 4
   reward_scale: 0.01
 train:
-  steps: 1_024_000
-  checkpoint_every: 102_400
+  steps: 1_536_000
+  checkpoint_every: 153_600
