@@ -298,7 +298,8 @@ def own_network() -> None:
     """A user's network.
 
     `python -m orchestrator env=sumo_network env.config=examples/high_street/street.sumocfg`, with
-    training seeds 0 to 2 and 8 test cases. There is no target. Intervals are as above.
+    training seeds 0 to 2 and 8 test cases. There is no target. Intervals are as above. `greedy`
+    may give any green at any time, while the policy keeps each light's cycle order.
     """
     words = ["env=sumo_network", f"env.config={ROOT / 'examples/high_street/street.sumocfg'}"]
     task = compose_config([*words, *SCENE, "simulator.processes=1"]).env
