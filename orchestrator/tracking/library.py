@@ -33,3 +33,13 @@ T = TypeVar("T")
 def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     """MLflow limits how much one call may log."""
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def close_connections(uri: str) -> None:
+    """MLflow keeps its connections open, and they follow a file that was set aside or deleted."""
+    from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as Tracking
+
+    for store in (Tracking, Registry):
+        if engine := getattr(store, "_engine_map", {}).get(uri):
+            engine.dispose()

@@ -22,6 +22,7 @@ from orchestrator.tracking.library import (
     MlflowClient,
     MlflowException,
     batches,
+    close_connections,
     entities,
     get_artifact_repository,
 )
@@ -41,6 +42,8 @@ class Store:
         if path and is_local:
             set_aside_if_damaged(path, thoroughly=False)
         self.is_new = bool(path and _create_database(path))
+        if self.is_new:
+            close_connections(uri)
         self._client = MlflowClient(uri, registry_uri=uri)
         self._database = Database(uri) if location.is_database(uri) else None
         if self._database and is_local:
