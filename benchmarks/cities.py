@@ -168,7 +168,7 @@ def resco() -> None:
 def transfer() -> None:
     """Cities: each policy in the others
 
-    The first seed's policy of each row, from the part above, on the first 2 test cases of each
+    The first seed's policy of each row, from the `resco` part, on the first 2 test cases of each
     column under `preset=resco`. Figures are seconds of delay.
     """
 
@@ -229,7 +229,7 @@ def overhead() -> None:
     episode's wall time: reading the vehicles, the pipe, the features and the policy. The target is
     under a quarter.
 
-    The small cities miss it. A decision costs us about 2 ms whatever the city's size, and SUMO
+    Only the largest meets it. A decision costs us about 2 ms whatever the city's size, and SUMO
     steps a one-light city's 10 s in about 2.5 ms. No one function stands out in the profile, and
     reading the vehicles through libsumo alone is 15 to 18 % of such an episode. Pinning both
     processes to one core, or spinning on the pipe, gains little or nothing.
