@@ -126,6 +126,9 @@ def resco() -> None:
     seeds of the policy. A baseline that has one also shows its median. The targets must hold for
     every seed.
 
+    A seed repeats exactly on one machine, with or without baselines and pictures. Between two kinds
+    of processor, a seed's delay on the two larger Ingolstadt cuts has differed by up to 0.4 s.
+
     Two settings were chosen on validation cases after a city's test score had been seen, so those
     scores are not quite blind: the guards against close junctions that lock each other, after
     ingolstadt21, and the size and start of validation, after cologne3.
