@@ -54,17 +54,22 @@ def _size(words: Sequence[str]) -> int:
     python -m orchestrator size run=latest gain=300 ugbw=20MHz phm=60 ibias=1mA out=amp.cir
 
     SPEC=VALUE       each spec that the file leaves open: 300, 50dB, 1mA, or a range as 0.5..0.7
+    SPEC=A,B,C       with least=, a trade-off: a design for each value
+    yield=99%        meet the specs under the kit's mismatch, verified on random draws
+    monte_carlo=N    the draws of that verification (4,000 for 99%)
+    process_variation=true   draw the process too
     env=NAME         search with no run
     run=RUN          start from what a run knows: latest (the default), a name, a folder or an id
     checkpoint=      best (the default), last or a step
     out=FILE.cir     netlists for `ngspice -b`, FILE.params, FILE.json and FILE_bode.png
+    out=FILE.html    a datasheet; out=FILE.cir,FILE.html writes both
     least=           current or area: spend the margins on lowering it
     budget=N         simulations for the search that meets the spec, and for least=
     seed=N           for another search (0)
     allow_code=true  let a run from elsewhere import the code that it names
     simulator=NAME, env.KEY=, output_dir=DIR
 
-    If no design meets the spec, it shows the nearest and what blocks it, and exits with 1.
+    If no design meets the spec or the yield, it shows the nearest and exits with 1.
     """
     from orchestrator_circuits.size.command import main
 
@@ -77,9 +82,14 @@ def _simulate(words: Sequence[str]) -> int:
     python -m orchestrator simulate env=circuit env.file=amp.yaml w_in=12u out=design.json
 
     PARAMETER=VALUE  a size, in place of the netlist's own
+    SPEC=VALUE       a target, in place of the file's
+    monte_carlo=N    draw the kit's mismatch N times: each spec's spread, and the yield
+    process_variation=true   draw the process too
+    seed=N           for other draws (0)
     env=NAME         the circuit; or run=RUN, for that of a run
     simulator=NAME   only this one: table or ngspice
     out=FILE.json    the parameters and the specs, from ngspice unless simulator= says otherwise
+    out=FILE.html    a datasheet; out=FILE.json,FILE.html writes both
     env.KEY=, output_dir=DIR
 
     It exits with 0 whether or not the specs are met.

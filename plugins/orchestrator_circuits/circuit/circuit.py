@@ -81,6 +81,8 @@ class Circuit:
     """Whether the netlist is the bench that `amplifier:` builds."""
     is_random: bool = False
     """Whether mismatch is on, so that each simulation is another draw."""
+    silenced: tuple[str, ...] = ()
+    """The sources of random variation that were on in the files, and are turned off."""
     checks_stability: bool = False
     """Whether the poles are computed. An unstable design then has no phase margin, and a crossing
     at a narrow notch is not missed."""
@@ -130,6 +132,8 @@ class Circuit:
             texts += [repr(corner.temperature), *(s.text for s in corner.netlist + corner.card)]
             for deck in (corner, *corner.testbenches) if self.ngspice_only else ():
                 texts += [each.text for each in deck.netlist + deck.card + deck.commands]
+        specs = self.description.specs.items()
+        texts += [f"{name} except {spec.exempt}" for name, spec in specs if spec.exempt]
         texts += [*self.settings, *["stable"] * self.reports_stability]
         return hashlib.sha256("\n".join(texts).encode()).hexdigest()
 
@@ -174,9 +178,9 @@ class Circuit:
         sized = dict(zip(self.grid.names, values.T, strict=True))
         check_bins(self.outline, self.geometry, sized)
 
-    def at(self, corner: int) -> "Circuit":
-        """The circuit at one of its corners."""
-        return replace(self, corners=(self.corners[corner],))
+    def at(self, *corners: int) -> "Circuit":
+        """The circuit at only these of its corners."""
+        return replace(self, corners=tuple(self.corners[each] for each in corners))
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)

@@ -22,7 +22,7 @@ from orchestrator_circuits.spice.statements import Statement
 from orchestrator_circuits.spice.subcircuits import gather
 from orchestrator_circuits.spice.supplies import moved_supply
 
-MAX_CORNERS = 48
+MAX_CORNERS = 2000
 ROOM_CELSIUS = 27.0
 _KEYS = ("process", "supply", "temperature", "parameters")
 _TEMPERATURE = re.compile(r"^\.temp\w*[ =]+(.+)| temp ?= ?(\{[^}]*\}|'[^']*'|\S+)")
@@ -107,7 +107,7 @@ def read_conditions(path: Path, groups: Any) -> list[Conditions]:
             axes = [_values(given.get(key), key in given) for key in _KEYS[:3]]
             axes += [_values(value, True) for value in parameters.values()]
             if len(conditions) + math.prod(map(len, axes)) > MAX_CORNERS:
-                raise ValueError(f"there may be at most {MAX_CORNERS}")
+                raise ValueError(f"there may be at most {MAX_CORNERS:,}")
             for process, supply, temperature, *values in itertools.product(*axes):
                 each = Conditions(
                     sections_of(process),

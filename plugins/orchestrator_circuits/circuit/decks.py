@@ -13,7 +13,7 @@ from orchestrator_circuits.circuit.corners import Deck
 from orchestrator_circuits.spice.deck import Reader, offered
 from orchestrator_circuits.spice.dialects import respelled, with_global_ground, without_placeholders
 from orchestrator_circuits.spice.mismatch import (
-    MISMATCH_SWITCHES,
+    PROCESS_SWITCHES,
     sources_of_mismatch,
     without_mismatch,
 )
@@ -33,7 +33,7 @@ _NUMERIC = ("ac", "dc", "tran", "noise", "meas", "alter")
 
 @dataclass
 class Decks:
-    """Each deck holds only the definitions that it uses, and no random variation."""
+    """Each deck holds only the definitions that it uses."""
 
     netlist: Path
     card: Path | None
@@ -47,7 +47,8 @@ class Decks:
     """The parameters that the circuit's file names."""
     corner_sections: Collection[str]
     """The `.lib` sections that any corner names."""
-    mismatch: bool
+    switches: Mapping[str, float]
+    """The values for a kit's switches of random variation. With none, all of that is removed."""
     files: dict[Path, Path] = field(default_factory=dict)
     unused: set[str] = field(default_factory=set)
     """The subcircuits that no deck uses."""
@@ -77,8 +78,13 @@ class Decks:
             main = replace(bare, netlist=amplifier.open_loop(bare.netlist, file))
         return [self._trimmed(deck) for deck in (main, *others)]
 
+    def _reader(self, processes: tuple[str, ...]) -> Reader:
+        return Reader(
+            processes, self.corner_sections, any(map(self.switches.get, PROCESS_SWITCHES))
+        )
+
     def _main(self, processes: tuple[str, ...]) -> Deck:
-        reader = Reader(processes, self.corner_sections)
+        reader = self._reader(processes)
         netlist = without_placeholders(reader.read(self.netlist, titled=True))
         commands = tuple(reader.commands)
         if self.parasitics is not None:
@@ -107,7 +113,7 @@ class Decks:
 
     def _testbench(self, path: Path, processes: tuple[str, ...], main: Deck) -> Deck:
         """It takes from the netlist whatever it does not define itself."""
-        reader = Reader(processes, self.corner_sections)
+        reader = self._reader(processes)
         own = without_placeholders(reader.read(path, titled=True))
         self.files |= reader.paths
         defined = {name for block in blocks(own) for name in definitions(block)}
@@ -140,9 +146,8 @@ class Decks:
             if _COMPILED.match(each.text):
                 raise needs_osdi(each)
         gather(card + netlist)
-        if self.mismatch:
-            switches = dict.fromkeys(MISMATCH_SWITCHES, 1)
-            card, netlist = (tuple(with_parameters(part, switches)) for part in (card, netlist))
+        if self.switches:
+            card, netlist = (tuple(with_parameters(x, self.switches)) for x in (card, netlist))
         else:
             self.silenced |= dict.fromkeys(sources_of_mismatch(card + netlist))
             card, netlist = without_mismatch(card), without_mismatch(netlist)

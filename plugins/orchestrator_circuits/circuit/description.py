@@ -92,6 +92,9 @@ class Spec(Section):
     of: _Node | None = None
     """The node whose `voltage` is meant, or the name of the `.meas`, as `testbench.name` if it
     is not the netlist's own."""
+    # It is left out of the dump, so that the fingerprints in stored runs and caches still match.
+    exempt: Annotated[tuple[str, ...], Field(exclude=True)] = ()
+    """The transistors that `saturation` is not about, as names or as patterns with `*`."""
 
     @property
     def is_scripted(self) -> bool:

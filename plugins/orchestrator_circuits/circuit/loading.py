@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from orchestrator import UserError
 from orchestrator.toolkit.support import warn_once
@@ -14,14 +14,24 @@ from orchestrator_circuits.circuit.circuit import LIBRARY, Circuit
 from orchestrator_circuits.circuit.corners import Deck, make_corner, read_conditions, sections_of
 from orchestrator_circuits.circuit.decks import Decks
 from orchestrator_circuits.circuit.description import Description
+from orchestrator_circuits.circuit.mosfets import judged
 from orchestrator_circuits.circuit.shorthand import MAX_WATCHED, describe
 from orchestrator_circuits.circuit.yaml_files import check_keys, explained, read_yaml
 from orchestrator_circuits.spice.connections import check_connections
+from orchestrator_circuits.spice.mismatch import MISMATCH_SWITCHES, PROCESS_SWITCHES
 from orchestrator_circuits.spice.startup import SKY130_SETTINGS, find_startup, read_startup
 from orchestrator_circuits.spice.statements import confined, included, run_inputs
 
 MAX_TESTBENCHES = 20
 _KEYS = (*Description.model_fields, "process", "corners", "amplifier", "testbenches", "mismatch")
+Variation = Literal["none", "mismatch", "mismatch and process"]
+_ON = dict.fromkeys(MISMATCH_SWITCHES, 1.0)
+_SWITCHES: dict[str, dict[str, float]] = {
+    "none": {},
+    "as written": _ON,
+    "mismatch": _ON | dict.fromkeys(PROCESS_SWITCHES, 0),
+    "mismatch and process": _ON | dict.fromkeys(PROCESS_SWITCHES, 1),
+}
 _log = logging.getLogger(__name__)
 
 
@@ -33,6 +43,7 @@ def load_circuit(
     corners: Path | None = None,
     parasitics: Path | None = None,
     devices: Mapping[str, str] | None = None,
+    variation: Variation | None = None,
 ) -> Circuit:
     """The circuit in a YAML file. The other arguments take the place of what that says.
 
@@ -78,7 +89,7 @@ def load_circuit(
             *(name for each in conditions for name in each.parameters),
         ],
         corner_sections=[name for each in conditions for name in each.sections],
-        mismatch=mismatch == "true",
+        switches=_SWITCHES[variation or ("as written" if mismatch == "true" else "none")],
     )
     processes = [each.sections or usual for each in conditions]
     if amplifier:
@@ -103,7 +114,8 @@ def load_circuit(
         decks.files,
         settings=tuple(dict.fromkeys(settings)),
         is_amplifier=bool(amplifier),
-        is_random=decks.mismatch,
+        is_random=bool(decks.switches),
+        silenced=tuple(decks.silenced),
         checks_stability=path.parent != LIBRARY,
         startup=tuple(each.text for each in startup),
         unused=frozenset(decks.unused),
@@ -113,14 +125,20 @@ def load_circuit(
     if circuit.outline.nodes and path.parent != LIBRARY:
         named = (re.findall(r"[^ ,()=]+", each.text) for each in circuit.corners[0].commands)
         check_connections(circuit.outline, {*description.nodes, *chain(*named)})
-    if decks.silenced:
+    for spec in description.specs.values():
+        if spec.measure == "saturation":
+            judged(circuit, spec)
+    return circuit
+
+
+def warn_if_silenced(circuit: Circuit) -> None:
+    if circuit.silenced:
         warn_once(
             _log,
-            f"Mismatch was on ({', '.join(decks.silenced)}), and is turned off so that each design "
-            "has one result. For random draws on ngspice, add 'mismatch: true' to the circuit's "
-            "file.",
+            f"Mismatch was on ({', '.join(circuit.silenced)}), and is turned off so that each "
+            "design has one result. For random draws, use `simulate monte_carlo=1000` or "
+            "`size yield=99%`.",
         )
-    return circuit
 
 
 def _testbenches(given: Any) -> list[str]:

@@ -37,6 +37,7 @@ Measure = Literal[
     "psrr",
     "offset",
     "slew",
+    "saturation",
 ]
 UNITS: dict[Measure, str] = {
     "gain": "V/V",
@@ -57,6 +58,7 @@ UNITS: dict[Measure, str] = {
     "psrr": "V/V",
     "offset": "V",
     "slew": "V/s",
+    "saturation": "V",
 }
 """Input noise is in amperes if the input is a current source; a `.meas` has its spec's `unit`."""
 ALIASES: dict[Measure, tuple[str, ...]] = {

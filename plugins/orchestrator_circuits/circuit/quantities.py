@@ -62,6 +62,7 @@ _LIMITS = {
     "supply_current": (1e-15, 100),
     "area": (1e-18, 1e-2),
     "voltage": (-_LARGEST, _LARGEST),
+    "saturation": (-_LARGEST, _LARGEST),
     "meas": (-_LARGEST, _LARGEST),
 }
 

@@ -166,13 +166,19 @@ def _spec(
 ) -> tuple[dict[str, Spec], Any]:
     """A spec's columns, and the target that it gives for them, if any."""
     outline = decks[0].outline
-    given = check_keys(given, ("measure", "goal", "of", "unit", *_GOALS))
+    given = check_keys(given, ("measure", "goal", "of", "unit", "except", *_GOALS))
     goals = [given[key] if key == "goal" else key for key in given if key in ("goal", *_GOALS)]
     if len(goals) != 1 or goals[0] not in _GOALS:
         raise ValueError("give one of 'at_least: X', 'at_most: X' and 'within: [LOW, HIGH]'")
     known, of = find_measure(name, given, decks, is_amplifier)
     if known != "meas" and given.keys() & ({"unit"} if known == "voltage" else {"unit", "of"}):
         raise ValueError("'unit' is only for a .meas, and 'of' for a .meas or a voltage")
+    exempt = given.get("except", [])
+    exempt = exempt if isinstance(exempt, list) else [exempt]
+    if (exempt and known != "saturation") or not all(isinstance(each, str) for each in exempt):
+        raise ValueError("'except' is only for saturation, and lists transistors, as in [M5, M7]")
+    if known == "saturation" and goals != ["at_least"]:
+        raise ValueError("saturation is the least Vds - Vdsat, so write it as 'at_least: 50mV'")
     if output is None and (known in SMALL_SIGNAL or (known == "voltage" and "of" not in given)):
         raise ValueError("the netlist has no node 'out'. Add 'output: NODE'")
     if known == "voltage":
@@ -183,6 +189,7 @@ def _spec(
         "quantity": name,
         "unit": given.get("unit", "A" if is_current else UNITS[known]),
         "of": of,
+        "exempt": [each.lower() for each in exempt],
     }
     ends = {f"{name}_min": "at_least", f"{name}_max": "at_most"}
     columns = ends if goals[0] == "within" else {name: goals[0]}

@@ -17,7 +17,7 @@ from orchestrator_circuits.baselines.designs_seen import DesignLog
 from orchestrator_circuits.circuit.circuit import LIBRARY, Circuit
 from orchestrator_circuits.circuit.description import Hints
 from orchestrator_circuits.circuit.keeping import Keeper
-from orchestrator_circuits.circuit.loading import load_circuit
+from orchestrator_circuits.circuit.loading import Variation, load_circuit, warn_if_silenced
 from orchestrator_circuits.circuit.simulator import CircuitSimulator
 from orchestrator_circuits.ngspice.cross_check import cross_check
 from orchestrator_circuits.specs.margins import metrics
@@ -97,6 +97,10 @@ class CircuitTask(Task):
 
     @cached_property
     def circuit(self) -> Circuit:
+        return self.circuit_with(None)
+
+    def circuit_with(self, variation: Variation | None) -> Circuit:
+        """Read anew, with this random variation in place of what the circuit's file says."""
         if self.file is None and self.builtin is None:
             raise UserError("env=circuit needs env.file=FILE.yaml. See docs/own_circuits.md.")
         return load_circuit(
@@ -106,6 +110,7 @@ class CircuitTask(Task):
             corners=LIBRARY / "pvt.yaml" if self.pvt else self.corners,
             parasitics=self.parasitics,
             devices={key: name for key in ("nmos", "pmos") if (name := getattr(self, key))},
+            variation=variation,
         )
 
     @property
@@ -153,6 +158,7 @@ class CircuitTask(Task):
                 "survey, and a new survey would give others. Add env.families=FOLDER, with that "
                 "run's folder."
             )
+        warn_if_silenced(self.circuit)
         # A run's copies of the files were checked when that run began.
         if not any(run_inputs(path) for path in (self.file, self.models, self.parasitics) if path):
             self.check_against_ngspice(self.checked_simulator())

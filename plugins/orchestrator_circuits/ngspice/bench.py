@@ -14,6 +14,7 @@ from orchestrator_circuits.circuit.measures import (
     STEPPED,
     sweep_hertz,
 )
+from orchestrator_circuits.circuit.mosfets import mosfets
 from orchestrator_circuits.circuit.simulator import Complexes, Measured, Results
 from orchestrator_circuits.ngspice import scripts
 from orchestrator_circuits.ngspice.loaded import LoadedDeck, alterations, numbers_of
@@ -38,6 +39,8 @@ class NgspiceBench(LoadedDeck):
         self._nodes += [amplifier.OUTPUT, "plus"] if circuit.is_amplifier else []
         # Each of these is one number, in this order.
         reads = [f"v({node})" for node in (*description.watch, *self._nodes)]
+        self._mosfets = mosfets(circuit) if "saturation" in description.measures else ()
+        reads += [f"@{each.flat}[{key}]" for each in self._mosfets for key in ("vds", "vdsat")]
         if description.supply:
             reads += [f"{description.supply}#branch", f"@{description.supply}[dc]"]
         self._operating: list[Step] = [("run", "op"), *(("read", name) for name in reads), _CLEAR]
@@ -53,7 +56,7 @@ class NgspiceBench(LoadedDeck):
     def simulate(self, values: Floats) -> Results:
         description, wanted = self.circuit.description, self.circuit.description.measures
         watched, nodes = len(description.watch), len(self._nodes)
-        operating = np.full((len(values), watched + nodes + 2), np.nan)
+        operating = np.full((len(values), watched + nodes + 2 * len(self._mosfets) + 2), np.nan)
         responses = np.full((len(values), len(self._hertz)), np.nan, dtype=np.complex128)
         noise, input_noise, settling = np.full((3, len(values)), np.nan)
         signs = np.ones(len(values))
@@ -78,6 +81,8 @@ class NgspiceBench(LoadedDeck):
         measured: Measured = {"supply_current": current, "power": current * volts}
         measured |= {"gain": np.abs(responses[:, 0]), "output_noise": noise}
         measured["settling_time"] = settling
+        biases = np.abs(operating[:, watched + nodes : -2])
+        measured["saturation"] = biases[:, ::2] - biases[:, 1::2]
         for column, node in enumerate(self._nodes):
             measured["voltage", node] = operating[:, watched + column]
         if self.circuit.needs_poles:

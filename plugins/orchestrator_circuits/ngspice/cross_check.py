@@ -26,7 +26,7 @@ _DESIGNS, _SPREAD = 3, 0.05
 """The start, and others that lie within this share of each range from it."""
 _RELATIVE, _DEGREES, _VOLTS = 0.05, 3.0, 2e-3
 # These are small differences of large numbers, or jump with a small change.
-_FRAGILE = {*OF_AMPLIFIER, "gain_margin", "settling_time"}
+_FRAGILE = {*OF_AMPLIFIER, "gain_margin", "settling_time", "saturation"}
 _LEVELS = {"unity_gain_frequency": "1", "bandwidth": f"{GAIN} / sqrt(2)"}
 _PASSED: set[tuple[str, str]] = set()
 _log = logging.getLogger(__name__)

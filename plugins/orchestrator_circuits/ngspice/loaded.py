@@ -15,6 +15,8 @@ from orchestrator_circuits.ngspice.session import Reply, Session, Step, refusal
 from orchestrator_circuits.spice.expressions import Expression
 from orchestrator_circuits.spice.netlist import Netlist, parse_netlist
 
+SEED = "sized_seed_"
+"""A design may have a column of this name, which seeds the deck's random functions."""
 FIRST_SECONDS = 600.0
 """For the start design, whose time then sets the limit for the others."""
 _LEAST_SECONDS, _TIMES_THE_FIRST = 10.0, 20
@@ -93,6 +95,7 @@ class LoadedDeck:
         if self._alterations is None:
             known = self.deck.outline.parameters
             commands = [f"alterparam {k}={value:.15g}" for k, value in given.items() if k in known]
+            commands += [f"setseed {given[SEED]:.0f}"] if SEED in given else []
             steps = [("run", "reset"), *steps]
         else:
             netlist, changes = self._alterations

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 from orchestrator_circuits.circuit import amplifier
 from orchestrator_circuits.circuit.area import gate_area
@@ -19,7 +20,10 @@ from orchestrator_circuits.circuit.measures import (
     STEPPED,
     sweep_hertz,
 )
+from orchestrator_circuits.circuit.mosfets import judged, mosfets
+from orchestrator_circuits.circuit.one_design import for_design
 from orchestrator_circuits.ngspice import scripts
+from orchestrator_circuits.ngspice.listing import listing
 from orchestrator_circuits.ngspice.own_measures import OwnMeasures
 from orchestrator_circuits.ngspice.scripts import (
     BANDWIDTH,
@@ -36,7 +40,7 @@ POINTS_PER_DECADE, _COARSE = 200, 10
 SIGN = "sized_m_"
 """After the sweep, it is -1 if the circuit inverts and else 1."""
 _CROSSING = scripts.CROSSING
-_CURRENT, _MARGIN, _RETURNED, _OFFSET = (f"sized_{letter}_" for letter in "egjk")
+CURRENT, _MARGIN, _RETURNED, _OFFSET = (f"sized_{letter}_" for letter in "egjk")
 
 
 def design_deck(
@@ -45,18 +49,20 @@ def design_deck(
     corner: int = 0,
     notes: Sequence[str] = (),
     after_sweep: Sequence[str] = (),
+    constants: Sequence[str] = (),
 ) -> str:
-    """It holds the models too, and prints `name = value`, or `name = failed`, in SI units.
+    """It holds the models that it uses, and prints `name = value`, or `name = failed`, in SI units.
 
-    The specs of the testbenches are left to their own decks.
+    The specs of the testbenches are left to their own decks. The `constants` are printed too.
     """
-    circuit = circuit.at(corner)
+    circuit = for_design(circuit.at(corner), values)
     deck = circuit.corners[0]
     own = OwnMeasures(circuit, deck)
     rest = circuit.without(circuit.ngspice_only)
     script = [*own.commands(values), *_printed(_own_results(circuit, own))]
     if rest.specs:
         script += ["reset"] * bool(own.vectors) + built_in_script(rest, values, after_sweep)
+        script += [f"echo {name} = $&{name}" for name in constants]
     return _text(circuit, deck, values, notes, own.saves, script)
 
 
@@ -64,7 +70,9 @@ def testbench_decks(
     circuit: Circuit, values: Floats, corner: int = 0, notes: Sequence[str] = ()
 ) -> dict[str, str]:
     """The same for each testbench, by its name."""
-    circuit, texts = circuit.at(corner), {}
+    if not circuit.corners[corner].testbenches:
+        return {}
+    circuit, texts = for_design(circuit.at(corner), values), {}
     for deck in circuit.corners[0].testbenches:
         own = OwnMeasures(circuit, deck)
         script = [*own.commands(values), *_printed(_own_results(circuit, own))]
@@ -85,9 +93,9 @@ def _text(
     # The space after the star keeps a note from being read as a command, which `*#` would be.
     comments = [f"* {line}" for note in notes for line in note.splitlines()]
     lines = [f"Sized circuit, corner {circuit.corners[0].name}", *comments]
-    lines += [*scripts.deck_lines(circuit, deck, values), *saves, ""]
-    lines += [".control", "set num_threads=1", *script]
-    return "\n".join([*lines, "if $?batchmode", "  quit", "end", ".endc", ".end", ""])
+    control = [".control", "set num_threads=1", *script, "if $?batchmode", "  quit", "end", ".endc"]
+    sizes = dict(zip(circuit.grid.names, values.tolist(), strict=True))
+    return "\n".join([*lines, *listing(deck, sizes, [*saves, "", *control]), ".end", ""])
 
 
 def _own_results(circuit: Circuit, own: OwnMeasures) -> dict[str, str]:
@@ -108,17 +116,18 @@ def built_in_script(circuit: Circuit, values: Floats, after_sweep: Sequence[str]
     description = circuit.description
     specs = {spec.quantity: spec for spec in description.specs.values()}
     results = {name: f"sized_r{index}_" for index, name in enumerate(specs)}
-    constants = [*results.values(), _CURRENT, GAIN, BANDWIDTH, _CROSSING, _MARGIN, _OFFSET]
+    constants = [*results.values(), CURRENT, GAIN, BANDWIDTH, _CROSSING, _MARGIN, _OFFSET]
     theirs = " ".join(each.text for each in circuit.statements if each.keyword.startswith(".opt"))
     ours = (each for each in OPTIONS.split() if "=" in each)
     script = [f"option {x}" for x in ours if not re.search(rf"\b{x.partition('=')[0]}\b", theirs)]
     script += [*(f"let {name} = {FAILED}" for name in constants), "op"]
     if description.supply:
-        script.append(f"let {_CURRENT} = abs(i({description.supply}))")
+        script.append(f"let {CURRENT} = abs(i({description.supply}))")
     if circuit.is_amplifier:
         script.append(f"let {_OFFSET} = abs(v({amplifier.OUTPUT}) - v(plus))")
     for name, spec in specs.items():
         script += [f"let {results[name]} = {voltage(spec.of)}"] if spec.measure == "voltage" else []
+        script += _saturation(circuit, spec, results[name]) if spec.measure == "saturation" else []
     script += ["destroy all", *_sweep(circuit, after_sweep)]
     script += scripts.noise(circuit) if description.measures & NOISES else []
     for name, spec in specs.items():
@@ -135,9 +144,18 @@ def built_in_script(circuit: Circuit, values: Floats, after_sweep: Sequence[str]
         script += [unless(_MARGIN, rings), f"if {rings}", f"  let {_RETURNED} = {1 / FAILED}"]
         script += ["end", "end"]
     for name, spec in specs.items():
-        if spec.measure != "voltage" and spec.measure not in REJECTIONS:
+        if spec.measure not in ("voltage", "saturation", *REJECTIONS):
             script.append(f"let {results[name]} = {_formula(spec, circuit, values)}")
     return script + _printed(results)
+
+
+def _saturation(circuit: Circuit, spec: Spec, result: str) -> list[str]:
+    script = []
+    for device in compress(mosfets(circuit), judged(circuit, spec)):
+        script.append(f"let sized_spare = abs(@{device.flat}[vds]) - abs(@{device.flat}[vdsat])")
+        script += [f"if sized_spare lt {result}", f"  let {result} = sized_spare", "end"]
+    # Without an operating point, a device still has the values of the last attempt.
+    return ["if $sim_status = 0", *script, "end"]
 
 
 def _sweep(circuit: Circuit, after: Sequence[str]) -> list[str]:
@@ -195,8 +213,8 @@ def _formula(spec: Spec, circuit: Circuit, values: Floats) -> str:
         "settling_time": SETTLING,
         "output_noise": NOISE,
         "input_noise": f"{NOISE} / {GAIN} + ({GAIN} gt 1e60) * {FAILED}",
-        "supply_current": _CURRENT,
-        "power": f"{_CURRENT} * abs(@{circuit.description.supply}[dc])",
+        "supply_current": CURRENT,
+        "power": f"{CURRENT} * abs(@{circuit.description.supply}[dc])",
         "gain_margin": f"1 / {_RETURNED}",
         "offset": _OFFSET,
     }[spec.measure]

@@ -1,5 +1,7 @@
 """Has ngspice check a design, and searches again with the targets moved by what it says."""
 
+import logging
+
 import numpy as np
 
 from orchestrator_circuits.circuit.circuit import Designs, Flags, Floats
@@ -7,11 +9,14 @@ from orchestrator_circuits.circuit.simulator import Bench
 from orchestrator_circuits.size.refine import CLOSE, GUARD, NEAR, Cost, Found, refine
 from orchestrator_circuits.size.searcher import Searcher
 from orchestrator_circuits.size.sizing import Sizing, met_or_missed, simulations
+from orchestrator_circuits.variation.spread import AtYield
 
 _ROUNDS = 6
 _ROUND_SHARE = 0.05
 """Of the budget, for a round that only has to find its way back to the least cost."""
+_CORNER_SHARE = 0.5
 _LAST_BUDGET, _TRAIL = 100, 32
+_log = logging.getLogger(__name__)
 
 
 def verify(
@@ -21,9 +26,9 @@ def verify(
 
     `trail` has the designs that led to this one as its cost fell.
     """
-    is_hopeful = searcher.is_met() and searcher.budget
     sizing.results = verifier.simulate(sizing.values[None])
-    if not (sizing.miss and is_hopeful):
+    _bind_corners(sizing, searcher, verifier, cost)
+    if not (sizing.miss and searcher.is_met() and searcher.budget):
         return
     tried, needs_testbenches = [(sizing.miss, sizing.design)], False
     for number in range(_ROUNDS if searcher.is_fast else 0):
@@ -34,6 +39,9 @@ def verify(
                 return
         theirs, is_missed = sizing.results.specs[0], _missed(sizing)
         searcher.aims = _aims(sizing, searcher.measure().specs[0], theirs, number)
+        if isinstance(results := sizing.results, AtYield):  # A testbench is searched when nominal.
+            room = results.nominal.specs[0] - results.specs[0]
+            searcher.aims += np.where(searcher.columns, 0, np.nan_to_num(room))
         if needs_testbenches:
             found = searcher.search_with_testbenches(CLOSE, cost, share=0.2)
         elif needs_testbenches := bool(is_missed[~searcher.columns].any()):
@@ -44,14 +52,17 @@ def verify(
         names = " and ".join(np.array(sizing.circuit.specs)[is_missed])
         sizing.story.append(
             f"On ngspice that design missed {names}. A corrected search of "
-            f"{simulations(found.simulations)} gave one that {met_or_missed(not sizing.miss)} "
+            f"{searcher.effort(found)} gave one that {met_or_missed(not sizing.miss)} "
             "the spec there."
         )
+        _bind_corners(sizing, searcher, verifier, cost)
         if not sizing.miss:
             return
         tried.append((sizing.miss, sizing.design))
         if not found.met:
             break
+    if isinstance(sizing.results, AtYield):  # The draws have the last word.
+        return
     start, budget = min(tried, key=lambda each: each[0])[1], min(searcher.budget, _LAST_BUDGET)
     found = refine(
         sizing.circuit, searcher.ngspice(verifier), sizing.targets, start, budget, None, CLOSE
@@ -62,6 +73,24 @@ def verify(
         f"That design missed on ngspice, and a local search there "
         f"{'met' if found.met else 'did not meet'} the spec in {simulations(found.simulations)}."
     )
+
+
+def _bind_corners(sizing: Sizing, searcher: Searcher, verifier: Bench, cost: Cost | None) -> None:
+    """While a spec is missed worst at a corner that the search lacks, add that and search again."""
+    circuit = sizing.circuit
+    while sizing.miss and searcher.budget and searcher.is_met():
+        worst = sizing.results.worst_corners(circuit.signs)[_missed(sizing)]
+        if not (new := sorted(set(worst.tolist()) - set(searcher.corners))):
+            return
+        names = ", ".join(circuit.corners[each].name for each in new)
+        _log.info("Adding the corner%s %s to the search", "s" * (len(new) > 1), names)
+        searcher.add_corners(new)
+        if searcher.search(NEAR).met and cost:
+            searcher.search(NEAR, cost, _CORNER_SHARE)
+        sizing.results = verifier.simulate(sizing.values[None])
+        sizing.story.append(
+            f"On ngspice that design missed at {names}, so the search went on there."
+        )
 
 
 def _disagree(sizing: Sizing, searcher: Searcher) -> bool:

@@ -23,6 +23,7 @@ _UNMEASURED = 3.0
 _POLISH = 0.1
 """The share of the budget that is kept for steps along the grid, which CMA-ES is poor at."""
 _PROGRESS = 0.01
+_SIGNED = ("phase_margin", "voltage", "meas", "saturation")
 
 Cost = Callable[[Floats, Results], Floats]
 """What to lower, from a batch of designs in SI units and their results."""
@@ -154,8 +155,7 @@ def _misses(circuit: Circuit, results: Results, targets: Floats) -> Floats:
     with np.errstate(all="ignore"):
         straight = (targets - results.specs) / sizes
         logarithmic = np.log(sizes / np.abs(results.specs).clip(1e-9 * sizes))
-    specs = circuit.description.specs.values()
-    is_signed = np.array([each.measure in ("phase_margin", "voltage", "meas") for each in specs])
+    is_signed = np.array([each.measure in _SIGNED for each in circuit.description.specs.values()])
     gaps = np.where(is_signed, np.arcsinh(straight), logarithmic) * circuit.signs
     misses = np.where(np.isnan(gaps), _UNMEASURED, gaps.clip(0)).sum(axis=1)
     if results.damping is not None:

@@ -1,11 +1,18 @@
-"""What `size` knows of its design so far."""
+"""What is known of a design: while `size` looks for it, and when it is shown."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass, field
 
+from orchestrator import UserError
+from orchestrator.toolkit.support import warn_once
 from orchestrator_circuits.circuit.circuit import Circuit, Designs, Floats
 from orchestrator_circuits.circuit.simulator import Complexes, Results
+from orchestrator_circuits.ngspice.inspection import Inspection, inspect
 from orchestrator_circuits.specs.margins import shortfall
+from orchestrator_circuits.variation.draws import Draws, YieldGoal
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -21,8 +28,12 @@ class Sizing:
     """Why ngspice has not checked it, if it has not."""
     counts: Counter[str] = field(default_factory=Counter)
     """The designs that each simulator has measured, by its name."""
-    response: tuple[Floats, Complexes] | None = None
-    """For the Bode plot."""
+    response: tuple[Floats, dict[str, Complexes]] | None = None
+    """For the Bode plot: the frequencies, and the output at each corner of the search."""
+    goal: YieldGoal | None = None
+    draws: Draws | None = None
+    """The last ones, which are of this very design."""
+    inspection: Inspection | None = None
 
     @property
     def values(self) -> Floats:
@@ -31,6 +42,25 @@ class Sizing:
     @property
     def miss(self) -> float:
         return float(shortfall(self.results.specs[0], self.targets, self.circuit.signs))
+
+    @property
+    def misses_yield(self) -> bool:
+        """Whether there were draws enough to verify the yield, or to refute it, and it is not."""
+        if not (self.goal and self.draws):
+            return False
+        low, high = self.draws.interval
+        return (low if len(self.draws) >= self.goal.least_count else high) < self.goal.wanted
+
+    @property
+    def is_verified(self) -> bool:
+        return not (self.miss or self.misses_yield or self.doubt)
+
+    def inspect(self, with_waves: bool) -> None:
+        """The design is worth showing even if ngspice cannot look inside it."""
+        try:
+            self.inspection = inspect(self.circuit, self.values, with_waves)
+        except UserError as error:
+            warn_once(_log, f"No operating points are shown, because: {error}")
 
 
 def met_or_missed(is_met: bool) -> str:

@@ -9,8 +9,8 @@ from orchestrator.toolkit.envs import evaluate
 from orchestrator_circuits.baselines.designs_seen import read_designs
 from orchestrator_circuits.circuit.circuit import Designs, Floats
 from orchestrator_circuits.circuit.description import Span
+from orchestrator_circuits.circuit.figures import engineering
 from orchestrator_circuits.envs.task import CircuitTask
-from orchestrator_circuits.size.figures import engineering
 from orchestrator_circuits.specs.margins import least_margins
 
 _STORED_TRIES = 30

@@ -9,14 +9,20 @@ import numpy as np
 from orchestrator import UserError
 from orchestrator_circuits.circuit.circuit import Circuit, Floats
 from orchestrator_circuits.circuit.measures import MARGINS, sweep_hertz
-from orchestrator_circuits.circuit.simulator import Bench, Complexes, CornerBench, Measured, Results
+from orchestrator_circuits.circuit.simulator import (
+    Bench,
+    Complexes,
+    CornerByCorner,
+    Measured,
+    Results,
+)
 from orchestrator_circuits.ngspice import bench, standalone
 from orchestrator_circuits.ngspice.poles import read_poles
 from orchestrator_circuits.ngspice.program import Program, find_program
-from orchestrator_circuits.ngspice.scripts import voltage
-from orchestrator_circuits.ngspice.session import NgspiceMissingError
+from orchestrator_circuits.ngspice.scripts import FAILED, voltage
+from orchestrator_circuits.ngspice.session import NgspiceMissingError, Session
 from orchestrator_circuits.ngspice.simulator import NgspiceSimulator
-from orchestrator_circuits.ngspice.standalone import SIGN
+from orchestrator_circuits.ngspice.standalone import CURRENT, SIGN
 
 _SWEEP = "sweep.txt"
 
@@ -25,9 +31,11 @@ def open_verifier(circuit: Circuit) -> Bench:
     """Raises `UserError` if ngspice is missing, as a simulation does if ngspice refuses it."""
     # The program comes first, as it runs the very netlist that the user is given.
     if program := find_program():
-        return CornerBench(circuit, lambda one: _ProgramBench(one, program))
+        runner = Program(program, circuit.settings)
+        return CornerByCorner(circuit, lambda one: _ProgramBench(one, runner))
     try:
-        return NgspiceSimulator().open_bench(circuit)
+        Session().close()
+        return CornerByCorner(circuit, NgspiceSimulator().open_bench)
     except NgspiceMissingError:
         raise UserError(
             "ngspice is not installed. Get it with 'apt install ngspice', "
@@ -38,12 +46,12 @@ def open_verifier(circuit: Circuit) -> Bench:
 class _ProgramBench:
     """Runs a design's stand-alone netlists at one corner, and reads the specs that they print."""
 
-    def __init__(self, circuit: Circuit, program: Path) -> None:
-        self._circuit, self._program = circuit, Program(program, circuit.settings)
+    def __init__(self, circuit: Circuit, program: Program) -> None:
+        self._circuit, self._program = circuit, program
 
     def simulate(self, values: Floats) -> Results:
-        specs, damping = zip(*map(self._measure, values), strict=True)
-        results = Results(np.array(specs), np.empty((len(values), 0)), np.full(len(values), np.nan))
+        specs, damping, current = zip(*map(self._measure, values), strict=True)
+        results = Results(np.array(specs), np.empty((len(values), 0)), np.array(current))
         return (
             replace(results, damping=np.array(damping))
             if self._circuit.reports_stability
@@ -56,13 +64,14 @@ class _ProgramBench:
     def close(self) -> None:
         """Each process has ended already."""
 
-    def _measure(self, values: Floats) -> tuple[list[float], float]:
-        """The specs, and the damping."""
+    def _measure(self, values: Floats) -> tuple[list[float], float, float]:
+        """The specs, the damping and the supply's current."""
         circuit, specs = self._circuit, self._circuit.description.specs.values()
         printed, sweep = self._run(values)
         numbers = [printed[spec.quantity] for spec in specs]
+        current = printed[CURRENT] if printed.get(CURRENT, FAILED) < FAILED / 10 else np.nan
         if not circuit.needs_poles or sweep is None:
-            return numbers, np.nan
+            return numbers, np.nan, current
         hertz = sweep_hertz(circuit.description.gain_at, bench.POINTS_PER_DECADE)
         coarse = sweep[:: standalone.POINTS_PER_DECADE // bench.POINTS_PER_DECADE]
         sweeps, signs = (coarse[:, 1] + 1j * coarse[:, 2])[None], np.array([printed[SIGN]])
@@ -76,10 +85,10 @@ class _ProgramBench:
                 if np.isnan(ours) if spec.measure in MARGINS else is_earlier:
                     numbers[column] = ours
         if not circuit.reports_stability:
-            return numbers, np.nan
+            return numbers, np.nan, current
         margins = (x for x, spec in zip(numbers, specs, strict=True) if spec.measure in MARGINS)
         rings = circuit.steps_follower and np.isnan(list(margins)).any()
-        return numbers, np.minimum(fitted["damping"][0], 0 if rings else 1)
+        return numbers, np.minimum(fitted["damping"][0], 0 if rings else 1), current
 
     def _run(self, values: Floats) -> tuple[dict[str, float], Floats | None]:
         """What the decks print, and the rows of the sweep: hertz, real and imaginary part."""
@@ -88,7 +97,7 @@ class _ProgramBench:
         saving.append(f"echo {SIGN} = $&{SIGN}")
         decks = standalone.testbench_decks(circuit, values)
         if any(spec.testbench is None for spec in specs):
-            decks[""] = standalone.design_deck(circuit, values, after_sweep=saving)
+            decks[""] = standalone.design_deck(circuit, values, 0, (), saving, [CURRENT])
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             ended = [self._program.run(folder, *deck) for deck in decks.items()]

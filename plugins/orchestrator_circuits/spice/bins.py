@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,7 +63,7 @@ def read_bins(
     """Of one model's lines, in the order of their claim to a shared edge. Empty if it has none."""
     bins = []
     for line in models:
-        given = dict(BOUND.findall(line.text))
+        given = _bounds(line.text)
         keys = "wmin", "wmax", "lmin", "lmax"
         bounds = [evaluate(given.get(key, ""), values) for key in keys]
         if re.match(r"\.model \S+\.\d+ ", line.text) and np.isfinite(bounds).all():
@@ -70,3 +71,8 @@ def read_bins(
     if geometry.upper_first:
         bins.sort(key=lambda each: (-each.widths[0], -each.lengths[0]))
     return bins
+
+
+@lru_cache(maxsize=8192)  # A bin's line is long, and is read for each corner and design.
+def _bounds(text: str) -> dict[str, str]:
+    return dict(BOUND.findall(text))

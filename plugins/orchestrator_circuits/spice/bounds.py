@@ -1,19 +1,23 @@
-"""Refuses sizes that no bin of a transistor's model is for."""
+"""Which bins of their models a netlist's transistors use. A size that has none is refused."""
 
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator import UserError
 from orchestrator.toolkit.support import warn_once
-from orchestrator_circuits.spice.bins import Geometry, read_bins, within
+from orchestrator_circuits.spice.bins import Bounds, Geometry, read_bins, within
 from orchestrator_circuits.spice.elements import Element
-from orchestrator_circuits.spice.netlist import parse_netlist
+from orchestrator_circuits.spice.netlist import Netlist, parse_netlist
 from orchestrator_circuits.spice.outline import Outline
+from orchestrator_circuits.spice.statements import Statement
 
+_EDGE_METRES = 2e-9
+"""ngspice counts a size within a nanometre of a bin's edge as lying on it."""
 _log = logging.getLogger(__name__)
 
 
@@ -21,11 +25,7 @@ def check_bins(
     outline: Outline, geometry: Geometry, sized: Mapping[str, NDArray[np.float64]]
 ) -> None:
     """`sized` has each parameter's values over the designs to check."""
-    if not any(re.match(r"\.model \S+\.\d+ ", each.text) for each in outline.statements):
-        return
-    try:
-        netlist = parse_netlist(outline, kinds="m")
-    except UserError:  # Only ngspice can tell this netlist's sizes.
+    if (netlist := _binned_netlist(outline)) is None:
         return
     scope, values = netlist.scope(sized), outline.values({})
     models = {each.reference: each.models for each in netlist.elements}
@@ -57,6 +57,41 @@ def check_bins(
                 "that of a finger. If the kit means the latter, add '.option wnflag=1' to the "
                 "netlist.",
             )
+
+
+def unused_bins(outline: Outline, geometry: Geometry, sizes: Mapping[str, float]) -> set[Statement]:
+    """The `.model` lines that ngspice would pick for no transistor of this one design."""
+    if (netlist := _binned_netlist(outline)) is None:
+        return set()
+    scope, values = netlist.scope(sizes), outline.values(sizes)
+    unused, used = set[Statement](), set[Statement]()
+    for element in netlist.elements:
+        bins = read_bins(element.models, values, geometry)
+        with np.errstate(all="ignore"):
+            given = {key: float(value(scope)) for key, value in element.values.items()}
+        whole, length = (given.get(key, np.nan) * geometry.scale for key in "wl")
+        # A user's `.spiceinit` decides whether the whole width or a finger's picks the bin.
+        near = [
+            each.line
+            for each in bins
+            for width in (whole, whole / (given.get("nf") or 1))
+            if _is_near(width, each.widths) and _is_near(length, each.lengths)
+        ]
+        unused.update(each.line for each in bins)
+        used.update(near or element.models)
+    return unused - used
+
+
+def _is_near(metres: float, bounds: Bounds) -> bool:
+    return bounds[0] - _EDGE_METRES <= metres <= bounds[1] + _EDGE_METRES
+
+
+def _binned_netlist(outline: Outline) -> Netlist | None:
+    """The transistors, if a model has bins and their sizes can be told without ngspice."""
+    if any(re.match(r"\.model \S+\.\d+ ", each.text) for each in outline.statements):
+        with suppress(UserError):
+            return parse_netlist(outline, kinds="m")
+    return None
 
 
 def _beyond(

@@ -42,10 +42,17 @@ class Reader:
     """Follows `.include` and `.lib`, within limits that hold for the whole tree of files.
 
     It reads each of the `processes` from every library that has such a section, in place of the
-    called section of its own family. `of_corners` are the sections that any corner names.
+    called section of its own family. `of_corners` are the sections that any corner names. If it is
+    `statistical`, it reads a library's sections for process variation in place of its typical ones.
     """
 
-    def __init__(self, processes: Sequence[str] = (), of_corners: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        processes: Sequence[str] = (),
+        of_corners: Collection[str] = (),
+        statistical: bool = False,
+    ) -> None:
+        self._statistical = statistical
         self._processes, self._of_corners = processes, {*of_corners, *processes, "tt"}
         self._sections: dict[Path, list[str]] = {}
         self.paths: dict[Path, Path] = {}
@@ -78,6 +85,9 @@ class Reader:
         titled: bool = False,
     ) -> Iterator[Statement]:
         sections = self._open(path, titled)
+        if self._statistical and section and all(chosen is None for _, chosen in parents):
+            varied = "mc" if section == "tt" else section.replace("typical", "statistical")
+            section = varied if varied in sections else section
         if section not in sections:
             names = ", ".join(self._sections[resolved(path)][:30])
             raise UserError(f"{path} has no section '{section}'. It has: {names or 'none'}.")
@@ -90,7 +100,7 @@ class Reader:
             )
         parents = (*parents, (resolved(path), section))
         for line in sections[section]:
-            statement = Statement(line.text.lower(), str(path), line.first, line.written)
+            statement = Statement(line.text.lower(), str(path), line.first, line.written, line.text)
             # ngspice knows these words by their first letters alone.
             keyword = statement.keyword
             if keyword in (".osdi", "osdi", "pre_osdi"):

@@ -27,6 +27,8 @@ class Statement:
     line: int
     written: str = field(default="", compare=False, repr=False)
     """Its lines as they stand in the file, until we change it."""
+    original: str = field(default="", compare=False, repr=False)
+    """The text as it was read, in its own letter case."""
 
     @property
     def keyword(self) -> str:

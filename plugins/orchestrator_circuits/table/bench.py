@@ -19,6 +19,7 @@ from orchestrator_circuits.circuit.measures import (
     decades_below,
     sweep_hertz,
 )
+from orchestrator_circuits.circuit.mosfets import mosfets
 from orchestrator_circuits.circuit.simulator import Complexes, Measured, Results
 from orchestrator_circuits.circuit.stability import (
     ANY_HERTZ,
@@ -27,6 +28,7 @@ from orchestrator_circuits.circuit.stability import (
     stable_margins,
 )
 from orchestrator_circuits.table import signals
+from orchestrator_circuits.table.biases import traits_at
 from orchestrator_circuits.table.crossings import MEASURED, Request
 from orchestrator_circuits.table.elimination import Workspace
 from orchestrator_circuits.table.equations import Equations
@@ -48,13 +50,28 @@ class _Memory(NamedTuple):
     volumes: Volumes | None
 
 
+class Batch(NamedTuple):
+    """A row per simulation."""
+
+    values: Floats
+    starts: Floats | None = None
+    """The operating points that Newton's method starts from, if some are known."""
+    moves: Floats | None = None
+    """What mismatch does to each of the equations' `moved`."""
+
+    def split(self, count: int) -> list["Batch"]:
+        parts = ([None] * count if x is None else np.array_split(x, count) for x in self)
+        return [self] if count == 1 else [Batch(*each) for each in zip(*parts, strict=True)]
+
+
 class TableBench:
     """At one corner."""
 
-    def __init__(self, circuit: Circuit) -> None:
+    def __init__(self, circuit: Circuit, random: Circuit | None = None) -> None:
+        """`random` is the same circuit with its mismatch on, for `deviations`."""
         self.circuit = circuit
         description, wanted = circuit.description, circuit.description.measures
-        equations = self._equations = Equations(circuit)
+        equations = self.equations = Equations(circuit, random)
         system, volumes = equations.system, equations.transistors.volumes
         self._memories = [
             _Memory(
@@ -77,16 +94,20 @@ class TableBench:
         self._watched = [equations.node_row(node) for node in description.watch]
         nodes = [spec.of for spec in description.specs.values() if spec.of]
         self._nodes = {node: equations.node_row(node) for node in nodes}
+        self._parts = self._parts_of_mosfets() if "saturation" in wanted else []
         self._fit_guesses()
 
     def simulate(self, values: Floats) -> Results:
-        volumes = self._memories[0].volumes
+        return self.simulate_batch(Batch(values))
+
+    def simulate_batch(self, batch: Batch) -> Results:
+        values, volumes = batch.values, self._memories[0].volumes
         load = len(values) * len(volumes.transistors) if volumes else 0
         if (count := min(len(self._memories), load // _LEAST_SHARE, len(values))) > 1:
-            shares = _pool().map(self._measure_all, np.array_split(values, count), self._memories)
+            shares = _pool().map(self._measure_all, batch.split(count), self._memories)
             parts = [part for share in shares for part in share]
         else:
-            parts = self._measure_all(values, self._memories[0])
+            parts = self._measure_all(batch, self._memories[0])
         points, measured = parts[0]
         if len(parts) > 1:
             points = np.concatenate([each for each, _ in parts])
@@ -96,24 +117,40 @@ class TableBench:
 
     def response(self, values: Floats) -> tuple[Floats, Complexes]:
         hertz = sweep_hertz(self.circuit.description.gain_at)
-        _, points, _, linear = self._solve(values[None], self._memories[0], keep=True)
+        _, points, _, linear = self._solve(Batch(values[None]), self._memories[0], keep=True)
         if np.isnan(points).any():
             return hertz, np.full((1, len(hertz)), np.nan, np.complex128)
         return hertz, signals.sweep(linear, self._request.output, hertz)[None]
 
+    def deviations(self, values: Floats) -> tuple[Floats, Floats]:
+        """Each design's operating point, and there the deviation of each of the `moved`."""
+        memory = self._memories[0]
+        assert memory.volumes is not None
+        elements, points, *_ = self._solve(Batch(values), memory, keep=False)
+        logarithms = traits_at(memory.volumes, elements, points)[1]
+        return points, self.equations.deviations(values, logarithms)
+
     def close(self) -> None:
         """Nothing is held but memory."""
 
-    def _measure_all(self, values: Floats, memory: _Memory) -> list[tuple[Floats, Measured]]:
-        starts = range(0, len(values) or 1, _BATCH)
-        return [self._measure(values[at : at + _BATCH], memory) for at in starts]
+    def _parts_of_mosfets(self) -> list[list[int]]:
+        """For each of the circuit's `mosfets`, the transistors of the tables that stand for it."""
+        names = [f"{part.element.name}." for part in self.equations.transistors.parts]
+        return [
+            [index for index, name in enumerate(names) if f"{device.flat}.".startswith(name)]
+            for device in mosfets(self.circuit)
+        ]
 
-    def _measure(self, values: Floats, memory: _Memory) -> tuple[Floats, Measured]:
-        circuit, equations = self.circuit, self._equations
+    def _measure_all(self, batch: Batch, memory: _Memory) -> list[tuple[Floats, Measured]]:
+        parts = batch.split(-(-len(batch.values) // _BATCH) or 1)
+        return [self._measure(each, memory) for each in parts]
+
+    def _measure(self, batch: Batch, memory: _Memory) -> tuple[Floats, Measured]:
+        circuit, equations = self.circuit, self.equations
         description, output = circuit.description, self._request.output
         wanted = description.measures
         keep = circuit.needs_poles or bool(wanted & {"settling_time", *NOISES, *REJECTIONS})
-        elements, points, columns, linear = self._solve(values, memory, keep)
+        elements, points, columns, linear = self._solve(batch, memory, keep)
         measured: Measured = dict(zip(MEASURED, columns.T, strict=False))
         if circuit.needs_poles and wanted & STEPPED:
             self._check_bandwidth(measured, linear, signs=columns[:, -1])
@@ -127,6 +164,10 @@ class TableBench:
             measured["output_noise"] = noise[0]
             if circuit.is_amplifier:
                 measured["input_noise"] = noise[1]
+        if self._parts and memory.volumes:
+            spare = traits_at(memory.volumes, elements, points)[0]
+            least = [np.fmin.reduce(spare[:, each], axis=1, initial=np.nan) for each in self._parts]
+            measured["saturation"] = np.stack(least, axis=1)
         if "settling_time" in wanted:
             band, within = measured["bandwidth"], description.settle_within
             measured["settling_time"] = signals.settling_time(linear, output, band, within)
@@ -180,15 +221,15 @@ class TableBench:
 
         Newton's method then starts near, yet from a point that depends on the design alone.
         """
-        grid, system = self.circuit.grid, self._equations.system
+        grid, system = self.circuit.grid, self.equations.system
         self._slopes = np.zeros((len(grid.names), system.unknowns))
         self._offsets = np.zeros(system.unknowns)
-        self._offsets[: system.nodes] = self._equations.middle_volts
+        self._offsets[: system.nodes] = self.equations.middle_volts
         self._range = self._offsets, self._offsets
         if self.circuit.only_design is not None:
             return
         sample = grid.values(grid.random(np.random.default_rng(_SAMPLE_SEED), _SAMPLE))
-        points = self._solve(sample, self._memories[0], keep=False)[1][:, : system.unknowns]
+        points = self._solve(Batch(sample), self._memories[0], keep=False)[1][:, : system.unknowns]
         if (solved := np.isfinite(points).all(axis=1)).any():
             logs = np.column_stack([np.log(sample), np.ones(_SAMPLE)])
             plane = np.linalg.lstsq(logs[solved], points[solved])[0]
@@ -207,16 +248,19 @@ class TableBench:
         return np.ascontiguousarray(guesses.clip(*self._range))
 
     def _solve(
-        self, values: Floats, memory: _Memory, keep: bool
+        self, batch: Batch, memory: _Memory, keep: bool
     ) -> tuple[Floats, Floats, Floats, Linear]:
         """Element values, operating points, the `MEASURED` and the gain's sign, and matrices."""
-        equations = self._equations
-        elements = equations.element_values(values)
+        equations, values = self.equations, batch.values
+        elements = equations.element_values(values, batch.moves)
         points = np.empty((len(values), len(equations.rows)))
         measured = np.full((len(values), len(MEASURED) + 1), np.nan)
         linear = Linear.sized(len(values) if keep else 0, equations.system)
         tables = equations.transistors.planes, memory.volumes
         guesses = self._guesses(values)
+        if batch.starts is not None:
+            starts = batch.starts[:, : equations.system.unknowns]
+            guesses = np.where(np.isnan(starts), guesses, starts)
         if equations.holds:
             # As in ngspice, the circuit first settles with its `.nodeset` nodes held.
             inputs = memory.work, self._request._replace(output=-1), elements, guesses

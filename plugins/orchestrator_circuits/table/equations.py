@@ -20,6 +20,7 @@ from orchestrator_circuits.spice.expressions import Expression, Scope, apply, co
 from orchestrator_circuits.spice.netlist import parse_netlist
 from orchestrator_circuits.table.curves import CURVE, POINTS
 from orchestrator_circuits.table.passives import Passive
+from orchestrator_circuits.table.random_devices import Moved
 from orchestrator_circuits.table.transistors import Transistors
 
 MAX_UNKNOWNS = 300
@@ -49,13 +50,16 @@ class System(NamedTuple):
 class Equations:
     """A circuit's `system`, and how to compute the element values of its designs."""
 
-    def __init__(self, circuit: Circuit) -> None:
+    def __init__(self, circuit: Circuit, random: Circuit | None = None) -> None:
+        """`random` is the same circuit with its mismatch on, if that is to be modelled."""
         self.circuit = circuit
         grid = circuit.grid
         self.netlist = parse_netlist(circuit.outline).decided(grid.names)
         self._start = self._scope(grid.values(grid.start))
         self._changing = self.netlist.following(grid.names)
         self._columns: dict[Expression, int] = {}
+        self._branches: dict[str, int] = {}
+        """The column of each resistor's conductance, and of each capacitance or inductance."""
         self._conductances: list[tuple[int, int, int, int]] = []
         self._capacitances: list[tuple[int, int, int, int]] = []
 
@@ -64,7 +68,7 @@ class Equations:
         samples = self._scope(grid.extremes())
         low, high = _rails(sources, samples)
         self.middle_volts = (low + high) / 2
-        self.transistors = Transistors(circuit, self.netlist, samples, high - low)
+        self.transistors = Transistors(circuit, self.netlist, samples, high - low, random)
         mosfets = iter(self.transistors.elements)
         elements = [next(mosfets) if each.kind == "m" else each for each in self.netlist.elements]
         top = self.transistors.shared_top
@@ -109,6 +113,15 @@ class Equations:
         else:
             design = None if circuit.only_design is None else self._scope(circuit.only_design)
             self.transistors.pack_volumes(self.rows, self._column, design)
+        self.moved = list(self.transistors.moved)
+        """The transistors' thresholds, and then the passives' values."""
+        for passive in (each for each in passives if random and each.element.letter == "x"):
+            assert random is not None
+            deviation, ends = passive.deviation(random), passive.element.nodes[:2]
+            for branch in (each for each in passive.elements if each.nodes == ends):
+                self.moved.append(
+                    Moved(passive.element.name, self._branches[branch.name], deviation)
+                )
         curves = [
             (*(self.rows[node] for node in each.element.nodes[:2]), first, top)
             for each, first in zip(self._curved, count(len(self._columns), 2 * POINTS))
@@ -128,14 +141,27 @@ class Equations:
             (column, value) for value, column in self._columns.items() if self._varies(value)
         ]
 
-    def element_values(self, designs: Floats) -> Floats:
+    def element_values(self, designs: Floats, moves: Floats | None = None) -> Floats:
+        """`moves` has a column for each of `moved`: volts, or a share of the value."""
         scope = self._scope(designs)
         values = np.tile(self._fixed, (len(designs), 1))
         with np.errstate(all="ignore"):
             for column, value in self._varying:
                 values[:, column] = value(scope)
             blocks = [each.curves(scope, len(designs)) for each in self._curved]
+        if moves is not None:
+            columns, count = [each.column for each in self.moved], len(self.transistors.moved)
+            values[:, columns[:count]] = moves[:, :count]
+            values[:, columns[count:]] *= 1 + moves[:, count:]
         return np.ascontiguousarray(np.concatenate([values, *blocks], axis=1)) if blocks else values
+
+    def deviations(self, designs: Floats, logarithms: Floats) -> Floats:
+        """`[design, moved]`, from what the tables of mismatch give for each transistor."""
+        scope, deviations = self._scope(designs), np.ones((len(designs), len(self.moved)))
+        deviations[:, : logarithms.shape[1]] = np.nan_to_num(np.exp(logarithms))
+        for column, each in enumerate(self.moved):
+            deviations[:, column] *= each.deviation(scope)
+        return deviations
 
     def node_row(self, node: str) -> int:
         if node not in self.rows:
@@ -215,8 +241,10 @@ class Equations:
             conductance = apply(np.divide, _ONE, value)
             self._couple(flow, ends, conductance)
             self.resistors.append((ends, self._column(conductance)))
+            self._branches[element.name] = self._column(conductance)
         elif kind in "cl":
             self._couple(flow, flow, value, reactive=True)
+            self._branches[element.name] = self._column(value)
         elif kind in "eg":
             self._couple(flow, element.nodes[2:], value)
         else:

@@ -23,7 +23,7 @@ def _fields(kind: type, names: str) -> list[tuple[str, type]]:
 
 _TRANSISTOR = np.dtype(
     _fields(np.uint32, "drain gate source bulk")
-    + _fields(np.int64, "width length copies")  # the columns of a design's values
+    + _fields(np.int64, "width length copies shift")  # the columns of a design's values
     + _fields(np.int64, "first_table tables")
     + _fields(np.float64, "polarity")
 )
@@ -32,7 +32,7 @@ _TABLE = np.dtype(
     + _fields(np.int64, "knots widths lengths")  # where its sizes begin, and their counts
     + _fields(np.float64, "width_power length_power")
     + _fields(np.int64, "terminals conducting first_leak channels")
-    + _fields(np.int64, "currents capacitances noise")  # where their coefficients begin
+    + _fields(np.int64, "currents capacitances noise vdsat mismatch")  # where each begins, or -1
     + _fields(np.int64, "fine_bulk fine_gate fine_drain coarse_bulk coarse_gate coarse_drain")
     + _fields(np.float64, "top below gate_start per_drain per_gate per_bulk per_square")
 )
@@ -68,7 +68,7 @@ class Placed(NamedTuple):
 
     nodes: Sequence[int]
     columns: Sequence[int]
-    """Of its width, its length and its multiplier."""
+    """Of its width, its length, its multiplier and the shift of its threshold."""
     families: tuple[Family, ...]
     """A design reads the first that is for its size."""
 
@@ -103,8 +103,8 @@ def _row(
     if len(currents) == 3 and np.abs(currents[1]).max() * family.widths[0] < _NO_LEAK_AMPERES:
         currents, first_leak = currents[::2], 2
     starts = []
-    for samples in (currents, capacitances, table.get("noise")):
-        starts.append(sum(map(len, blocks)))
+    for samples in (currents, capacitances, *map(table.get, ("noise", "vdsat", "mismatch"))):
+        starts.append(-1 if samples is None else sum(map(len, blocks)))
         blocks += [] if samples is None else [_spline(samples)]
     first_knot, top = sum(map(len, knots)), family.model.top
     knots += [table["widths"], table["lengths"], table["thresholds"].ravel()]

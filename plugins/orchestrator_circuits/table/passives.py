@@ -16,7 +16,7 @@ from scipy.interpolate import CubicSpline
 from orchestrator_circuits.circuit.cache import Arrays, cached
 from orchestrator_circuits.circuit.circuit import Circuit, Floats
 from orchestrator_circuits.spice.elements import Element, unsupported
-from orchestrator_circuits.spice.expressions import Expression, Scope, apply
+from orchestrator_circuits.spice.expressions import Expression, Scope, apply, constant
 from orchestrator_circuits.table.black_boxes import (
     definition,
     effect,
@@ -25,19 +25,21 @@ from orchestrator_circuits.table.black_boxes import (
 )
 from orchestrator_circuits.table.cells import rounded
 from orchestrator_circuits.table.curves import POINTS
-from orchestrator_circuits.table.probing import KitModel, Probe
+from orchestrator_circuits.table.probing import KitModel, Model, Probe
+from orchestrator_circuits.table.random_devices import SMALL_NUDGE, random_model, with_picks
 
 _KNOTS_PER_DECADE = 8
 _MAX_AXES = 2
 _LINEAR, _LUMPED, _CHECK_HZ = 1e-3, 0.05, 3e7
 _NO_SIEMENS, _NO_FARADS = 1e-18, 1e-22
+_AT_REST = np.zeros(1)
 
 
 @dataclass(frozen=True)
 class _Recipe:
     """Its `repr` is the table's key in the cache."""
 
-    model: KitModel
+    model: Model
     letter: str
     ports: int
     fixed: tuple[tuple[str, float], ...]
@@ -83,6 +85,7 @@ class Passive:
         }
         fixed = tuple((key, value) for key, value in least.items() if key not in self._axes)
         recipe = replace(recipe, fixed=fixed, axes=tuple(self._axes.items()))
+        self._recipe, self._free = recipe, free
         self._take(_table(recipe, np.linspace(-top, top, POINTS))["branches"] / self._scale)
 
     def curves(self, scope: Scope, count: int) -> Floats:
@@ -91,6 +94,33 @@ class Passive:
         sizes = (self.element.values[key](scope) for key in self._axes)
         mixed = self._at(self._curves, self._copies(scope), *sizes)
         return np.broadcast_to(mixed, (count, 2 * POINTS))
+
+    def deviation(self, random: Circuit) -> Expression:
+        """That of the branch between the first two terminals, as a share of its value."""
+        recipe = self._recipe
+        device = with_picks(random_model(random, self.element, recipe.model), recipe.ports)
+
+        def measured(changes: Mapping[str, float]) -> Floats:
+            sizes = {key: value * changes.get(key, 1) for key, value in recipe.fixed}
+            usual, *moved = (
+                _table(
+                    replace(recipe, model=device.model, fixed=(*sizes.items(), *pick.items())),
+                    _AT_REST,
+                )["branches"][:, 0, 0]
+                @ [1, 2j * np.pi * _CHECK_HZ]
+                for pick in device.picks
+            )
+            squares = sum(np.abs(each / usual - 1) ** 2 for each in moved) + np.zeros(len(usual))
+            return np.asarray(np.sqrt(squares) / SMALL_NUDGE + 1e-12)
+
+        column, least = measured({}), dict(recipe.fixed)
+        sizes = (self.element.values[key] for key in self._axes)
+        deviation = apply(lambda *x: self._at(column[:, None], np.ones(()), *x)[..., 0], *sizes)
+        for key in self._free:
+            power = constant(math.log(measured({key: 3})[0] / column[0], 3))
+            times = apply(np.divide, self.element.values[key], constant(least[key]))
+            deviation = apply(np.multiply, deviation, apply(np.power, times, power))
+        return deviation
 
     @property
     def is_linear(self) -> bool:

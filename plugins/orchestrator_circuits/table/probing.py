@@ -95,18 +95,46 @@ class Probe:
 
         Vgs is the shift plus x, or plus `knee * sinh(x)`. `gate` is x's start, step and count.
         """
-        sign, (first, step, count) = self.model.polarity, gate
         elements, reads = self._row(copies, ["none"], terminals)
+        return -self.model.polarity * self._sweep(elements, reads, len(copies), gate, layers, knee)
+
+    def headrooms(
+        self,
+        copies: Sequence[tuple[Geometry, float]],
+        gate: tuple[float, float, int],
+        layers: Sequence[tuple[float, float]],
+        knee: float,
+    ) -> Floats:
+        """Vds - Vdsat as `[layer, gate point, copy]`, at the same biases as `currents`."""
+        elements, _ = self._row(copies, ["none"], "")
+        names = [self.model.instance(f"{n}none")[1] for n in range(len(copies))]
+        vectors = [f"@{name}[{key}]" for name in names for key in ("vds", "vdsat")]
+        elements += [f".save {each}" for each in vectors]
+        reads: list[Step] = [("read", each) for each in vectors]
+        vds, vdsat = np.abs(self._sweep(elements, reads, len(copies), gate, layers, knee))
+        return np.asarray(vds - vdsat)
+
+    def _sweep(
+        self,
+        elements: list[str],
+        reads: list[Step],
+        copies: int,
+        gate: tuple[float, float, int],
+        layers: Sequence[tuple[float, float]],
+        knee: float | None,
+    ) -> Floats:
+        """`[what is read of a copy, layer, gate point, copy]`."""
+        sign, (first, step, count) = self.model.polarity, gate
         offset = "v(x)" if knee is None else f"{knee}*sinh(v(x))"
-        elements += ["vx x 0 0", "vshift shift 0 0", f"bgate gate 0 v={sign}*(v(shift)+{offset})"]
+        drive = ["vx x 0 0", "vshift shift 0 0", f"bgate gate 0 v={sign}*(v(shift)+{offset})"]
         # Half a step more keeps rounding from dropping the last point.
         sweep = f"dc vx {first} {first + (count - 0.5) * step} {step}"
         requests = [
             [*self._set(vbulk=sign * vbs, vshift=shift), ("run", sweep), *reads]
             for vbs, shift in layers
         ]
-        currents: Floats = -sign * self._ask(elements, requests)
-        return currents.reshape(len(layers), len(copies), -1, count).transpose(2, 0, 3, 1)
+        values = self._ask([*elements, *drive], requests)
+        return values.reshape(len(layers), copies, -1, count).transpose(2, 0, 3, 1)
 
     def capacitances(
         self, geometry: Geometry, drains: Floats, biases: Biases, terminals: str

@@ -10,7 +10,7 @@ import numpy as np
 from orchestrator_circuits.circuit.circuit import Circuit
 from orchestrator_circuits.circuit.measures import NOISES
 from orchestrator_circuits.spice.elements import Element, unsupported
-from orchestrator_circuits.spice.expressions import Expression, Scope
+from orchestrator_circuits.spice.expressions import Expression, Scope, constant
 from orchestrator_circuits.spice.netlist import Netlist
 from orchestrator_circuits.table import planes
 from orchestrator_circuits.table.cells import Cell, rounded
@@ -19,7 +19,9 @@ from orchestrator_circuits.table.gate_resistance import sheet, split_gate
 from orchestrator_circuits.table.kit_transistors import KitTransistors, Part
 from orchestrator_circuits.table.packing import Placed, Volumes, pack
 from orchestrator_circuits.table.probing import Model
+from orchestrator_circuits.table.random_devices import Moved
 from orchestrator_circuits.table.tabulating import tabulate
+from orchestrator_circuits.table.traits import add_mismatch, add_vdsat
 
 MAX_SUPPLY_VOLTS = 6.0
 # A plane takes longer to make than a family's size does, and is quicker to read.
@@ -31,9 +33,18 @@ class Transistors:
     """Either `planes` or `volumes` is set."""
 
     def __init__(
-        self, circuit: Circuit, netlist: Netlist, samples: Scope, supply_volts: float
+        self,
+        circuit: Circuit,
+        netlist: Netlist,
+        samples: Scope,
+        supply_volts: float,
+        random: Circuit | None,
     ) -> None:
-        """`samples` has every parameter's values over designs that include the extreme ones."""
+        """`samples` has every parameter's values over designs that include the extreme ones.
+
+        `random` is the circuit with its mismatch on, if that is to be tabulated too.
+        """
+        self._random = random
         self._circuit, self._netlist, self._samples = circuit, netlist, samples
         self.elements = [each for each in netlist.elements if each.kind == "m"]
         if self.elements and supply_volts > MAX_SUPPLY_VOLTS:
@@ -48,6 +59,10 @@ class Transistors:
         self.volumes: Volumes | None = None
         self.noise: list[tuple[tuple[str, ...], float]] = []
         """For each transistor of `volumes`, its channel's nodes and its flicker exponent."""
+        self.parts: list[Part] = []
+        """What each transistor of `volumes` stands for."""
+        self.moved: list[Moved] = []
+        """With `random`, how mismatch moves each of those."""
         self.resistors: list[Element] = []
         """Those that stand for gate resistances."""
         self.devices = self._plane_devices()
@@ -79,10 +94,19 @@ class Transistors:
         if only is not None:
             parts = [_narrowed(part, only) for part in parts if part.copies(only) != 0]
         tables = tabulate(family for part in parts for family in part.families)
-        instances = []
-        for element, *sizes, families in parts:
+        if "saturation" in self._circuit.description.measures:
+            add_vdsat(tables)
+        if self._random:
+            factors = add_mismatch(tables, parts, self._random)
+            self.moved = [
+                Moved(part.element.name.removeprefix("m."), column(constant(0.0)), factor)
+                for part, factor in zip(parts, factors, strict=True)
+            ]
+        self.parts, instances = parts, []
+        shifts = [each.column for each in self.moved] or [column(constant(0.0))] * len(parts)
+        for (element, *sizes, families), shift in zip(parts, shifts, strict=True):
             nodes = [rows[node] for node in element.nodes]
-            instances.append(Placed(nodes, [column(size) for size in sizes], families))
+            instances.append(Placed(nodes, [*map(column, sizes), shift], families))
             exponent = tables[families[0]]["exponent"][0, 0] if families[0].noisy else 1
             self.noise.append((element.nodes[::2], float(exponent)))
         self.volumes = pack(instances, tables)
@@ -102,8 +126,8 @@ class Transistors:
                 return []
             geometry = tuple((key, ranges[key][0]) for key in sorted(ranges))
             devices.append(planes.Device(self._models[element.reference], geometry))
-        is_noisy = self._circuit.description.measures & NOISES
-        return [] if is_noisy or len(set(devices)) > _MAX_PLANES else devices
+        needs_more = self._random or self._circuit.description.measures & {*NOISES, "saturation"}
+        return [] if needs_more or len(set(devices)) > _MAX_PLANES else devices
 
     def _split_gates(self) -> None:
         for name, model in self._models.items():
@@ -155,9 +179,9 @@ class Transistors:
             return low, 0.0
         values, widths = (element.values[name](self._samples) for name in (key, "w"))
         if key in _JUNCTIONS and np.ptp(widths) > 0:
-            slope, constant = np.polyfit(widths, values, 1)
-            if np.allclose(constant + slope * widths, values, rtol=1e-9, atol=0):
-                return rounded(constant if abs(constant) > 1e-9 * high else 0, 8), rounded(slope, 8)
+            slope, fixed = np.polyfit(widths, values, 1)
+            if np.allclose(fixed + slope * widths, values, rtol=1e-9, atol=0):
+                return rounded(fixed if abs(fixed) > 1e-9 * high else 0, 8), rounded(slope, 8)
         return None
 
     def _model(self, user: Element) -> Model:

@@ -67,7 +67,7 @@ def place(volumes: Volumes, values: Floats) -> bool:
         by_width, by_length = volumes.scratch[:PATCH], volumes.scratch[PATCH:]
         _weigh(knots[table.knots : lengths], table.width_power, width, by_width)
         _weigh(knots[lengths:thresholds], table.length_power, length, by_length)
-        spot.threshold = spot.body = 0.0
+        spot.threshold, spot.body = values[record.shift], 0.0
         for across in range(table.widths):
             for along in range(table.lengths):
                 size = across * table.lengths + along
@@ -271,3 +271,26 @@ def read_noise(volumes: Volumes, x: Floats, densities: Floats) -> None:
                 total += volumes.weights[index, size] * math.exp(_read(volumes.scratch, 0, cell)[0])
             densities[index, channel] = max(total, 0.0) * spot.width
         densities[index, 1] *= vds * vds / (vds * vds + SATURATION * SATURATION)
+
+
+@compiled
+def read_traits(volumes: Volumes, x: Floats, traits: Floats) -> None:
+    """Fill a row per transistor with Vds - Vdsat and the entry of the mismatch table, if known."""
+    for index in range(len(volumes.transistors)):
+        spot: Any = volumes.places[index]
+        if spot.table < 0:
+            continue
+        table: Any = volumes.tables[spot.table]
+        _, _, vds, fractions, _, _ = _bias(volumes.transistors[index], table, spot, x)
+        cell = _locate(fractions, table.coarse_drain, table.coarse_gate, table.coarse_bulk)
+        sizes, weights, mixed = (
+            table.widths * table.lengths,
+            volumes.weights[index],
+            volumes.scratch,
+        )
+        for column in range(2):
+            if (start := table.mismatch if column else table.vdsat) >= 0:
+                at = start + cell[0] * sizes
+                _mix(volumes.coefficients, at, sizes, cell[1], 1, sizes, weights, mixed)
+                value = _read(mixed, 0, cell)[0]
+                traits[index, column] = value if column else vds - value

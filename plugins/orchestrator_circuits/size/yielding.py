@@ -1,0 +1,112 @@
+"""Sizes for a yield: by slopes on the tables, then by slopes on ngspice, and last by its draws."""
+
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from orchestrator_circuits.circuit.circuit import Designs, Floats
+from orchestrator_circuits.circuit.figures import percent
+from orchestrator_circuits.circuit.simulator import Bench, Results
+from orchestrator_circuits.size.correcting import verify
+from orchestrator_circuits.size.draws_report import yield_words
+from orchestrator_circuits.size.refine import NEAR, Cost
+from orchestrator_circuits.size.searcher import Searcher
+from orchestrator_circuits.size.sizing import Sizing
+from orchestrator_circuits.variation.benches import YieldBench, deviations_on_ngspice
+from orchestrator_circuits.variation.draws import Draws, YieldGoal
+from orchestrator_circuits.variation.sampling import Sampler
+from orchestrator_circuits.variation.spread import AtYield
+
+_ATTEMPTS = 3
+_FEW_DRAWS = 500
+"""These are enough to tell the yield of a design that is far from its goal."""
+
+
+def reach_yield(sizing: Sizing, searcher: Searcher, goal: YieldGoal) -> None:
+    """From a design that meets the spec when nominal."""
+    if searcher.budget and not searcher.is_met():
+        found = searcher.search(NEAR, share=0.5)
+        outcome = "one that should have" if found.met else "none that would have"
+        sizing.story.append(
+            f"A search of {found.simulations:,} designs under mismatch found {outcome} a yield of "
+            f"{percent(1 - goal.allowed)}, which leaves room to verify {percent(goal.wanted)}."
+        )
+
+
+def verify_yield(
+    sizing: Sizing,
+    searcher: Searcher,
+    nominal: Bench,
+    sampler: Sampler,
+    cost: Cost | None,
+    trail: list[Designs],
+) -> None:
+    """Leaves a design, its nominal results on ngspice, and fresh draws of it."""
+    goal, wanted = sizing.goal, sizing.targets
+    assert goal is not None
+
+    def shares() -> tuple[Floats, Floats]:
+        """Each spec keeps the share of failures that the search gave it, so the two compare."""
+        allowed = np.full(len(wanted), goal.allowed / len(wanted))
+        if isinstance(ours := searcher.bench.simulate(sizing.values[None]), AtYield):
+            allowed[searcher.columns] = ours.shares[0]
+        return sizing.targets, allowed
+
+    slopes = partial(deviations_on_ngspice, sampler.random)
+    verifier = YieldBench(sizing.circuit, nominal, slopes, shares)
+    try:
+        for attempt in range(1, _ATTEMPTS + 1):
+            verify(sizing, searcher, verifier, cost, trail)
+            if not (is_reached := searcher.is_met()) and _seek_best(sizing, searcher):
+                sizing.results = verifier.simulate(sizing.values[None])
+            estimate = cast(AtYield, sizing.results)
+            is_near = is_reached or estimate.risks.sum() < 2 * (1 - goal.wanted)
+            count = goal.count if is_near else min(goal.count, _FEW_DRAWS)
+            sizing.draws = draws = sampler.on_ngspice(sizing.values, wanted, count, estimate)
+            searcher.counts["ngspice"] += count
+            if not (sizing.misses_yield and is_reached and searcher.budget) or attempt == _ATTEMPTS:
+                break
+            sizing.story.append(
+                f"On ngspice that design had {yield_words(draws)}. That is too low."
+            )
+            sizing.targets = _tightened(sizing.targets, estimate.specs[0], draws, goal.allowed)
+    finally:
+        sizing.targets = wanted
+    sizing.results = estimate.nominal
+    if goal.count < goal.least_count and not sizing.misses_yield:
+        sizing.doubt = (
+            f"{goal.count:,} draws are too few for a yield of {percent(goal.wanted)}, which takes "
+            f"at least {goal.least_count:,}. Raise monte_carlo=, or leave it out."
+        )
+
+
+def _seek_best(sizing: Sizing, searcher: Searcher) -> bool:
+    """Among the designs that meet the spec when nominal, for the highest yield. True if it did."""
+
+    def risk(values: Floats, results: Results) -> Floats:
+        assert isinstance(results, AtYield)
+        return np.asarray(results.risks.sum(axis=1))
+
+    if not (isinstance(bench := searcher.bench, YieldBench) and searcher.budget):
+        return False
+    bench.keeps_nominal, searcher.aims = True, sizing.targets.copy()
+    found = searcher.search(NEAR, risk, share=0.5)
+    bench.keeps_nominal = False
+    sizing.story.append(
+        f"A search of {found.simulations:,} designs then looked for the best yield."
+    )
+    return True
+
+
+def _tightened(targets: Floats, estimates: Floats, draws: Draws, allowed: float) -> Floats:
+    """For a spec whose tail is longer than its slopes tell, the target that makes up for it."""
+    signs, misses, tightened = draws.circuit.signs, draws.misses.sum(axis=0), targets.copy()
+    for column in np.flatnonzero(misses).tolist():
+        if len(values := draws.measured(column) * signs[column]):
+            tail = np.quantile(values, allowed * misses[column] / misses.sum())
+            short = (draws.targets[column] * signs[column] - tail) / abs(draws.targets[column])
+            # Draws that could not be measured say only that more margin is needed.
+            change = np.clip(short, 0.02 * (len(values) < len(draws)), 0.5) * abs(estimates[column])
+            tightened[column] = estimates[column] + signs[column] * change
+    return np.where((tightened - targets) * signs > 0, tightened, targets)

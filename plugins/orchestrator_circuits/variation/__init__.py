@@ -1,0 +1,1 @@
+"""Mismatch and process variation: what they do to the specs, and the yield."""
