@@ -127,7 +127,7 @@ def resco() -> None:
     every seed.
 
     A seed repeats exactly on one machine, with or without baselines and pictures. Between two kinds
-    of processor, a seed's delay on the two larger Ingolstadt cuts has differed by tenths of a second.
+    of processor, a seed's delay on the larger Ingolstadt cuts has differed by tenths of a second.
 
     Two settings were chosen on validation cases after a city's test score had been seen, so those
     scores are not quite blind: the guards against close junctions that lock each other, after

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 MODULES = (
-    *("opamp", "sizing", "circuits", "kits", "simulator", "roads", "lights", "cities"),
+    *("opamp", "sizing", "circuits", "kits", "sign_off", "simulator", "roads", "lights", "cities"),
     *("learning", "libraries", "own_networks", "speed", "scale", "robustness"),
 )
 """In the page's order."""

@@ -116,7 +116,7 @@ def test_a_resumed_log_follows_its_run_and_the_latest_designs_stay(opamp, tmp_pa
 def test_the_budget_plot_counts_the_cases_met_so_far(monkeypatch, tmp_path):
     figures = []
     monkeypatch.setattr(
-        "orchestrator_circuits.envs.plots._save", lambda *given: figures.extend(given)
+        "orchestrator_circuits.envs.plots.save", lambda *given: figures.extend(given)
     )
     counts = [(1, 2), (1, 2), (1, 9), (0, 30)]
     rows = [{"success": met, "simulations": spent} for met, spent in counts]

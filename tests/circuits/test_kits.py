@@ -4,10 +4,10 @@ import json
 import re
 import shutil
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
+from kit_lines import BINNED, CONTINUOUS, EXAMPLES, gf180
 from plain_ngspice import plain
 
 from orchestrator import UserError
@@ -22,10 +22,7 @@ from orchestrator_circuits.spice.statements import Statement
 from orchestrator_circuits.table.simulator import TableSimulator
 
 pytestmark = pytest.mark.usefixtures("kits")
-EXAMPLES = Path(__file__).parents[2] / "examples"
 BOTH = pytest.mark.parametrize("simulator", [TableSimulator(), NgspiceSimulator()], ids=repr)
-CONTINUOUS = ".lib $PDK_ROOT/sky130A/libs.tech/combined/sky130.lib.spice tt\n"
-BINNED = ".lib $PDK_ROOT/sky130A/libs.tech/ngspice/sky130.lib.spice tt\n"
 STAGE = """.param wn=5u
 XM1 out in 0 0 nmos_3p3 W={wn} L=1u
 R1 vdd out 20k
@@ -35,11 +32,6 @@ VIN in 0 dc 0.9 ac 1
 GAIN = "parameters: {wn: [4u, 6u]}\nspecs: {gain: {at_least: 3}}\n"
 NOMINAL = ".param sw_stat_global=0 sw_stat_mismatch=0\n"
 PRINT_GAIN = ".control\nac lin 1 1 1\nlet gain = vm(out)\nprint gain\n.endc\n"
-
-
-def gf180(*sections):
-    calls = (f".lib $PDK_ROOT/gf180mcu/ngspice/sm141064.ngspice {name}\n" for name in sections)
-    return ".include $PDK_ROOT/gf180mcu/ngspice/design.ngspice\n" + "".join(calls)
 
 
 def as_xschem_writes(gap):

@@ -65,7 +65,7 @@ def test_files_read_the_same_however_they_are_saved(tmp_path, encoding):
         (GRID + GAIN + "corners: {parameters: {k: 1}}", "fixed .param"),
         (GRID + GAIN + "corners: {supply: 10%}", "from 50%"),
         (GRID + GAIN + "corners: {temperature: 400}", "-200 to 300"),
-        (GRID + GAIN + f"corners: {{supply: {list(range(49))}}}", "at most 48"),
+        (GRID + GAIN + f"corners: {{supply: {list(range(2001))}}}", "at most 2,000"),
         pytest.param("a: " + "[" * 5000, "nest at most 20 deep", id="deep"),
         pytest.param("a: &a [*a]", "the limits are", id="endless"),
         pytest.param(

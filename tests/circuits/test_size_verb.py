@@ -14,8 +14,8 @@ import pytest
 from orchestrator.cli import main
 from orchestrator_circuits.baselines.designs_seen import DesignLog
 from orchestrator_circuits.circuit.area import gate_area
-from orchestrator_circuits.ngspice.session import LIBRARY_VARIABLE
 from orchestrator_circuits.circuit.figures import engineering
+from orchestrator_circuits.ngspice.session import LIBRARY_VARIABLE
 from orchestrator_circuits.size.refine import refine
 from orchestrator_circuits.specs.margins import shortfall
 from orchestrator_circuits.spice.expressions import parse_number

@@ -21,9 +21,7 @@ def listing(deck: Deck, sizes: Mapping[str, float], commands: Sequence[str]) -> 
     """The deck without its own analyses, and with the `commands` in their place."""
     lines = [each for each in deck.card + deck.netlist if not is_request(each)]
     parts = list(blocks(lines))
-    with_models = {name for x in parts if any(each.model for each in x) for name in definitions(x)}
-    if any(part[0].keyword.startswith(".if") for part in parts):  # A model may stand under it.
-        with_models = set()
+    last = _movable(parts)
     # A kit's parameters go if only the missing bins read them. The user's own stay.
     own = {each.file for each in deck.netlist if each.text[0] != "."}
     used = names_used(lines, lambda each: each.keyword != ".param" or each.file in own)
@@ -32,10 +30,20 @@ def listing(deck: Deck, sizes: Mapping[str, float], commands: Sequence[str]) -> 
         if part[0].keyword == ".param":
             circuit += only_used(part, used - sizes.keys())
         else:
-            (models if definitions(part).keys() & with_models else circuit).extend(part)
+            (models if definitions(part).keys() & last else circuit).extend(part)
     known = {name: value for name, value in sizes.items() if name in deck.outline.parameters}
     text = ["", "* The sizes", *size_lines(deck, known), "", f".temp {deck.temperature:g}"]
     text += [*map(as_written, circuit), *commands]
     if models:
         text += ["", "* The models. Of one with bins, only those for the sizes above are here."]
     return [*text, *map(as_written, models)]
+
+
+def _movable(parts: Sequence[Sequence[Statement]]) -> set[str]:
+    """The models, and the subcircuits that hold some, that mean the same at the end of the deck."""
+    if any(part[0].keyword.startswith(".if") for part in parts):  # A model may stand under it.
+        return set()
+    models = {name for part in parts if any(x.model for x in part) for name in definitions(part)}
+    # ngspice passes `m=` on to the instances inside a subcircuit only if that is defined later.
+    nesting = (part for part in parts if any(each.text[0] == "x" for each in part))
+    return models - {name for part in nesting for name in definitions(part)}

@@ -58,9 +58,7 @@ def nudge(random: Circuit, values: Floats) -> Nudges:
         nudged = with_nudges(deck.card + deck.netlist)
         lines, owners[name] = tuple(nudged.statements), nudged.owners
         head = Statement(f".param {PICK}=0 {NUDGE}=1", circuit.card_name, 0)
-        return replace(
-            deck, card=(head, *lines[: len(deck.card)]), netlist=lines[len(deck.card) :]
-        )
+        return replace(deck, card=(head, *lines[: len(deck.card)]), netlist=lines[len(deck.card) :])
 
     testbenches = tuple(rewritten(deck, deck.name) for deck in circuit.corners[0].testbenches)
     corner = replace(rewritten(circuit.corners[0], None), testbenches=testbenches)

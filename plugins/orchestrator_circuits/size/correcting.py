@@ -6,7 +6,7 @@ import numpy as np
 
 from orchestrator_circuits.circuit.circuit import Designs, Flags, Floats
 from orchestrator_circuits.circuit.simulator import Bench
-from orchestrator_circuits.size.refine import CLOSE, GUARD, NEAR, Cost, Found, refine
+from orchestrator_circuits.size.refine import CLOSE, GUARD, NEAR, Cost, Found, refine, scales
 from orchestrator_circuits.size.searcher import Searcher
 from orchestrator_circuits.size.sizing import Sizing, met_or_missed, simulations
 from orchestrator_circuits.variation.spread import AtYield
@@ -138,4 +138,4 @@ def _aims(sizing: Sizing, ours: Floats, theirs: Floats, number: int) -> Floats:
     targets = sizing.targets
     aims = targets * np.nan_to_num(_ratios(ours, theirs), nan=1)
     spare = np.where(np.isnan(ours), 0, GUARD * (3**number - 1))
-    return np.asarray(aims + spare * np.abs(targets) * sizing.circuit.signs)
+    return np.asarray(aims + spare * scales(sizing.circuit, targets) * sizing.circuit.signs)

@@ -90,23 +90,19 @@ def _finish(sizing: Sizing, searcher: Searcher, request: Request, cost: Cost | N
     if sampler and request.goal and searcher.is_met():
         searcher.seek_yield(sampler.mismatched, request.goal.allowed)
         reach_yield(sizing, searcher, request.goal)
-    else:
-        sampler = None
     if cost and request.least and searcher.budget and searcher.is_met():
         trail = _spend(sizing, searcher, cost, request.least)
     try:
         with closing(open_verifier(circuit)) as opened:
             verifier = Counted(opened, searcher.counts, "ngspice")
-            if sampler:
-                verify_yield(sizing, searcher, verifier, sampler, cost, trail)
-            else:
+            if is_nominal := searcher.bench is searcher.nominal:
                 verify(sizing, searcher, verifier, cost, trail)
+            if sampler and not (is_nominal and sizing.miss):
+                verify_yield(sizing, searcher, verifier, sampler, cost, trail)
     except UserError as error:  # the design is still worth having
         results = searcher.nominal.simulate(sizing.values[None]).widened(searcher.columns)
         sizing.results, sizing.doubt, sizing.draws = results, str(error), None
         sizing.circuit = circuit.at(*searcher.corners)
-    if request.goal and not (sizing.draws or sizing.doubt or sizing.miss):
-        sizing.doubt = "the search's simulator misses the spec, so the yield was not searched for."
     if circuit.outline.inputs and circuit.description.output:
         hertz, responses = searcher.nominal.response(sizing.values)
         names = (circuit.corners[each].name for each in searcher.corners)

@@ -80,7 +80,7 @@ class _Search:
     ) -> None:
         self._circuit, self._bench, self._cost, self._budget = circuit, bench, cost, budget
         self._targets = targets
-        self._guarded = targets + GUARD * np.abs(targets) * circuit.signs
+        self._guarded = targets + GUARD * scales(circuit, targets) * circuit.signs
         self._rng = rng
         self._brood = int(np.clip(budget // 400, 16, 128))
         self.trail: list[Designs] = []
@@ -149,11 +149,18 @@ class _Search:
         self.is_local = was_local
 
 
+def scales(circuit: Circuit, targets: Floats) -> Floats:
+    """What a miss counts against: the target, or the width of a range that is narrower."""
+    names = np.array([each.quantity for each in circuit.description.specs.values()])
+    widths = np.where(names[:, None] == names, np.abs(targets[:, None] - targets), 0).max(axis=1)
+    return np.where(widths > 0, np.minimum(widths, np.abs(targets)), np.abs(targets))
+
+
 def _misses(circuit: Circuit, results: Results, targets: Floats) -> Floats:
     """Like the shortfall, but it still grows for a gain that is 60 dB short, and with ringing."""
     sizes = np.abs(targets)
     with np.errstate(all="ignore"):
-        straight = (targets - results.specs) / sizes
+        straight = (targets - results.specs) / scales(circuit, targets)
         logarithmic = np.log(sizes / np.abs(results.specs).clip(1e-9 * sizes))
     is_signed = np.array([each.measure in _SIGNED for each in circuit.description.specs.values()])
     gaps = np.where(is_signed, np.arcsinh(straight), logarithmic) * circuit.signs

@@ -83,6 +83,8 @@ class Searcher:
         self.sizing, self.bench = sizing, self.nominal
         self.aims = sizing.targets.copy()
         """The targets, moved by what ngspice was found to say differently."""
+        self.stretch = np.ones(len(self.aims))
+        """A factor on each spec's deviation, where draws have shown a longer tail."""
         self.counts.clear()
 
     def seek_yield(self, random: Circuit, allowed: float) -> None:
@@ -92,8 +94,12 @@ class Searcher:
             self.notes += self._slopes.add(self.corners)
         # The specs of the testbenches keep an even share.
         share = allowed * self.columns.mean()
+        slopes = self._slopes
         self.bench = YieldBench(
-            self.circuit, self.nominal, self._slopes, lambda: (self.aims[self.columns], share)
+            self.circuit,
+            self.nominal,
+            lambda values: slopes(values) * self.stretch[self.columns],
+            lambda: (self.aims[self.columns], share),
         )
 
     def add_corners(self, corners: Sequence[int]) -> None:

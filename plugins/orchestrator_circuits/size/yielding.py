@@ -1,6 +1,5 @@
 """Sizes for a yield: by slopes on the tables, then by slopes on ngspice, and last by its draws."""
 
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -16,9 +15,9 @@ from orchestrator_circuits.size.sizing import Sizing
 from orchestrator_circuits.variation.benches import YieldBench, deviations_on_ngspice
 from orchestrator_circuits.variation.draws import Draws, YieldGoal
 from orchestrator_circuits.variation.sampling import Sampler
-from orchestrator_circuits.variation.spread import AtYield
+from orchestrator_circuits.variation.spread import AtYield, straight
 
-_ATTEMPTS = 3
+_ATTEMPTS, _LONGEST_STRETCH = 3, 4
 _FEW_DRAWS = 500
 """These are enough to tell the yield of a design that is far from its goal."""
 
@@ -43,36 +42,35 @@ def verify_yield(
     trail: list[Designs],
 ) -> None:
     """Leaves a design, its nominal results on ngspice, and fresh draws of it."""
-    goal, wanted = sizing.goal, sizing.targets
+    goal, width = sizing.goal, len(sizing.targets)
     assert goal is not None
 
     def shares() -> tuple[Floats, Floats]:
         """Each spec keeps the share of failures that the search gave it, so the two compare."""
-        allowed = np.full(len(wanted), goal.allowed / len(wanted))
+        allowed = np.full(width, goal.allowed / width)
         if isinstance(ours := searcher.bench.simulate(sizing.values[None]), AtYield):
             allowed[searcher.columns] = ours.shares[0]
         return sizing.targets, allowed
 
-    slopes = partial(deviations_on_ngspice, sampler.random)
+    def slopes(values: Floats) -> Floats:
+        return deviations_on_ngspice(sampler.random, values) * searcher.stretch
+
     verifier = YieldBench(sizing.circuit, nominal, slopes, shares)
-    try:
-        for attempt in range(1, _ATTEMPTS + 1):
-            verify(sizing, searcher, verifier, cost, trail)
-            if not (is_reached := searcher.is_met()) and _seek_best(sizing, searcher):
-                sizing.results = verifier.simulate(sizing.values[None])
-            estimate = cast(AtYield, sizing.results)
-            is_near = is_reached or estimate.risks.sum() < 2 * (1 - goal.wanted)
-            count = goal.count if is_near else min(goal.count, _FEW_DRAWS)
-            sizing.draws = draws = sampler.on_ngspice(sizing.values, wanted, count, estimate)
-            searcher.counts["ngspice"] += count
-            if not (sizing.misses_yield and is_reached and searcher.budget) or attempt == _ATTEMPTS:
-                break
-            sizing.story.append(
-                f"On ngspice that design had {yield_words(draws)}. That is too low."
-            )
-            sizing.targets = _tightened(sizing.targets, estimate.specs[0], draws, goal.allowed)
-    finally:
-        sizing.targets = wanted
+    for attempt in range(1, _ATTEMPTS + 1):
+        verify(sizing, searcher, verifier, cost, trail)
+        if not (is_reached := searcher.is_met()) and _seek_best(sizing, searcher):
+            sizing.results = verifier.simulate(sizing.values[None])
+        estimate = cast(AtYield, sizing.results)
+        is_near = is_reached or estimate.risks.sum() < 2 * (1 - goal.wanted)
+        count = goal.count if is_near else min(goal.count, _FEW_DRAWS)
+        sizing.draws = draws = sampler.on_ngspice(sizing.values, sizing.targets, count, estimate)
+        searcher.counts["ngspice"] += count
+        if not (sizing.misses_yield and is_reached and searcher.budget) or attempt == _ATTEMPTS:
+            break
+        sizing.story.append(f"On ngspice that design had {yield_words(draws)}. That is too low.")
+        searcher.stretch *= _stretch(estimate, draws)
+        if searcher.search(NEAR, share=0.5).met and cost:
+            searcher.search(NEAR, cost, share=0.3)
     sizing.results = estimate.nominal
     if goal.count < goal.least_count and not sizing.misses_yield:
         sizing.doubt = (
@@ -99,14 +97,18 @@ def _seek_best(sizing: Sizing, searcher: Searcher) -> bool:
     return True
 
 
-def _tightened(targets: Floats, estimates: Floats, draws: Draws, allowed: float) -> Floats:
-    """For a spec whose tail is longer than its slopes tell, the target that makes up for it."""
-    signs, misses, tightened = draws.circuit.signs, draws.misses.sum(axis=0), targets.copy()
-    for column in np.flatnonzero(misses).tolist():
-        if len(values := draws.measured(column) * signs[column]):
-            tail = np.quantile(values, allowed * misses[column] / misses.sum())
-            short = (draws.targets[column] * signs[column] - tail) / abs(draws.targets[column])
-            # Draws that could not be measured say only that more margin is needed.
-            change = np.clip(short, 0.02 * (len(values) < len(draws)), 0.5) * abs(estimates[column])
-            tightened[column] = estimates[column] + signs[column] * change
-    return np.where((tightened - targets) * signs > 0, tightened, targets)
+def _stretch(estimate: AtYield, draws: Draws) -> Floats:
+    """For each spec that draws miss, how much longer its tail is than its slopes tell."""
+    circuit, tails = draws.circuit, estimate.specs[0].copy()
+    is_missed = draws.misses.any(axis=0)
+    for column in np.flatnonzero(is_missed).tolist():
+        if len(values := draws.measured(column) * circuit.signs[column]):
+            tails[column] = np.quantile(values, estimate.shares[0, column]) * circuit.signs[column]
+    nominal, ours, theirs = straight(
+        circuit, np.array([estimate.nominal.specs[0], estimate.specs[0], tails])
+    )
+    with np.errstate(all="ignore"):
+        ratios = np.nan_to_num((theirs - nominal) / (ours - nominal), nan=1)
+    # Draws that could not be measured say only that more margin is needed.
+    least = np.where(np.isnan(draws.specs).any(axis=0), 1.3, 1.02)
+    return np.where(is_missed, ratios.clip(least, _LONGEST_STRETCH), 1)

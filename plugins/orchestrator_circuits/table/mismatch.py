@@ -32,9 +32,9 @@ class MismatchBench:
             )
         self.bench = TableBench(circuit, random)
         moved = self.bench.equations.moved
-        self._mix = np.array(
-            [[each.owner == name for each in moved] for name in self.owners], float
-        )
+        self._mix = np.zeros((len(self.owners), len(moved)))
+        for column, each in enumerate(moved):
+            self._mix[:, column] = [each.owner == name for name in self.owners]
         # The poles take most of a simulation's time, and a slope needs none.
         self._quick = copy(self.bench)
         self._quick.circuit = replace(circuit, checks_stability=False)
@@ -56,6 +56,8 @@ class MismatchBench:
 
     def _moved(self, bench: TableBench, values: Floats, normals: Floats) -> Results:
         points, deviations = self.bench.deviations(values)
-        moves = deviations[:, None] * (normals @ self._mix.reshape(len(self.owners), -1))
+        moves = deviations[:, None] * (normals @ self._mix)
         values, points = (each.repeat(len(normals), axis=0) for each in (values, points))
-        return bench.simulate_batch(Batch(values, points, moves.reshape(len(values), -1)))
+        return bench.simulate_batch(
+            Batch(values, points, moves.reshape(len(values), deviations.shape[1]))
+        )

@@ -30,7 +30,7 @@ class AtYield(Results):
 
 def variances(circuit: Circuit, nominal: Floats, moved: Floats) -> Floats:
     """`[design, source, spec]`, from `[design, spec]` and `[design, source, up or down, spec]`."""
-    middle, ends = _straight(circuit, nominal)[:, None], _straight(circuit, moved)
+    middle, ends = straight(circuit, nominal)[:, None], straight(circuit, moved)
     plain = ((ends - middle[:, None]) ** 2).mean(axis=2)
     # For a magnitude the sign is lost, and |x + d|² + |x - d|² = 2 x² + 2 d² does without it.
     folded = ((ends**2).mean(axis=2) - middle**2).clip(0)
@@ -50,7 +50,7 @@ def at_yield(
     """
     folded = is_magnitude(circuit)
     signs = np.where(folded, -1, circuit.signs)
-    middle, limits = _straight(circuit, nominal.by_corner), _straight(circuit, targets)
+    middle, limits = straight(circuit, nominal.by_corner), straight(circuit, targets)
     with np.errstate(all="ignore"):
         deviations = deviations + 1e-12 * np.abs(limits)
         risks = ndtr((limits - middle) * signs / deviations)
@@ -61,7 +61,7 @@ def at_yield(
             needs = (risks + 1e-30) / (risks + 1e-30).sum(axis=1, keepdims=True)
             shares = shares * (_EVEN_SHARE / len(targets) + (1 - _EVEN_SHARE) * needs)
         reach = _sigmas(shares[:, None], np.where(folded, middle / deviations, np.inf))
-    corners = tuple(_straight(circuit, middle - signs * reach * deviations).swapaxes(0, 1))
+    corners = tuple(straight(circuit, middle - signs * reach * deviations).swapaxes(0, 1))
     worst = np.min(np.array(corners) * circuit.signs, axis=0) * circuit.signs
     own = nominal.voltages, nominal.supply_current, corners, nominal.damping
     return AtYield(worst, *own, nominal=nominal, risks=risks, shares=shares)
@@ -78,7 +78,7 @@ def _is_rejection(circuit: Circuit) -> Flags:
     return np.array([each.measure in REJECTIONS and each.goal == "at_least" for each in specs])
 
 
-def _straight(circuit: Circuit, specs: Floats) -> Floats:
+def straight(circuit: Circuit, specs: Floats) -> Floats:
     """To or from the form in which specs follow mismatch in a straight line."""
     with np.errstate(all="ignore"):
         return np.where(_is_rejection(circuit), 1 / specs, specs)
