@@ -97,6 +97,22 @@ def test_a_yield_out_of_reach_gives_the_best_and_what_limits_it(cli, diode):
     assert re.search(r"The best design found has a yield of \d\d.*\nLimiting: vout", said)
 
 
+def test_a_short_run_without_a_failure_does_not_verify_a_high_yield(cli, own_circuit):
+    lines = ".param k=7\nI1 0 out 1\nR1 out 0 {k+aunif(0, 1)}"
+    path = own_circuit(lines, "parameters: {k: [7, 8]}\nspecs: {vout: {at_most: 8.1}}")
+    cli(
+        "size",
+        "env=circuit",
+        f"env.file={path}",
+        "yield=99.5%",
+        "monte_carlo=800",
+        "budget=0",
+        "out=d.cir",
+    )
+    found = summary("d.json")
+    assert found["simulations"]["ngspice"] > 1300 and found["monte_carlo"]["draws"] == 800
+
+
 def test_draws_correct_a_tail_that_the_slopes_miss(cli, diode):
     said = cli(*diode(3, "4m*sinh(agauss(0, 1, 1))"), "least=area", "yield=90%").stdout
     needed = (4 / 3 * np.sinh(norm.isf(0.05))) ** 2
@@ -228,6 +244,20 @@ specs:
     assert re.search(rf"^Mswitch +triode .* {1000 * spare['mswitch']:.0f} mV", said, re.M)
     with pytest.raises(UserError, match="Did you mean 'mswitch'"):
         load_circuit(own_circuit(CASCODE, rest.replace("MSwitch", "mswich")))
+
+
+def test_the_regions_of_depletion_devices_and_older_models(cli, own_circuit):
+    lines = """.param k=1
+        .model dep nmos vto=-0.6
+        .model p pmos vto=-0.6
+        VDD vdd 0 {3*k}
+        Mdep[1] vdd 0 0 0 dep
+        Mon 0 0 vdd vdd p
+        Moff 0 vdd vdd vdd p"""
+    path = own_circuit(lines, "parameters: {k: [1, 2]}\nspecs: {ibias: {at_most: 1}}")
+    cli("simulate", "env=circuit", f"env.file={path}", "simulator=ngspice", "out=d.json")
+    regions = {name: each["region"] for name, each in summary("d.json")["devices"].items()}
+    assert regions == {"Mdep[1]": "saturation", "Mon": "saturation", "Moff": "off"}
 
 
 def test_a_result_of_the_users_called_saturation_stays_theirs(own_circuit):

@@ -22,6 +22,8 @@ VOLTS = "parameters: {k: [1, 4]}\nspecs: {vout: {at_most: 12}}\n"
 # One ampere through all of these, so that their variances add.
 LADDER = """.param k=2
 .param each=agauss(1,0.3,3) drawn=agauss(1,0.2,1) once=drawn
+.option seed=5
+.func around(x, by) {limit(x, by)}
 .subckt Leg a b scale=1
 R1 a b {gauss(1, 0.1, 1)*scale}
 .ends
@@ -34,17 +36,13 @@ I1 0 out 1
 Xpair out n1 pair
 Reach1 n1 n2 {each}
 Reach2 n2 n3 {each}
-Ronce n3 n4 {2*once}
+Ronce n3 n5 {2*once}
+Rown n5 n6 {around(k-1, 0.1)}
+Rtwin n6 n4 {around(1, 0.2)}
 Rflat n4 0 {aunif(2, 0.3)+unif(2, 0.15)}
 """
-LADDER_VARIANCES = {
-    "Xpair.Xa": 0.04,
-    "Xpair.Xb": 0.01,
-    "Reach1": 0.01,
-    "Reach2": 0.01,
-    "once": 0.16,
-    "Rflat": 0.06,
-}
+LADDER_VARIANCES = {"Xpair.Xa": 0.04, "Xpair.Xb": 0.01, "Reach1": 0.01, "Reach2": 0.01}
+LADDER_VARIANCES |= {"drawn": 0.16, "Rflat": 0.06, "Rown": 0.01, "Rtwin": 0.04}
 
 
 @pytest.fixture
@@ -58,17 +56,18 @@ def simulate(cli, tmp_path):
 
 
 def test_draws_and_shares_are_those_of_the_formulas(own_circuit, simulate):
-    found, said = simulate(own_circuit(LADDER, VOLTS), "monte_carlo=1500", "vout=11.5")
+    found, said = simulate(own_circuit(LADDER, VOLTS), "monte_carlo=1500", "vout=13.5")
     own, total = found["specs"]["vout"], sum(LADDER_VARIANCES.values())
     assert own["contributions"] == pytest.approx(
         {k: v / total for k, v in LADDER_VARIANCES.items()}
     )
-    assert own["mean"] == pytest.approx(11, abs=0.05)
+    assert own["mean"] == pytest.approx(13, abs=0.05)
     assert own["deviation"] == pytest.approx(total**0.5, rel=0.06)
+    assert re.search(r"^vout +13 V ", said.stdout, re.M), "the nominal value"
     assert sum(own["histogram"]["counts"]) == found["draws"] == 1500
-    assert found["yield"] == 1 - own["misses"] / 1500 == pytest.approx(0.823, abs=0.035)
+    assert found["yield"] == 1 - own["misses"] / 1500 == pytest.approx(0.804, abs=0.035)
     assert found["interval"] == pytest.approx(binomtest(1500 - own["misses"], 1500).proportion_ci())
-    assert re.search(r"^vout .*\|.{24}\|.* once 55 %, Rflat 21 %", said.stdout, re.M)
+    assert re.search(r"^vout .*\|.{24}\|.* drawn 47 %, Rflat 18 %", said.stdout, re.M)
 
 
 def test_a_seed_gives_the_same_dies_on_any_cores_and_at_every_corner(
@@ -90,6 +89,14 @@ def test_a_testbench_is_drawn_and_a_span_of_targets_has_no_yield(own_circuit, si
     assert found["specs"]["twice"]["deviation"] == pytest.approx(0.2, rel=0.2)
     assert found["specs"]["twice"]["contributions"] == {"R1": 1}
     assert found["yield"] is None and "The yield leaves out twice" in said.stdout
+
+
+def test_a_testbench_has_dies_of_its_own(own_circuit, simulate, tmp_path):
+    lines = ".param k=2\nI1 0 out 1\nR1 out 0 {agauss(k, 0.1, 1)}\n"
+    (tmp_path / "tb.cir").write_text(f"title\n{lines}.dc I1 0 2 1\n.meas dc own find v(out) at=1")
+    specs = "specs: {vout: {at_most: 2}, own: {at_most: 2}}"
+    path = own_circuit(lines, f"testbenches: [tb.cir]\nparameters: {{k: [1, 4]}}\n{specs}")
+    assert simulate(path, "monte_carlo=300")[0]["yield"] == pytest.approx(0.25, abs=0.08)
 
 
 @pytest.mark.parametrize("verb", [["simulate", "monte_carlo=50"], ["size", "yield=99%"]])
@@ -150,12 +157,14 @@ def test_a_kit_is_drawn_as_plain_ngspice_draws_it(cli, own_circuit, simulate):
 
     wider = simulate(path, "monte_carlo=60", "process_variation=true")[0]
     assert wider["specs"]["ibias"]["deviation"] > 2 * theirs
+    assert next(iter(wider["specs"]["ibias"]["contributions"])) == "process"
     words = "simulate", "env=circuit", f"env.file={path}", "monte_carlo=9", "process_variation=true"
     assert "no model of it at the corner" in cli(*words, "env.process=ss", code=2).stderr
 
 
 def test_the_tables_refuse_variation_that_they_lack(cli, own_circuit):
-    words = "env=circuit", f"env.file={own_circuit(LADDER, VOLTS)}", "simulator=table"
+    path = own_circuit(".param k=2\nI1 0 out 1\nR1 out 0 {agauss(k, 1, 1)}", VOLTS)
+    words = "env=circuit", f"env.file={path}", "simulator=table"
     assert "varies in another way" in cli("simulate", *words, "monte_carlo=9", code=2).stderr
 
 

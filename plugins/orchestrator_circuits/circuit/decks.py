@@ -16,6 +16,7 @@ from orchestrator_circuits.spice.mismatch import (
     PROCESS_SWITCHES,
     sources_of_mismatch,
     without_mismatch,
+    without_seed,
 )
 from orchestrator_circuits.spice.multipliers import multiplied_subcircuits, with_products
 from orchestrator_circuits.spice.outline import Outline, with_parameters
@@ -147,7 +148,8 @@ class Decks:
                 raise needs_osdi(each)
         gather(card + netlist)
         if self.switches:
-            card, netlist = (tuple(with_parameters(x, self.switches)) for x in (card, netlist))
+            parts = (with_parameters(each, self.switches) for each in (card, netlist))
+            card, netlist = map(without_seed, parts)
         else:
             self.silenced |= dict.fromkeys(sources_of_mismatch(card + netlist))
             card, netlist = without_mismatch(card), without_mismatch(netlist)

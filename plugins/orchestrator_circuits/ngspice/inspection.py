@@ -2,7 +2,7 @@
 
 import math
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from orchestrator_circuits.ngspice.sweeps import crossing
 _QUANTITIES = ("id", "gm", "gds", "vds", "vdsat", "vgs", "vth von")
 _OFF_VOLTS = 0.3
 """A transistor that is this far below its threshold counts as off."""
+_BRACKETS = str.maketrans("[]", "__")
 _PERIODS = 5
 """Of the unity-gain frequency: how long a follower's step is shown."""
 
@@ -62,8 +63,10 @@ def inspect(circuit: Circuit, values: Floats, with_waves: bool) -> Inspection:
         return Inspection([], [])
 
     def at(corner: int) -> tuple[list[OperatingPoint], list[Waves]]:
-        with closing(_Inspector(for_design(circuit.at(corner), values), None, 10)) as inspector:
-            return inspector.points(values), [inspector.waves(values)] if with_waves else []
+        one = for_design(circuit.at(corner), values)
+        names = shown(one, [each.path for each in mosfets(one)])
+        with closing(_Inspector(_without_brackets(one), None, 10)) as inspector:
+            return inspector.points(values, names), [inspector.waves(values)] if with_waves else []
 
     found = in_parallel(at, range(len(circuit.corners)), "operating points")
     by_device = zip(*(points for points, _ in found), strict=False)
@@ -71,8 +74,20 @@ def inspect(circuit: Circuit, values: Floats, with_waves: bool) -> Inspection:
     return Inspection(points, [each for _, waves in found for each in waves])
 
 
+def _without_brackets(circuit: Circuit) -> Circuit:
+    """ngspice cannot read the quantities of a device with a name such as xschem's `XM1[3]`."""
+    corner = circuit.corners[0]
+    netlist = tuple(
+        each.reading(each.keyword.translate(_BRACKETS) + each.text[len(each.keyword) :])
+        if each.text[0] in "mx"
+        else each
+        for each in corner.netlist
+    )
+    return replace(circuit, corners=(replace(corner, netlist=netlist),))
+
+
 class _Inspector(NgspiceBench):
-    def points(self, values: Floats) -> list[OperatingPoint]:
+    def points(self, values: Floats, names: list[str]) -> list[OperatingPoint]:
         devices = mosfets(self.circuit)
         reads: list[Step] = [
             ("read", " ".join(f"@{device.flat}[{key}]" for key in keys.split()))
@@ -81,7 +96,6 @@ class _Inspector(NgspiceBench):
         ]
         numbers = numbers_of(self._begin(values, [("run", "op"), *reads, ("run", "destroy all")]))
         rows = np.reshape(numbers, (len(devices), len(_QUANTITIES)))
-        names = shown(self.circuit, [each.path for each in devices])
         return [_point(name, self.deck.name, *row) for name, row in zip(names, rows, strict=True)]
 
     def waves(self, values: Floats) -> Waves:
@@ -113,10 +127,12 @@ class _Inspector(NgspiceBench):
 def _point(name: str, corner: str, *numbers: float) -> OperatingPoint:
     current, gm, gds, vds, vdsat, vgs, threshold = numbers
     # With a negative Vds, drain and source have changed places.
-    overdrive, spare = vgs - min(vds, 0) - abs(threshold), abs(vds) - abs(vdsat)
+    # The older models negate a PMOS's Vdsat and threshold, and have no Vdsat when they are off.
+    overdrive = vgs - min(vds, 0) - threshold * math.copysign(1, vdsat)
+    spare = abs(vds) - abs(vdsat)
     if math.isnan(overdrive + spare):
         region = "-"
-    elif overdrive < -_OFF_VOLTS or current == 0:
+    elif overdrive < -_OFF_VOLTS or vdsat == 0:
         region = "off"
     else:
         region = "triode" if spare < 0 else "subthreshold" if overdrive < 0 else "saturation"

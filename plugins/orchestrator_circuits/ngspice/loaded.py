@@ -3,6 +3,7 @@
 import logging
 import re
 import time
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,6 +21,7 @@ SEED = "sized_seed_"
 FIRST_SECONDS = 600.0
 """For the start design, whose time then sets the limit for the others."""
 _LEAST_SECONDS, _TIMES_THE_FIRST = 10.0, 20
+_FIRST_DIES = 10
 # What `alter` calls the values that it can change in a loaded circuit.
 _ALTERABLE = {
     ("m", "m"): "m", ("r", "value"): "resistance", ("c", "value"): "capacitance",
@@ -63,9 +65,15 @@ class LoadedDeck:
         self._served = 0
         lines = scripts.deck_lines(circuit, self.deck, circuit.grid.values(circuit.grid.start))
         load: Step = ("load", ["sizing", *self._extra_lines, *lines, ".end"])
-        reply = session.request(
-            [load, *self._trial()], max(self.timeout_seconds or 0, FIRST_SECONDS)
-        )
+        is_drawn = SEED in circuit.grid.names
+        seeding: list[Step] = [("run", self._seeding(0))] if is_drawn else []
+        limit = max(self.timeout_seconds or 0, FIRST_SECONDS)
+        reply = session.request([*seeding, load, *self._trial()], limit)
+        # One die may well have no operating point.
+        for seed in range(1, _FIRST_DIES if is_drawn else 0):
+            if not reply.complete and session.worker.alive:
+                again: list[Step] = [("run", self._seeding(seed)), ("run", "reset")]
+                reply = session.request([*again, *self._trial()], limit)
         if not reply.complete:
             session.close()
             raise refusal(
@@ -75,6 +83,11 @@ class LoadedDeck:
             )
         self._limit = time_limit(time.monotonic() - began)
         return reply
+
+    def _seeding(self, seed: float) -> str:
+        """Each testbench has its own stream, as its n-th draw is not the netlist's n-th device."""
+        own = 0 if self.deck is self.circuit.corners[0] else zlib.crc32(self.deck.name.encode())
+        return f"setseed {(int(seed) + own) % (2**31 - 1) + 1}"
 
     @property
     def _name(self) -> str:
@@ -95,7 +108,7 @@ class LoadedDeck:
         if self._alterations is None:
             known = self.deck.outline.parameters
             commands = [f"alterparam {k}={value:.15g}" for k, value in given.items() if k in known]
-            commands += [f"setseed {given[SEED]:.0f}"] if SEED in given else []
+            commands += [self._seeding(given[SEED])] if SEED in given else []
             steps = [("run", "reset"), *steps]
         else:
             netlist, changes = self._alterations

@@ -56,7 +56,8 @@ def nudge(random: Circuit, values: Floats) -> Nudges:
 
     def rewritten(deck: _Deck, name: str | None) -> _Deck:
         nudged = with_nudges(deck.card + deck.netlist)
-        lines, owners[name] = tuple(nudged.statements), nudged.owners
+        lines: tuple[Statement, ...] = tuple(nudged.statements)
+        owners[name] = nudged.owners
         head = Statement(f".param {PICK}=0 {NUDGE}=1", circuit.card_name, 0)
         return replace(deck, card=(head, *lines[: len(deck.card)]), netlist=lines[len(deck.card) :])
 

@@ -56,7 +56,9 @@ def _section(sizing: Sizing, verdict: Sequence[str]) -> dict[str, Any]:
     return {
         "sizing": sizing,
         "verdict": verdict,
-        "is_good": not (is_missed.any() or sizing.misses_yield or sizing.doubt),
+        "is_bad": is_missed.any() or sizing.misses_yield or sizing.doubt,
+        # With no goal for the yield, it is for the reader to judge.
+        "is_open": circuit.is_random or (draws and not sizing.goal),
         "specs": specs_table(sizing),
         "targets": list(zip(circuit.specs, map(goal, specs, sizing.targets), strict=True)),
         "corners": [

@@ -114,7 +114,9 @@ def trade_off(found: TradeOff) -> Figure:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(EngFormatter(sep=""))
         axis.set_minor_formatter(NullFormatter())
-    return _finished(figure, not is_verified.all())
+    if not is_verified.all():
+        axes.legend(loc="lower right")
+    return _finished(figure, has_legend=False)
 
 
 def _style(name: str, named: list[str]) -> dict[str, Any]:

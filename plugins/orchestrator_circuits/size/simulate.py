@@ -115,7 +115,8 @@ def _verdict(design: Sizing, simulator: str) -> list[str]:
         "meets every spec that has a target" if any(row[-1] for row in rows) else "has no targets"
     )
     outcome = f"misses {', '.join(missed)}" if missed else outcome
-    lines = [f"{where}, the nominal design {outcome}."]
+    subject = "one random die" if design.circuit.is_random else "the nominal design"
+    lines = [f"{where}, {subject} {outcome}."]
     if design.draws and design.draws.has_yield:
         lines.append(f"It has {yield_words(design.draws)}.")
     return [*lines, *[UNSTABLE.capitalize()] * design.results.is_unstable]

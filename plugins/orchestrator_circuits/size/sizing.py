@@ -25,7 +25,7 @@ class Sizing:
     story: list[str] = field(default_factory=list)
     """How it came about, a sentence a step."""
     doubt: str | None = None
-    """Why ngspice has not checked it, if it has not."""
+    """Why it is not verified, even if it seems to meet the spec."""
     counts: Counter[str] = field(default_factory=Counter)
     """The designs that each simulator has measured, by its name."""
     response: tuple[Floats, dict[str, Complexes]] | None = None
@@ -45,15 +45,16 @@ class Sizing:
 
     @property
     def misses_yield(self) -> bool:
-        """Whether there were draws enough to verify the yield, or to refute it, and it is not."""
+        """Whether the draws do not verify the yield or, if too few were asked for, refute it."""
         if not (self.goal and self.draws):
             return False
         low, high = self.draws.interval
-        return (low if len(self.draws) >= self.goal.least_count else high) < self.goal.wanted
+        return (low if self.goal.count >= self.goal.least_count else high) < self.goal.wanted
 
     @property
     def is_verified(self) -> bool:
-        return not (self.miss or self.misses_yield or self.doubt)
+        least_yield = self.draws.interval[0] if self.draws else 0
+        return not (self.miss or self.doubt or (self.goal and least_yield < self.goal.wanted))
 
     def inspect(self, with_waves: bool) -> None:
         """The design is worth showing even if ngspice cannot look inside it."""

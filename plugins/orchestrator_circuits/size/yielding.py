@@ -19,7 +19,7 @@ from orchestrator_circuits.variation.spread import AtYield, straight
 
 _ATTEMPTS, _LONGEST_STRETCH = 3, 4
 _FEW_DRAWS = 500
-"""These are enough to tell the yield of a design that is far from its goal."""
+"""A design that seems far from its goal gets these first, and no more if they refute it."""
 
 
 def reach_yield(sizing: Sizing, searcher: Searcher, goal: YieldGoal) -> None:
@@ -62,9 +62,13 @@ def verify_yield(
             sizing.results = verifier.simulate(sizing.values[None])
         estimate = cast(AtYield, sizing.results)
         is_near = is_reached or estimate.risks.sum() < 2 * (1 - goal.wanted)
-        count = goal.count if is_near else min(goal.count, _FEW_DRAWS)
-        sizing.draws = draws = sampler.on_ngspice(sizing.values, sizing.targets, count, estimate)
-        searcher.counts["ngspice"] += count
+        for count in [_FEW_DRAWS] * (not is_near and goal.count > _FEW_DRAWS) + [goal.count]:
+            sizing.draws = draws = sampler.on_ngspice(
+                sizing.values, sizing.targets, count, estimate
+            )
+            searcher.counts["ngspice"] += count
+            if draws.interval[1] < goal.wanted:
+                break
         if not (sizing.misses_yield and is_reached and searcher.budget) or attempt == _ATTEMPTS:
             break
         sizing.story.append(f"On ngspice that design had {yield_words(draws)}. That is too low.")

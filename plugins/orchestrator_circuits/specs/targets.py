@@ -56,7 +56,7 @@ def listed_targets(circuit: Circuit, given: Mapping[str, str]) -> list[Case]:
     for key, values in lists.items():
         if len(values) > MAX_POINTS:
             raise UserError(f"{key} has {len(values)} values, and may have at most {MAX_POINTS}.")
-        if is_bare(values[0]) and not is_bare(values[-1]):
+        if len(set(map(is_bare, values))) > 1:
             raise UserError(f"{key}={given[key]}: write the unit after each value, or after none.")
         cases = [parse_targets(circuit, {**given, key: value}) for value in values]
         return list({tuple(case.values()): case for case in cases}.values())

@@ -13,12 +13,24 @@ MISMATCH_SWITCHES = ("sw_stat_mismatch", "mc_mm_switch")
 PROCESS_SWITCHES = ("sw_stat_global", "mc_pr_switch")
 SWITCHES = (*MISMATCH_SWITCHES, *PROCESS_SWITCHES)
 _PARENTHESES = str.maketrans("{}", "()")
-_DRAW = re.compile(r"\b(a?(?:gauss|unif)) ?\(")
+_DRAW = re.compile(r"\b(a?gauss|a?unif|limit) ?\(")
+_OWN_DRAW = re.compile(rf"\.(func|param) {_DRAW.pattern}")
+"""A netlist's own definition of one of those."""
 
 
 def without_mismatch(statements: Sequence[Statement]) -> tuple[Statement, ...]:
     """With the switches off, and each random function replaced by its nominal value."""
     return tuple(map(nominal, with_parameters(statements, dict.fromkeys(SWITCHES, 0))))
+
+
+def without_seed(statements: Sequence[Statement]) -> tuple[Statement, ...]:
+    """Without `.option seed=`, after which every `reset` would draw the same die."""
+    return tuple(
+        each.reading(re.sub(r" seed ?= ?\S+", "", each.text))
+        if each.keyword.startswith(".opt") and "seed" in each.text
+        else each
+        for each in statements
+    )
 
 
 def sources_of_mismatch(statements: Sequence[Statement]) -> list[str]:
@@ -33,8 +45,11 @@ def sources_of_mismatch(statements: Sequence[Statement]) -> list[str]:
 def is_random(statement: Statement) -> bool:
     """Whether the line calls a random function."""
     text = statement.text
-    is_definition = re.match(r"\.(func|param) \w+ ?\(", text)
-    return ("gauss" in text or "unif" in text) and not is_definition and bool(_DRAW.search(text))
+    if not ("gauss" in text or "unif" in text or "limit" in text) or _OWN_DRAW.match(text):
+        return False
+    return (
+        with_calls_as(text, _DRAW, lambda name, given: "" if _draws(name, given) else None) != text
+    )
 
 
 def nominal(statement: Statement) -> Statement:
@@ -50,18 +65,38 @@ def with_draws_as(statement: Statement, formula: Callable[[str, list[str]], str]
     if before == [".param"]:
         # ngspice takes a line that draws as `a = {1} + agauss(...)`, and no other line so.
         text = " ".join([".param", *(f"{key}={{{bare(value)}}}" for key, value in values.items())])
-    for draw in reversed(list(_DRAW.finditer(text))):
-        depth, cuts = 1, [draw.end() - 1]
-        for at in range(draw.end(), len(text)):
+    return statement.reading(
+        with_calls_as(text, _DRAW, lambda *call: formula(*call) if _draws(*call) else None)
+    )
+
+
+def with_calls_as(
+    text: str, opening: re.Pattern[str], formula: Callable[[str, list[str]], str | None]
+) -> str:
+    """`opening` matches a function's name, as its group, up to the parenthesis.
+
+    Each call becomes the `formula` of that name and its arguments, unless this is None.
+    """
+    for call in reversed(list(opening.finditer(text))):
+        depth, cuts = 1, [call.end() - 1]
+        for at in range(call.end(), len(text)):
             depth += (text[at] == "(") - (text[at] == ")")
             if depth == 0 or (text[at] == "," and depth == 1):
                 cuts.append(at)
             if depth == 0:
-                arguments = [text[a + 1 : b].strip() for a, b in pairwise(cuts)]
-                head = text[: draw.start()]
-                text = head + enclosed(formula(draw[1], arguments), head) + text[at + 1 :]
+                head, arguments = (
+                    text[: call.start()],
+                    [text[a + 1 : b].strip() for a, b in pairwise(cuts)],
+                )
+                if (new := formula(call[1], arguments)) is not None:
+                    text = head + enclosed(new, head) + text[at + 1 :]
                 break
-    return statement.reading(text)
+    return text
+
+
+def _draws(function: str, arguments: list[str]) -> bool:
+    """With three arguments, `limit` only clamps a value."""
+    return function != "limit" or len(arguments) == 2
 
 
 def bare(value: str) -> str:

@@ -20,7 +20,7 @@ from orchestrator_circuits.spice.pruning import blocks
 from orchestrator_circuits.variation.draws import Draws
 from orchestrator_circuits.variation.spread import variances
 
-_LEAST_SHARE = 0.005
+_LEAST_SHARE, _TELLING_DRAWS = 0.005, 20
 _WELL_DAMPED = 0.1
 """The draws of a design with this damping skip the slow tests of stability."""
 _log = logging.getLogger(__name__)
@@ -73,13 +73,18 @@ class Sampler:
         corners = len(self.circuit.corners)
         where = f" at {corners} corners" * (corners > 1)
         _log.info("Running %s draws%s on ngspice", f"{count:,}", where)
-        seeds = self._rng.choice(2**31 - 2, count, replace=False).astype(np.float64) + 1
+        seeds = self._rng.choice(2**31 - 1, count, replace=False).astype(np.float64)
         specs = draw(random, values, seeds)
         nudges = {x: nudge(self.random.at(x), values) for x in set(self._worst(specs))}
         shares = [
             self._shares(nudges[corner].owners[column], self._variances(nudges[corner])[:, column])
             for column, corner in enumerate(self._worst(specs))
         ]
+        if count >= _TELLING_DRAWS and any(shares) and (specs == specs[0]).all():
+            raise UserError(
+                "ngspice gave the same die in every draw, so they say nothing of the yield. "
+                "Remove whatever fixes its random seed from the netlist."
+            )
         return Draws(self.circuit, targets, specs, "ngspice", self.variation, self._seed, shares)
 
     def on_tables(self, values: Floats, targets: Floats, count: int) -> Draws:
