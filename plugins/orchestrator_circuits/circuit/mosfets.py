@@ -17,6 +17,8 @@ from orchestrator_circuits.circuit.description import Spec
 from orchestrator_circuits.spice.letter_case import respelt, spellings
 from orchestrator_circuits.spice.netlist import parse_netlist
 
+_BENCH = re.compile(rf"^({INSTANCE}|xrise|xfall)\.")
+
 
 class Mosfet(NamedTuple):
     flat: str
@@ -43,10 +45,10 @@ def mosfets(circuit: Circuit) -> tuple[Mosfet, ...]:
 
 
 def shown(circuit: Circuit, paths: Sequence[str]) -> list[str]:
-    """As the user wrote them, without the instance that `amplifier:` adds."""
+    """As the user wrote them, without the instances that `amplifier:` adds."""
     heads = (each.original.partition(" ")[0] for each in circuit.statements if each.text[0] != ".")
     words = spellings(heads)
-    inner = (path.removeprefix(f"{INSTANCE}.") if circuit.is_amplifier else path for path in paths)
+    inner = (_BENCH.sub("", path) if circuit.is_amplifier else path for path in paths)
     return [respelt(path, words) for path in inner]
 
 

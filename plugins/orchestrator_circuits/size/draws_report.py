@@ -53,7 +53,7 @@ def notes(draws: Draws) -> Iterator[str]:
             rms = amount(spec, draws.moments(column)[2])
             yield f"{spec.quantity} is a magnitude. Its rms, the usual sigma of offset, is {rms}."
         if unmeasured := len(draws) - len(draws.measured(column)):
-            yield f"{spec.quantity} could not be measured in {unmeasured:,} draws. They miss it."
+            yield f"{spec.quantity} could not be measured in {unmeasured:,} of the draws."
     if names := {
         x.quantity: None for x, t in zip(specs, draws.targets, strict=True) if math.isnan(t)
     }:

@@ -90,7 +90,9 @@ def _finish(sizing: Sizing, searcher: Searcher, request: Request, cost: Cost | N
     if sampler and request.goal and searcher.is_met():
         searcher.seek_yield(sampler.mismatched, request.goal.allowed)
         reach_yield(sizing, searcher, request.goal)
-    if cost and request.least and searcher.budget and searcher.is_met():
+    if cost and request.goal and searcher.allowed > request.goal.allowed:
+        sizing.story.append(f"That leaves no margin to spend on least={request.least}.")
+    elif cost and request.least and searcher.budget and searcher.is_met():
         trail = _spend(sizing, searcher, cost, request.least)
     try:
         with closing(open_verifier(circuit)) as opened:

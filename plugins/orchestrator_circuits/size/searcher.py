@@ -85,6 +85,8 @@ class Searcher:
         """The targets, moved by what ngspice was found to say differently."""
         self.stretch = np.ones(len(self.aims))
         """A factor on each spec's deviation, where draws have shown a longer tail."""
+        self.allowed = 0.0
+        """In a search for yield, the share of dies that may fail."""
         self.counts.clear()
 
     def seek_yield(self, random: Circuit, allowed: float) -> None:
@@ -92,14 +94,13 @@ class Searcher:
         if self._slopes is None:
             self._slopes = Slopes(self.circuit, random, self.name == "table", self.counts)
             self.notes += self._slopes.add(self.corners)
-        # The specs of the testbenches keep an even share.
-        share = allowed * self.columns.mean()
-        slopes = self._slopes
+        slopes, self.allowed = self._slopes, allowed
         self.bench = YieldBench(
             self.circuit,
             self.nominal,
             lambda values: slopes(values) * self.stretch[self.columns],
-            lambda: (self.aims[self.columns], share),
+            # The specs of the testbenches keep an even share.
+            lambda: (self.aims[self.columns], self.allowed * self.columns.mean()),
         )
 
     def add_corners(self, corners: Sequence[int]) -> None:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _BUDGET_FACTOR = 3
 """A search for yield takes this many times the simulations of a nominal one. Most are cheaper."""
+_LEAST_SHARE = 5
+"""On the tables, a large circuit takes longer and still tries one in this many designs."""
 
 
 class Slopes:
@@ -52,7 +54,9 @@ class Slopes:
         return []
 
     def designs_for(self, simulations: int) -> int:
-        return _BUDGET_FACTOR * simulations // (1 + 2 * self._sources)
+        """How many a search for yield may try, where a nominal one has these simulations."""
+        designs = _BUDGET_FACTOR * simulations // (1 + 2 * self._sources)
+        return max(designs, simulations // _LEAST_SHARE) if self.is_fast else designs
 
     def __call__(self, values: Floats) -> Floats:
         """`[design, corner, spec]`."""

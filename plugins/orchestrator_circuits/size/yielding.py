@@ -18,6 +18,7 @@ from orchestrator_circuits.variation.sampling import Sampler
 from orchestrator_circuits.variation.spread import AtYield, straight
 
 _ATTEMPTS, _LONGEST_STRETCH = 3, 4
+_ROOM = 1.2
 _FEW_DRAWS = 500
 """A design that seems far from its goal gets these first, and no more if they refute it."""
 
@@ -25,12 +26,14 @@ _FEW_DRAWS = 500
 def reach_yield(sizing: Sizing, searcher: Searcher, goal: YieldGoal) -> None:
     """From a design that meets the spec when nominal."""
     if searcher.budget and not searcher.is_met():
-        found = searcher.search(NEAR, share=0.5)
+        found = searcher.search(NEAR)
         outcome = "one that should have" if found.met else "none that would have"
         sizing.story.append(
             f"A search of {found.simulations:,} designs under mismatch found {outcome} a yield of "
             f"{percent(1 - goal.allowed)}, which leaves room to verify {percent(goal.wanted)}."
         )
+        if not found.met:
+            _seek_best(sizing, searcher)
 
 
 def verify_yield(
@@ -47,7 +50,7 @@ def verify_yield(
 
     def shares() -> tuple[Floats, Floats]:
         """Each spec keeps the share of failures that the search gave it, so the two compare."""
-        allowed = np.full(width, goal.allowed / width)
+        allowed = np.full(width, max(searcher.allowed, goal.allowed) / width)
         if isinstance(ours := searcher.bench.simulate(sizing.values[None]), AtYield):
             allowed[searcher.columns] = ours.shares[0]
         return sizing.targets, allowed
@@ -57,9 +60,12 @@ def verify_yield(
 
     verifier = YieldBench(sizing.circuit, nominal, slopes, shares)
     for attempt in range(1, _ATTEMPTS + 1):
-        verify(sizing, searcher, verifier, cost, trail)
-        if not (is_reached := searcher.is_met()) and _seek_best(sizing, searcher):
-            sizing.results = verifier.simulate(sizing.values[None])
+        was_reached = searcher.is_met()
+        verify(sizing, searcher, verifier, None if searcher.allowed > goal.allowed else cost, trail)
+        if was_reached and not searcher.is_met():
+            _seek_best(sizing, searcher)
+            verify(sizing, searcher, verifier, None, [])
+        is_reached = searcher.is_met() and searcher.allowed <= goal.allowed
         estimate = cast(AtYield, sizing.results)
         is_near = is_reached or estimate.risks.sum() < 2 * (1 - goal.wanted)
         for count in [_FEW_DRAWS] * (not is_near and goal.count > _FEW_DRAWS) + [goal.count]:
@@ -73,7 +79,9 @@ def verify_yield(
             break
         sizing.story.append(f"On ngspice that design had {yield_words(draws)}. That is too low.")
         searcher.stretch *= _stretch(estimate, draws)
-        if searcher.search(NEAR, share=0.5).met and cost:
+        if not searcher.search(NEAR, share=0.5).met:
+            _seek_best(sizing, searcher)
+        elif cost:
             searcher.search(NEAR, cost, share=0.3)
     sizing.results = estimate.nominal
     if goal.count < goal.least_count and not sizing.misses_yield:
@@ -83,22 +91,27 @@ def verify_yield(
         )
 
 
-def _seek_best(sizing: Sizing, searcher: Searcher) -> bool:
-    """Among the designs that meet the spec when nominal, for the highest yield. True if it did."""
+def _seek_best(sizing: Sizing, searcher: Searcher) -> None:
+    """Among the designs that meet the spec when nominal, for the highest yield.
+
+    The goal is then lowered to that, so that ngspice and the testbenches still correct the design.
+    """
 
     def risk(values: Floats, results: Results) -> Floats:
         assert isinstance(results, AtYield)
         return np.asarray(results.risks.sum(axis=1))
 
     if not (isinstance(bench := searcher.bench, YieldBench) and searcher.budget):
-        return False
+        return
     bench.keeps_nominal, searcher.aims = True, sizing.targets.copy()
     found = searcher.search(NEAR, risk, share=0.5)
     bench.keeps_nominal = False
+    lowered = _ROOM * bench.simulate(sizing.values[None]).risks.sum() / searcher.columns.mean()
+    if not searcher.is_met() and lowered < 0.5:
+        searcher.allowed = max(lowered, searcher.allowed)
     sizing.story.append(
         f"A search of {found.simulations:,} designs then looked for the best yield."
     )
-    return True
 
 
 def _stretch(estimate: AtYield, draws: Draws) -> Floats:
