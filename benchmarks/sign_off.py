@@ -74,6 +74,7 @@ def deviations() -> None:
             began = time.monotonic()
             offsets, currents = bench.draws(values, normals).specs.T
             each = (time.monotonic() - began) / len(normals)
+            draw(random, values, np.ones(1))
             ends = [time.monotonic()]
             for seeds in (1, 1 + count // 5):
                 draw(random, values, 1.0 + np.arange(seeds))
