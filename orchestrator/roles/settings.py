@@ -27,7 +27,7 @@ class Train:
     time_limit: Annotated[float, Field(gt=0)] | None = None
     """Stop after this many seconds of training, counted anew at a resume."""
     init_from: str | None = None
-    """A run, of either backend, whose best policy and normaliser are the starting point. With one
+    """A run, of any backend, whose best policy and normaliser are the starting point. With one
     agent, its layers, encoder and stacked frames are this run's defaults too."""
     test: bool = True
     """Score a checkpoint on the test cases at the end."""

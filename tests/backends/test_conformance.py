@@ -75,7 +75,7 @@ def test_the_suite_catches_a_buffer_of_values_as_they_were_normalised(
 
 
 def test_the_suite_covers_the_group_trainers():
-    assert {x.backend for x in subjects() if x.as_group} == {"sb3", "rllib"}
+    assert {x.backend for x in subjects() if x.as_group} == {"numba", "sb3", "rllib"}
 
 
 @pytest.mark.parametrize("as_group", [False, True])
