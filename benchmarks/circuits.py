@@ -156,7 +156,7 @@ def tia() -> None:
             yield row(f"{name}, as it is", sources, 40, *words, aim=False)
             tuned = []
             for seed, source in zip(SEEDS, sources, strict=True):
-                start = f"train.init_from={source}", f"env.families={source}", "train.steps=102400"
+                start = f"train.init_from={source}", "train.steps=102400"
                 tuned += train(folder / f"{name}{seed}", "env=tia", *words, *start, seeds=[seed])
             yield row(f"{name}, fine-tuned", tuned, 40, aim=False)
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.config.stored import as_tree, read_tree, with_later_keys
+from orchestrator.config.stored import as_tree, read_config, read_tree, with_later_keys
 from orchestrator.envs.spaces import backend_spaces
 from orchestrator.policy.network import is_convolutional
 from orchestrator.policy.policy import GROUP, Policy
@@ -127,7 +127,7 @@ def inherited_words(
 
 def _env_differences(config: Config, source: Path) -> list[str]:
     """The words that give the task the observations and actions of a source of its kind."""
-    theirs, task = read_tree(source / "config.yaml")["env"], config.env
+    theirs, task = read_config(source / "config.yaml")["env"], config.env
     if theirs[TARGET] != as_tree(config)["env"][TARGET]:
         return []
     wanted = {key: theirs.get(key, getattr(type(task), key)) for key in task.shaping_keys}

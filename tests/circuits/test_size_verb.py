@@ -234,10 +234,9 @@ def test_a_moved_run_sizes_alike_without_a_survey(cli, runs, monkeypatch, tmp_pa
 
 def test_a_warm_start_keeps_the_families_that_its_policy_moves_in(cli, runs, untracked, tmp_path):
     source = tmp_path.joinpath(runs.partition("=")[2], "runs/divider")
-    words = "env=circuit", f"env.file={source.parents[1]}/divider.yaml", "env.formulation=families"
-    words += (*TINY, f"train.init_from={source}", "name=next")
-    assert "Add env.families=FOLDER" in cli(*words, code=2).stderr
-    cli(*words, f"env.families={source}")
+    words = "env=circuit", f"env.file={source.parents[1]}/divider.yaml", *TINY
+    said = cli(*words, f"train.init_from={source}", "name=next").stderr
+    assert "From train.init_from: env.formulation=families env.families=" in said
     theirs, ours = (next(run.rglob("families.json")) for run in (source, tmp_path / "outputs"))
     assert ours.read_text() == theirs.read_text()
 

@@ -38,6 +38,8 @@ _log = logging.getLogger(__name__)
 class CircuitTask(Task):
     """Size a circuit until it meets a target spec. See docs/own_circuits.md."""
 
+    shaping_keys = ("formulation", "hints", "families")
+
     sets: list[str] = field(default_factory=list)
     """The spec sets to train on and to report."""
     formulation: Literal["log_moves", "families", "autockt"] = "log_moves"
