@@ -19,7 +19,7 @@ _NAMED_CURVES = 16
 
 def bode(hertz: Floats, responses: Mapping[str, Complexes], named: list[str]) -> Figure:
     """A line per corner. The phase is against that at the lowest frequency's sign, as in `phm`."""
-    figure = Figure(figsize=(8, 5.5), layout="constrained")
+    figure = Figure(figsize=(8, 6), layout="constrained")
     level: Axes
     level, angle = figure.subplots(2, sharex=True)
     for name, response in responses.items():
@@ -43,7 +43,7 @@ def bode(hertz: Floats, responses: Mapping[str, Complexes], named: list[str]) ->
 
 def steps(responses: Mapping[str, Floats], named: list[str]) -> Figure:
     """Each response is a row of seconds and a row of the output's change."""
-    figure = Figure(figsize=(8, 3.6), layout="constrained")
+    figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes = figure.subplots()
     for name, (seconds, change) in responses.items():
         axes.plot(seconds, 100 * change, **_style(name, named))
@@ -130,5 +130,5 @@ def _finished(figure: Figure, has_legend: bool) -> Figure:
     for axes in figure.axes:
         axes.grid(alpha=0.3)
     if has_legend:
-        figure.legend(loc="outside right center", frameon=False)
+        figure.legend(loc="outside lower center", frameon=False, ncols=2, fontsize="small")
     return figure

@@ -19,6 +19,7 @@ from orchestrator_circuits.variation.spread import AtYield, straight
 
 _ATTEMPTS, _LONGEST_STRETCH = 3, 4
 _ROOM = 1.2
+"""A lowered goal allows this many times the failures of the best design."""
 _FEW_DRAWS = 500
 """A design that seems far from its goal gets these first, and no more if they refute it."""
 
