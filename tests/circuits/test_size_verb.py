@@ -236,9 +236,11 @@ def test_a_warm_start_keeps_the_families_that_its_policy_moves_in(cli, runs, unt
     source = tmp_path.joinpath(runs.partition("=")[2], "runs/divider")
     words = "env=circuit", f"env.file={source.parents[1]}/divider.yaml", *TINY
     said = cli(*words, f"train.init_from={source}", "name=next").stderr
-    assert "From train.init_from: env.formulation=families env.families=" in said
+    assert "From train.init_from: env.families=" in said
     theirs, ours = (next(run.rglob("families.json")) for run in (source, tmp_path / "outputs"))
     assert ours.read_text() == theirs.read_text()
+    words = "env=opamp", "preset=opamp_thorough", *TINY, f"train.init_from={source.parent}/opamp"
+    assert "From train.init_from: env.formulation=log_moves" in cli(*words).stderr
 
 
 @pytest.mark.parametrize(
