@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from orchestrator_circuits.spice.expressions import evaluate
 from orchestrator_circuits.spice.statements import Statement
 
+BIN = re.compile(r"\.model \S+\.\d+ ")
+"""The start of a line that defines one bin, such as `.model nch.3`."""
 BOUND = re.compile(r"(?<=[ (])([wl]m(?:in|ax)) ?= ?(\{[^}]*\}|'[^']*'|[^\s)]+)")
 _FUZZ = 1e-9
 Bounds = tuple[float, float]
@@ -66,7 +68,7 @@ def read_bins(
         given = _bounds(line.text)
         keys = "wmin", "wmax", "lmin", "lmax"
         bounds = [evaluate(given.get(key, ""), values) for key in keys]
-        if re.match(r"\.model \S+\.\d+ ", line.text) and np.isfinite(bounds).all():
+        if BIN.match(line.text) and np.isfinite(bounds).all():
             bins.append(Bin((bounds[0], bounds[1]), (bounds[2], bounds[3]), line))
     if geometry.upper_first:
         bins.sort(key=lambda each: (-each.widths[0], -each.lengths[0]))

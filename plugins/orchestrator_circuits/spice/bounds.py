@@ -1,7 +1,6 @@
 """Which bins of their models a netlist's transistors use. A size that has none is refused."""
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from orchestrator import UserError
 from orchestrator.toolkit.support import warn_once
-from orchestrator_circuits.spice.bins import Bounds, Geometry, read_bins, within
+from orchestrator_circuits.spice.bins import BIN, Bounds, Geometry, read_bins, within
 from orchestrator_circuits.spice.elements import Element
 from orchestrator_circuits.spice.netlist import Netlist, parse_netlist
 from orchestrator_circuits.spice.outline import Outline
@@ -88,7 +87,7 @@ def _is_near(metres: float, bounds: Bounds) -> bool:
 
 def _binned_netlist(outline: Outline) -> Netlist | None:
     """The transistors, if a model has bins and their sizes can be told without ngspice."""
-    if any(re.match(r"\.model \S+\.\d+ ", each.text) for each in outline.statements):
+    if any(BIN.match(each.text) for each in outline.statements):
         with suppress(UserError):
             return parse_netlist(outline, kinds="m")
     return None

@@ -1,13 +1,12 @@
 """A kit's device with its mismatch on, in a form whose random sources can be moved one by one."""
 
-import re
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from orchestrator_circuits.circuit.circuit import Circuit
-from orchestrator_circuits.spice.bins import read_bins
+from orchestrator_circuits.spice.bins import BIN, read_bins
 from orchestrator_circuits.spice.elements import Element
 from orchestrator_circuits.spice.expressions import Expression
 from orchestrator_circuits.spice.nudges import NUDGE, PICK, pick_of, with_nudges
@@ -42,8 +41,8 @@ def random_model(random: Circuit, element: Element, nominal: Model) -> Model:
 
 def in_bin_of(cell: Family, model: Model, random: Circuit) -> Model:
     """With only the cell's bin, if the cell's own model has only that."""
-    binned = [line for line in model.lines if re.match(r"\.model \S+\.\d+ ", line)]
-    if not binned or any(re.match(r"\.model \S+\.\d+ ", line) for line in cell.model.lines):
+    binned = [line for line in model.lines if BIN.match(line)]
+    if not binned or any(BIN.match(line) for line in cell.model.lines):
         return model
     lines = [Statement(text, "", 0) for text in binned]
     middle = [np.mean(ends) * random.geometry.scale for ends in (cell.widths, cell.lengths)]

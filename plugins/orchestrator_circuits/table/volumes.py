@@ -228,6 +228,16 @@ def stamp_currents(volumes: Volumes, x: Floats, jacobian: Floats, residual: Floa
     return outside == 0
 
 
+@inlined
+def _on_coarse_grid(
+    record: Any, table: Any, spot: Any, x: Floats
+) -> tuple[int, int, float, tuple[Any, ...]]:
+    """The nodes that act as drain and source, Vds, and the bias's cell of the coarse grid."""
+    drain, source, vds, fractions, _, _ = _bias(record, table, spot, x)
+    cell = _locate(fractions, table.coarse_drain, table.coarse_gate, table.coarse_bulk)
+    return drain, source, vds, cell
+
+
 @compiled
 def stamp_capacitances(volumes: Volumes, x: Floats, matrix: Floats) -> None:
     """Add each transistor's capacitance matrix at the voltages `x`."""
@@ -237,8 +247,7 @@ def stamp_capacitances(volumes: Volumes, x: Floats, matrix: Floats) -> None:
         if spot.table < 0:
             continue
         table: Any = volumes.tables[spot.table]
-        drain, source, _, fractions, _, _ = _bias(record, table, spot, x)
-        cell = _locate(fractions, table.coarse_drain, table.coarse_gate, table.coarse_bulk)
+        drain, source, _, cell = _on_coarse_grid(record, table, spot, x)
         nodes, side = (drain, record.gate, record.bulk), table.terminals
         sizes, count = table.widths * table.lengths, side * side
         first = 0 if drain == record.drain else table.channels - count
@@ -258,8 +267,7 @@ def read_noise(volumes: Volumes, x: Floats, densities: Floats) -> None:
         if spot.table < 0:
             continue
         table: Any = volumes.tables[spot.table]
-        _, _, vds, fractions, _, _ = _bias(volumes.transistors[index], table, spot, x)
-        cell = _locate(fractions, table.coarse_drain, table.coarse_gate, table.coarse_bulk)
+        _, _, vds, cell = _on_coarse_grid(volumes.transistors[index], table, spot, x)
         sizes, alone = table.widths * table.lengths, volumes.patches[index]
         alone[0], spot.patch = 1.0, -1
         for channel in range(2):
@@ -281,8 +289,7 @@ def read_traits(volumes: Volumes, x: Floats, traits: Floats) -> None:
         if spot.table < 0:
             continue
         table: Any = volumes.tables[spot.table]
-        _, _, vds, fractions, _, _ = _bias(volumes.transistors[index], table, spot, x)
-        cell = _locate(fractions, table.coarse_drain, table.coarse_gate, table.coarse_bulk)
+        _, _, vds, cell = _on_coarse_grid(volumes.transistors[index], table, spot, x)
         sizes, weights, mixed = (
             table.widths * table.lengths,
             volumes.weights[index],

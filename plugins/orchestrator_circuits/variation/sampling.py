@@ -75,10 +75,11 @@ class Sampler:
         _log.info("Running %s draws%s on ngspice", f"{count:,}", where)
         seeds = self._rng.choice(2**31 - 1, count, replace=False).astype(np.float64)
         specs = draw(random, values, seeds)
-        nudges = {x: nudge(self.random.at(x), values) for x in set(self._worst(specs))}
+        worst = self._worst(specs)
+        nudges = {x: nudge(self.random.at(x), values) for x in set(worst)}
         shares = [
             self._shares(nudges[corner].owners[column], self._variances(nudges[corner])[:, column])
-            for column, corner in enumerate(self._worst(specs))
+            for column, corner in enumerate(worst)
         ]
         if count >= _TELLING_DRAWS and any(shares) and (specs == specs[0]).all():
             raise UserError(
