@@ -77,7 +77,10 @@ class CaseRunner:
             return None
         pairs = zip(self.playing, free, strict=True)
         chosen = [self.cases[n] if n >= 0 and is_free else None for n, is_free in pairs]
-        return {"cases": chosen} if free.all() else {"cases": chosen, "reset_mask": free}
+        options: dict[str, Any] = {"cases": chosen} | ({} if free.all() else {"reset_mask": free})
+        if getattr(self.scenes.env, "metadata", {}).get("can_idle"):
+            options["idle"] = self.playing < 0
+        return options
 
     def close(self) -> None:
         self.scenes.close()

@@ -154,6 +154,8 @@ class Task:
         A native batch resets on the step after an episode's end, and its `reset` honours the
         options `reset_mask` and `cases` (a `Case` or None per copy). A plain env gets its case's
         `seed` as the seed, and the case as `options["case"]` if it holds more than that.
+        A batch with `metadata["can_idle"]` also gets the option `idle` when it is scored: the
+        copies for which no case is left, and which it need not simulate.
         `self.wrappers.max_episode_steps`, when set, replaces the env's own time limit.
         Gymnasium's own vector envs, and those that declare another `autoreset_mode`, are made with
         one copy each and batched like plain envs.

@@ -1,6 +1,5 @@
-"""The rivals of a policy, and the survey."""
+"""The rivals of a policy."""
 
-import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,11 +8,8 @@ import pytest
 from orchestrator import UserError
 from orchestrator_circuits.baselines.designs_seen import DesignLog, read_designs
 from orchestrator_circuits.baselines.searches import SEARCHES, Trial, pursue
-from orchestrator_circuits.envs.formulations import FamilyMoves
 from orchestrator_circuits.envs.plots import plot_budget
-from orchestrator_circuits.envs.survey import Families, survey
 from orchestrator_circuits.specs.margins import least_margins, shortfall
-from orchestrator_circuits.specs.sets import split_targets
 from orchestrator_circuits.table.simulator import TableSimulator
 
 EACH_SEARCH = pytest.mark.parametrize("name", SEARCHES)
@@ -132,55 +128,3 @@ def test_the_least_margin_is_negative_exactly_where_a_spec_is_missed(opamp):
     met = shortfall(specs[None], targets[:, None], opamp.signs) == 0
     assert met.any()
     np.testing.assert_array_equal(least_margins(opamp, specs, targets) >= 0, met)
-
-
-@pytest.fixture(scope="module")
-def families(opamp):
-    return survey(opamp, ["autockt", "frontier"], TableSimulator(), 300_000, 2)
-
-
-def test_the_survey_finds_what_the_hints_say(opamp, families):
-    driver, sink = np.exp(families.centres[:, [2, 5]].T)
-    assert driver[0] > 16 and sink[1] < 3
-
-
-def test_moves_in_a_family_come_far_nearer_than_moves_anywhere(make_task, opamp, table, families):
-    targets = split_targets(opamp, "frontier", "validation", 500)
-    start, rng = np.tile(opamp.grid.start, (500, 1)), np.random.default_rng(0)
-
-    def miss(moves):
-        actions = rng.normal(0, 0.3, (500, *moves.action_space.shape))
-        designs = moves.move(start, np.zeros(500, int), actions)
-        specs = table.simulate(opamp.grid.values(designs)).specs
-        return np.median(shortfall(specs, targets, opamp.signs))
-
-    anywhere = make_task(hints=False).make_env(1).formulation
-    assert miss(FamilyMoves(opamp, families)) < 0.6 * miss(anywhere)
-
-
-def test_rounding_keeps_a_familys_ratio(opamp):
-    covariance = 1e-4 * np.eye(7)
-    covariance[np.ix_([0, 2], [0, 2])] += 0.1
-    moves = FamilyMoves(opamp, Families(np.log([[2, 9, 40, 9, 9, 9, 1e-12]]), covariance[None]))
-    actions = np.random.default_rng(0).uniform(-1, 1, (200, 7))
-    values = opamp.grid.values(moves.move(np.zeros((200, 7), int), np.zeros(200, int), actions))
-    assert set(values[:, 0]) == {1, 2, 3, 4}
-    np.testing.assert_allclose(values[:, 2] / values[:, 0], 20, rtol=0.06)
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        {"parameters": ["a"]},
-        {"centres": "text"},
-        {"centres": [[0.0] * 6] * 2},
-        {"centres": [[None] * 7] * 2},
-        {"covariances": np.zeros((2, 7, 7)).tolist()},
-    ],
-)
-def test_stored_families_come_back_exactly_or_are_refused(opamp, families, tmp_path, damage):
-    path = families.write(tmp_path, opamp)
-    np.testing.assert_equal(vars(Families.read(path, opamp)), vars(families))
-    path.write_text(json.dumps(json.loads(path.read_text()) | damage))
-    with pytest.raises(UserError, match="does not hold families of this circuit"):
-        Families.read(path, opamp)

@@ -10,6 +10,7 @@ import pytest
 
 from orchestrator import Episode, UserError
 from orchestrator.support.pickling import dumps, loads
+from orchestrator.toolkit.envs import evaluate
 from orchestrator_circuits import orchestrator_evaluated
 from orchestrator_circuits.circuit.simulator import Results
 from orchestrator_circuits.envs.task import OpampTask
@@ -107,7 +108,9 @@ def test_hints_keep_the_balance_and_hold_the_fallback(make_task, opamp):
         formulation = make_task(hints=hints).make_env(1).formulation
         actions = np.random.default_rng(0).uniform(-0.5, 0.5, (500, 8)) * ([1] * 7 + [0])
         start = np.tile(opamp.grid.start, (500, 1))
-        values = opamp.grid.values(formulation.move(start, np.full(500, simulations), actions))
+        values = opamp.grid.values(
+            formulation.move(start, None, np.full(500, simulations), actions)
+        )
         mp1, _, mp3, mn3, _, mn5, _ = values.T
         return np.abs(np.log(mp3 / mp1 * mn3 / mn5 / (34 / 15))), mn5
 
@@ -155,6 +158,20 @@ def test_a_seed_or_a_saved_state_repeats_exactly(make_task, formulation, tmp_pat
     np.testing.assert_equal(wander(resumed, 70), wander(env, 70))
     np.testing.assert_equal(resumed.get_state()["log"], env.get_state()["log"])
     np.testing.assert_array_equal(env.reset(seed=1)[0], first)
+
+
+def test_scoring_simulates_only_the_copies_that_have_a_case(make_task, table):
+    counts = []
+
+    def simulate(values):
+        counts.append(len(values))
+        return table.simulate(values)
+
+    bench = SimpleNamespace(simulate=simulate, close=lambda: None)
+    task = make_task(SimpleNamespace(open_bench=lambda circuit: bench), formulation="autockt")
+    scored = evaluate(task, lambda seen: STAY.repeat(len(seen), 0), [IMPOSSIBLE, *[EASY] * 9])
+    assert [row["simulations"] for row in scored.rows] == [30, *[1] * 9]
+    assert sum(counts) == 1 + 30 + 9, "the start design, and then each step of each case"
 
 
 def test_closing_ends_the_worker(make_task):
@@ -236,7 +253,7 @@ def test_checking_a_config_imports_nothing_heavy():
 def test_the_first_attempt_keeps_out_of_the_fallbacks_family():
     from orchestrator.config.compose import compose_config
 
-    env = compose_config(["env=opamp"]).env.make_env(1)
+    env = compose_config(["env=opamp", "preset=opamp_hints"]).env.make_env(1)
     env.reset(seed=0)
     smallest = -np.ones((1, *env.single_action_space.shape), np.float32)
     drivers = []

@@ -80,7 +80,7 @@ class Formulation(Protocol):
     """The count of simulations at which an episode goes back to the start design."""
 
     def move(
-        self, designs: Designs, simulations: NDArray[Any], actions: NDArray[Any]
+        self, designs: Designs, targets: Floats, simulations: NDArray[Any], actions: NDArray[Any]
     ) -> Designs: ...
 
     def observe(self, episodes: Episodes) -> Observations: ...
@@ -116,7 +116,7 @@ class SizingEnv(Resumable, VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         log: DesignLog | None = None,
         replay: float = 0.0,
     ) -> None:
-        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
+        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "can_idle": True}
         self.num_envs = copies
         self.single_observation_space = formulation.observation_space
         self.single_action_space = formulation.action_space
@@ -128,7 +128,7 @@ class SizingEnv(Resumable, VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
         self._bench: Bench | None = None
         start = circuit.grid.start
         self.episodes = Episodes(copies, start, self._simulate(start[None]))
-        self._ended = np.zeros(copies, np.bool_)
+        self._ended, self._idle = np.zeros((2, copies), np.bool_)
         self._upcoming = np.empty((0, len(circuit.specs)))
 
     def reset(
@@ -150,18 +150,20 @@ class SizingEnv(Resumable, VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
             rows = np.setdiff1d(rows, given)
         self._restart(rows)
         self._ended[rows] = False
+        self._idle[:] = options.get("idle", False)
         return self.formulation.observe(self.episodes), self._info()
 
     def step(
         self, actions: NDArray[Any]
     ) -> tuple[Observations, Floats, Flags, Flags, dict[str, Any]]:
         episodes, formulation = self.episodes, self.formulation
-        rows = np.flatnonzero(~self._ended)
+        rows = np.flatnonzero(~(self._ended | self._idle))
+        targets, counts = episodes.targets[rows], episodes.simulations[rows]
         designs = formulation.move(
-            episodes.designs[rows], episodes.simulations[rows], np.asarray(actions)[rows]
+            episodes.designs[rows], targets, counts, np.asarray(actions)[rows]
         )
         results = self._simulate(designs)
-        misses = shortfall(results.specs, episodes.targets[rows], self.circuit.signs)
+        misses = shortfall(results.specs, targets, self.circuit.signs)
         episodes.visit(rows, designs, results, misses)
         if len(rows) < self.num_envs:
             self._restart(np.flatnonzero(self._ended))

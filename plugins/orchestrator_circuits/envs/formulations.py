@@ -1,4 +1,4 @@
-"""Ways to pose sizing to an agent: by a designer's hints, by a survey, and as AutoCkt does."""
+"""Ways to pose sizing to an agent: by a designer's hints, and as AutoCkt does."""
 
 from typing import Any
 
@@ -10,22 +10,17 @@ from orchestrator import UserError
 from orchestrator_circuits.circuit.circuit import Circuit, Designs, Flags, Floats
 from orchestrator_circuits.circuit.description import Hints, Span
 from orchestrator_circuits.envs.env import Episodes, Observations
-from orchestrator_circuits.envs.survey import Families
 from orchestrator_circuits.specs.margins import TOLERANCE, WORST, margins, relative
 
 _BONUS = 10.0
 # In natural logarithms, for an action of 1.
 _FINE, _COARSE, _TILT = 0.15, 0.35, 0.15
 _MAX_PENALTY = 2.0
-# In a family's standard deviations, for an action of 1.
-_LEAP, _CORRECTION = 2.5, 5.0
-ATTEMPT = 8
-"""Simulations in one family before the next is tried."""
 _AUTOCKT_REFERENCE = {"gain": 350.0, "ibias": 1e-3, "phm": 60.0, "ugbw": 950e3}
 _AUTOCKT_MOVES = np.array([-1, 0, 2])
 
 
-class _Continuous:
+class Continuous:
     """What `LogMoves` and `FamilyMoves` share: most of the observation, the reward and the end."""
 
     def __init__(self, circuit: Circuit, more_inputs: int, actions: int) -> None:
@@ -58,16 +53,16 @@ class _Continuous:
         return observations.clip(-WORST, WORST)
 
 
-def _correction(actions: Floats) -> Floats:
+def correction(actions: Floats) -> Floats:
     """The cube gives fine control near zero, and still reaches far."""
     return actions * (_FINE + _COARSE * actions * actions)
 
 
-def _bounded(actions: NDArray[Any]) -> Floats:
+def bounded(actions: NDArray[Any]) -> Floats:
     return np.nan_to_num(actions.astype(np.float64)).clip(-1, 1)
 
 
-class LogMoves(_Continuous):
+class LogMoves(Continuous):
     """Moves on a log scale: one leap from the start design, then corrections.
 
     Observation, each within 3 of 0: every spec's margin to its target, coarsely and then finely;
@@ -88,15 +83,17 @@ class LogMoves(_Continuous):
         self.first_low = np.fmax(grid.log_low, np.log([least.get(n, np.nan) for n in grid.names]))
         self.powers = np.array([hints.balance.get(name, 0.0) for name in grid.names])
 
-    def move(self, designs: Designs, simulations: NDArray[Any], actions: NDArray[Any]) -> Designs:
+    def move(
+        self, designs: Designs, targets: Floats, simulations: NDArray[Any], actions: NDArray[Any]
+    ) -> Designs:
         grid = self.grid
         leaping, falling_back = self._progress(simulations)
-        actions = _bounded(actions)
+        actions = bounded(actions)
         sizes, tilt = actions[:, :-1], actions[:, -1]
         logs = grid.logs(designs)
         balance = logs @ self.powers + _TILT * tilt
         leaps = grid.log_low + (grid.log_high - grid.log_low) * (sizes + 1) / 2
-        corrections = logs + _correction(sizes)
+        corrections = logs + correction(sizes)
         holding = falling_back & ~np.isnan(self.held)
         low, high = (np.where(holding, self.held, end) for end in (grid.log_low, grid.log_high))
         low = np.where(falling_back, low, self.first_low)
@@ -125,66 +122,6 @@ class LogMoves(_Continuous):
         """As columns: whether the next move leaves the start design, and is in the fallback."""
         count, switch = simulations[:, None], self.rewind_after or np.inf
         return (count == 0) | (count == switch), count >= switch
-
-
-class FamilyMoves(_Continuous):
-    """Moves along the families of good designs that a survey found, one family an attempt.
-
-    Observation: as for `LogMoves`, with the design's place in its family and the attempt's
-    number and age in place of the hints. Before a leap the last design is hidden.
-    Action: a number from -1 to 1 per axis of the family. A leap goes up to 2.5 standard deviations
-    from its centre, and a correction as far from the last design. PPO has one level of noise for
-    both, so gentler corrections would hardly be explored.
-    Reward: as for `LogMoves`.
-    """
-
-    def __init__(self, circuit: Circuit, families: Families) -> None:
-        width, self.centres = len(circuit.grid.names), families.centres
-        # Each family gets a second attempt, which the policy can tell from its first.
-        self.attempts = 2 * len(self.centres)
-        super().__init__(circuit, more_inputs=width + self.attempts + 2, actions=width)
-        self.orders = np.argsort(self.centres - np.log(self.grid.step), axis=1)
-        """Each family's parameters, from the one whose grid is coarsest there."""
-        self.axes = np.zeros_like(families.covariances)
-        """Cholesky factors in that order: an axis moves its parameter and the finer ones."""
-        for axes, covariance, order in zip(
-            self.axes, families.covariances, self.orders, strict=True
-        ):
-            axes[np.ix_(order, order)] = np.linalg.cholesky(covariance[np.ix_(order, order)])
-        self.inverses = np.linalg.inv(self.axes)
-
-    def move(self, designs: Designs, simulations: NDArray[Any], actions: NDArray[Any]) -> Designs:
-        grid, actions = self.grid, _bounded(actions)
-        family, leaping = self._progress(simulations)
-        steps = np.where(leaping, _LEAP * actions, _CORRECTION * _correction(actions))
-        axes, rows = self.axes[family], np.arange(len(designs))
-        logs = np.where(leaping, self.centres[family], grid.logs(designs))
-        logs += np.einsum("dij,dj->di", axes, steps)
-        # Round each parameter by sliding along its axis, so that the finer ones make up for it and
-        # ratios which the family keeps, such as a current mirror's, survive a coarse grid.
-        for column in self.orders[family].T[:-1]:
-            wanted, low, step = logs[rows, column], grid.low[column], grid.step[column]
-            index = np.rint((np.exp(wanted) - low) / step).clip(0, grid.last[column])
-            slide = (np.log(low + index * step) - wanted) / axes[rows, column, column]
-            logs += axes[rows, :, column] * slide[:, None]
-        return grid.nearest(logs)
-
-    def observe(self, episodes: Episodes) -> Observations:
-        family, leaping = self._progress(episodes.simulations)
-        attempt, age = np.divmod(episodes.simulations[:, None], ATTEMPT)
-        offsets = self.grid.logs(episodes.designs) - self.centres[family]
-        more = [
-            0.5 * np.einsum("dij,dj->di", self.inverses[family], offsets) * ~leaping,
-            2 * (attempt % self.attempts == np.arange(self.attempts)),
-            2 * age / ATTEMPT,
-            3 * leaping,
-        ]
-        return self._observe(episodes, more, ~leaping)
-
-    def _progress(self, simulations: NDArray[Any]) -> tuple[NDArray[Any], Flags]:
-        """Each episode's family, and as a column whether its next move is a leap."""
-        attempt, age = np.divmod(simulations, ATTEMPT)
-        return attempt % len(self.centres), (age == 0)[:, None]
 
 
 def _target_scales(circuit: Circuit) -> tuple[Floats, Floats]:
@@ -225,7 +162,9 @@ class AutoCkt:
         self.observation_space = gym.spaces.Box(low, high)
         self.action_space: gym.Space[Any] = gym.spaces.MultiDiscrete([3] * len(self.grid.names))
 
-    def move(self, designs: Designs, simulations: NDArray[Any], actions: NDArray[Any]) -> Designs:
+    def move(
+        self, designs: Designs, targets: Floats, simulations: NDArray[Any], actions: NDArray[Any]
+    ) -> Designs:
         moved: Designs = np.clip(designs + _AUTOCKT_MOVES[actions], 0, self.grid.last)
         return moved
 

@@ -5,68 +5,88 @@ It runs once, before training, on training targets. It shares nothing with the s
 """
 
 import logging
-import warnings
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator import UserError
-from orchestrator.toolkit.support import read_json, write_json
 from orchestrator_circuits.circuit.cache import Arrays, cached
 from orchestrator_circuits.circuit.circuit import Circuit, Designs, Floats
 from orchestrator_circuits.circuit.simulator import Bench, CircuitSimulator
-from orchestrator_circuits.specs.margins import least_margins
-from orchestrator_circuits.specs.search import breed, scatter
-from orchestrator_circuits.specs.sets import quickest, training_targets
+from orchestrator_circuits.envs.families import FORMAT, Families
+from orchestrator_circuits.specs.search import breed
+from orchestrator_circuits.specs.sets import first_meeting, quickest, training_targets
 
-FORMAT = 1
-_FILE = "families.json"
-_TARGETS = 256
+_DRAWN, _FIRST, _ADDED_A_FAMILY = 16_384, 2048, 20
+"""Targets: in all, those that the search begins with, and those that it adds at a time."""
 _GENERATIONS, _LARGEST_BROOD = 100, 5000
-_RANDOM_PERCENT = 15
-_LEAST_SPREAD = 0.022
-"""A family's deviation in any direction, as a share of the parameters' ranges in logarithms."""
+_REGIONS, _REGION_TARGETS = 32, 32
+# Of the generations.
+_RANDOM_PERCENT, _REGIONS_PERCENT, _ADDING_PERCENTS = 5, 50, (60, 75)
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Families:
-    """Gaussians over the logarithms of the parameters. The first serves the most targets."""
+class _Champions(NamedTuple):
+    """For each target, the design whose least margin is greatest.
 
-    centres: Floats
-    covariances: Floats
+    Targets and specs are times their signs, so that more is better.
+    """
 
-    def write(self, folder: Path, circuit: Circuit) -> Path:
-        folder.mkdir(parents=True, exist_ok=True)
-        arrays = {key: values.tolist() for key, values in vars(self).items()}
-        write_json(folder / _FILE, {"parameters": circuit.grid.names, **arrays}, FORMAT)
-        return folder / _FILE
+    targets: Floats
+    designs: Designs
+    specs: Floats
+    margins: Floats
+    """As a share of the target."""
 
     @classmethod
-    def read(cls, path: Path, circuit: Circuit) -> "Families":
-        """`path` is the file, or the folder of a run that holds it."""
-        if path.is_dir():
-            path = next(path.glob(f"*/*/{_FILE}"), path / _FILE)
-        content, width = read_json(path, FORMAT), len(circuit.grid.names)
-        try:
-            centres, covariances = (np.array(content[key], float) for key in cls.__annotations__)
-            is_shaped = (centres.shape[1:], covariances.shape) == (
-                (width,),
-                (*centres.shape, width),
-            )
-            if not is_shaped or content["parameters"] != list(circuit.grid.names):
-                raise ValueError("its parameters are others")
-            if not np.isfinite(np.linalg.cholesky(covariances) + centres[:, None]).all():
-                raise ValueError("a number is not finite")
-        except (KeyError, TypeError, ValueError) as error:
-            raise UserError(
-                f"env.families={path} does not hold families of this circuit ({error}). "
-                "Name the folder of one of its runs."
-            ) from None
-        return cls(centres, covariances)
+    def unmet(cls, circuit: Circuit, targets: Floats) -> "_Champions":
+        designs = np.tile(circuit.grid.start, (len(targets), 1))
+        return cls(targets, designs, targets * np.nan, np.full(len(targets), -np.inf))
+
+    def challenge(self, designs: Designs, specs: Floats) -> None:
+        """Try every design for every target."""
+        given, rows = specs.T.copy(), np.arange(len(self.targets))
+        found = np.full(len(rows), -1)
+        while len(rows):
+            targets = self.targets[rows]
+            to_beat = targets + (self.margins[rows, None] + 1e-9) * np.abs(targets)
+            found = first_meeting(given, to_beat, found + 1)
+            rows, targets, found = rows[found >= 0], targets[found >= 0], found[found >= 0]
+            self.designs[rows], self.specs[rows] = designs[found], specs[found]
+            self.margins[rows] = ((specs[found] - targets) / np.abs(targets)).min(axis=1)
+
+    def hardest_first(self) -> "_Champions":
+        order = np.argsort(self.margins, kind="stable")
+        return _Champions._make(column[order] for column in self)
+
+
+class _Regions:
+    """Parts of the space of designs, each with champions of its own for a few targets.
+
+    A kind of design that is poor until it is well tuned would otherwise never be bred. This is
+    MAP-Elites (Mouret and Clune, 2015), with the cells around random points.
+    """
+
+    def __init__(self, circuit: Circuit, targets: Floats, rng: np.random.Generator) -> None:
+        self._grid = circuit.grid
+        self._centres = rng.random((_REGIONS, len(self._grid.names)))
+        self._best = [_Champions.unmet(circuit, targets[:_REGION_TARGETS]) for _ in self._centres]
+
+    def challenge(self, designs: Designs, specs: Floats) -> None:
+        grid, centres = self._grid, self._centres
+        shares = (grid.logs(designs) - grid.log_low) / (grid.log_high - grid.log_low)
+        nearest = ((centres**2).sum(axis=1) - 2 * shares @ centres.T).argmin(axis=1)
+        for region, best in enumerate(self._best):
+            best.challenge(designs[nearest == region], specs[nearest == region])
+
+    def ranked(self) -> Designs:
+        """The champions, from those nearest to the best of all regions for their target."""
+        margins = np.array([best.margins for best in self._best])
+        with np.errstate(invalid="ignore"):  # No design has been measured yet.
+            lags = (margins.max(axis=0) - margins).ravel()
+        designs: Designs = np.concatenate([best.designs for best in self._best])
+        return designs[np.argsort(lags, kind="stable")[: max(np.isfinite(lags).sum(), 1)]]
 
 
 def survey(
@@ -78,47 +98,40 @@ def survey(
         _log.info("Surveying the circuit's designs in %s simulations, once", f"{budget:,}")
         rest, bench, _ = quickest(circuit, simulator)
         with closing(bench):
-            targets = training_targets(circuit, rest, sets, _TARGETS)
-            return vars(_fit(rest, _champions(rest, bench, targets, budget), count))
+            targets = training_targets(circuit, rest, sets, _DRAWN // len(sets))
+            best = _evolve(rest, bench, targets * rest.signs, budget, _ADDED_A_FAMILY * count)
+        families = Families.fit(rest, *best.hardest_first()[:2], count)
+        return {key: np.array(values) for key, values in vars(families).items()}
 
     recipe = FORMAT, circuit.fingerprint, tuple(sets), budget, count
-    return Families(**cached("survey", recipe, search))
+    arrays = cached("survey", recipe, search)
+    return Families(tuple(arrays.pop("specs").tolist()), **arrays)
 
 
-def _champions(circuit: Circuit, bench: Bench, targets: Floats, budget: int) -> Designs:
-    """For each of the hardest targets, the design whose least margin is greatest.
-
-    Every child is tried for every target. Each target keeps its own champion, so a family that
-    serves a few of them lives on beside one that serves most.
-    """
+def _evolve(circuit: Circuit, bench: Bench, targets: Floats, budget: int, added: int) -> _Champions:
+    """Each target keeps its own champion, so a family that serves a few of them lives on beside
+    one that serves most. Later the spare targets that are served worst are added."""
     grid, rng = circuit.grid, np.random.default_rng(1)
+    first, spare = np.split(rng.permutation(targets), [_FIRST])
+    best, regions = _Champions.unmet(circuit, first), _Regions(circuit, first, rng)
     brood = min(budget // _GENERATIONS, _LARGEST_BROOD)
-    champions, merits = np.tile(grid.start, (len(targets), 1)), np.full(len(targets), -np.inf)
     for generation in range(generations := budget // brood):
+        if generation in (generations * percent // 100 for percent in _ADDING_PERCENTS):
+            (others := _Champions.unmet(circuit, spare)).challenge(best.designs, best.specs)
+            others = others.hardest_first()
+            pairs, spare = zip(best, others, strict=True), others.targets[added:]
+            best = _Champions._make(np.concatenate([old, new[:added]]) for old, new in pairs)
+        is_early = 100 * generation < _REGIONS_PERCENT * generations
         if 100 * generation < _RANDOM_PERCENT * generations:
-            designs = scatter(grid, rng, brood)
+            # Good designs often have a size at its bound, so some draws land beyond.
+            designs = grid.at_shares(rng.uniform(-0.1, 1.1, (brood, len(grid.names))))
         else:
-            hardest = np.argsort(merits, kind="stable")[:_TARGETS]
-            targets, champions, merits = targets[hardest], champions[hardest], merits[hardest]
-            designs = breed(grid, rng, rng.choice(champions, brood))
-        least = least_margins(circuit, bench.simulate(grid.values(designs)).specs, targets)
-        is_better = least.max(axis=1) > merits
-        champions[is_better] = designs[least[is_better].argmax(axis=1)]
-        merits[is_better] = least[is_better].max(axis=1)
-    return champions
-
-
-def _fit(circuit: Circuit, designs: Designs, count: int) -> Families:
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.mixture import GaussianMixture
-
-    spans = circuit.grid.log_high - circuit.grid.log_low
-    distinct = min(count, len(np.unique(designs, axis=0)))
-    mixture = GaussianMixture(distinct, reg_covar=_LEAST_SPREAD**2, n_init=10, random_state=0)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # a rough fit will do
-        mixture.fit(circuit.grid.logs(designs) / spans)
-    order = np.resize(np.argsort(-mixture.weights_), count)
-    return Families(
-        mixture.means_[order] * spans, mixture.covariances_[order] * np.outer(spans, spans)
-    )
+            ranked = regions.ranked() if is_early else best.hardest_first().designs
+            ranked = ranked[np.sort(np.unique(ranked, axis=0, return_index=True)[1])]
+            places = rng.random(brood) ** (2 if is_early else 3)  # mostly near the front
+            designs = breed(grid, rng, ranked[(len(ranked) * places).astype(int)])
+        specs = bench.simulate(grid.values(designs)).specs * circuit.signs
+        best.challenge(designs, specs)
+        if is_early:
+            regions.challenge(designs, specs)
+    return best

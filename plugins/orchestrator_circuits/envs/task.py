@@ -26,7 +26,7 @@ from orchestrator_circuits.spice.statements import run_inputs
 
 if TYPE_CHECKING:
     from orchestrator_circuits.envs.env import Formulation, SizingEnv
-    from orchestrator_circuits.envs.survey import Families
+    from orchestrator_circuits.envs.families import Families
 
 DEFAULT_HORIZON = 30
 Rival = Literal["nearest_neighbour", "random_search", "genetic_algorithm", "cma_es"]
@@ -43,13 +43,13 @@ class CircuitTask(Task):
     sets: list[str] = field(default_factory=list)
     """The spec sets to train on and to report."""
     formulation: Literal["log_moves", "families", "autockt"] = "log_moves"
-    """What the agent sees and does. `families` needs no hints."""
+    """What the agent sees and does. PPO's presets choose `families`, which needs no hints."""
     hints: bool = True
     """Whether `log_moves` uses what the circuit's file says about its topology."""
     survey_budget: Annotated[int, Field(ge=1000, le=10_000_000)] = 300_000
     """The simulations that find the `families`, before training."""
-    family_count: Annotated[int, Field(ge=1, le=16)] = 2
-    """How many families the survey fits. The policy tries each for 8 simulations."""
+    family_count: Annotated[int, Field(ge=1, le=64)] = 24
+    """How many families the survey fits. The policy tries the likeliest for its target first."""
     families: Path | None = None
     """A run's folder or its `families.json`, in place of a new survey. A new run sets this."""
     replay_missed: Annotated[float, Field(ge=0, le=0.95)] = 0.0
@@ -211,7 +211,8 @@ class CircuitTask(Task):
         plot_budget(methods, label, into / f"{label}_budget.png")
 
     def _formulation(self) -> Formulation:
-        from orchestrator_circuits.envs.formulations import AutoCkt, FamilyMoves, LogMoves
+        from orchestrator_circuits.envs.family_moves import FamilyMoves
+        from orchestrator_circuits.envs.formulations import AutoCkt, LogMoves
 
         circuit = self.circuit
         if self.formulation == "autockt":
@@ -221,7 +222,8 @@ class CircuitTask(Task):
         return LogMoves(circuit, circuit.description.hints if self.hints else Hints())
 
     def _families(self) -> Families:
-        from orchestrator_circuits.envs.survey import Families, survey
+        from orchestrator_circuits.envs.families import Families
+        from orchestrator_circuits.envs.survey import survey
 
         if self.families:
             return Families.read(self.families, self.circuit)

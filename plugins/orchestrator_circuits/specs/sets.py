@@ -21,6 +21,7 @@ from orchestrator_circuits.table.simulator import TableSimulator
 
 _VERSION = 1
 _BLOCK = 256
+_STRETCH = 128
 _INDEX_CELLS = 2**18
 _MIN_REACHABLE = 0.02
 _log = logging.getLogger(__name__)
@@ -43,17 +44,16 @@ class Frontier:
         order = np.argsort(specs[:, self.cost], kind="stable")
         self.designs, self.specs = designs[order], specs[order]
         self._signs = circuit.signs
-        self._given = self.specs * circuit.signs
+        self._given = np.delete(self.specs * circuit.signs, self.cost, axis=1).T.copy()
         # No design before the first that serves a target's cell can meet the target.
         self._cells.offer(self.specs, np.arange(len(order)))
 
     def witnesses(self, targets: Floats) -> NDArray[np.int64]:
         """For each target, the cheapest design that meets its other specs, or -1."""
-        needed = targets * self._signs
-        needed[:, self.cost] = -np.inf
+        needed = np.ascontiguousarray(np.delete(targets * self._signs, self.cost, axis=1))
         places = self._cells.places(targets)
         starts = np.where((places >= 0).all(axis=0), self._cells.least[tuple(places)], 0)
-        return np.asarray(_first_meeting(self._given, needed, starts))
+        return np.asarray(first_meeting(self._given, needed, starts))
 
 
 @lru_cache(maxsize=8)
@@ -132,15 +132,30 @@ def training_targets(circuit: Circuit, rest: Circuit, sets: Sequence[str], count
 
 
 @numba.njit(cache=True)
-def _first_meeting(given: Floats, needed: Floats, starts: NDArray[np.int64]) -> NDArray[np.int64]:
-    first = np.empty(len(needed), np.int64)
+def first_meeting(given: Floats, needed: Floats, starts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each target, the first design from its start on that gives what it needs, or -1.
+
+    `given` is `[spec, design]`, so that a stretch of designs is tried in vector instructions.
+    """
+    first, met, count = (
+        np.empty(len(needed), np.int64),
+        np.empty(_STRETCH, np.int64),
+        given.shape[1],
+    )
     for target in range(len(needed)):
-        first[target] = -1
-        for design in range(starts[target], len(given)):
-            met = True
-            for spec in range(given.shape[1]):
-                met &= given[design, spec] >= needed[target, spec]
-            if met:
-                first[target] = design
-                break
+        first[target], top = -1, starts[target]
+        while top < count and first[target] < 0:
+            size, found = min(_STRETCH, count - top), 0
+            for index in range(size):
+                met[index] = 1
+            for spec in range(len(given)):
+                stretch, least = given[spec, top : top + size], needed[target, spec]
+                for index in range(size):
+                    met[index] &= stretch[index] >= least
+            for index in range(size):
+                found += met[index]
+            for index in range(size - 1 if found else -1, -1, -1):
+                if met[index]:
+                    first[target] = top + index
+            top += size
     return first

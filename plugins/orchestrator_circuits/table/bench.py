@@ -40,6 +40,8 @@ _BATCH = 1024
 """Designs at once, which bounds the memory for their matrices."""
 _LEAST_SHARE = 200
 """The transistors times designs that are worth a thread of their own."""
+_LEAST_DESIGNS = 200
+"""The same in designs, for a circuit on the quicker tables of two voltages."""
 _log = logging.getLogger(__name__)
 
 
@@ -78,7 +80,7 @@ class TableBench:
                 Workspace.sized(system.unknowns, len(equations.rows), unroll=volumes is None),
                 volumes and volumes.for_another_thread(),
             )
-            for _ in range(threads() if volumes else 1)
+            for _ in range(threads())
         ]
         self._request = Request(
             equations.node_row(description.output) if description.output else -1,
@@ -102,10 +104,15 @@ class TableBench:
 
     def simulate_batch(self, batch: Batch) -> Results:
         values, volumes = batch.values, self._memories[0].volumes
-        load = len(values) * len(volumes.transistors) if volumes else 0
-        if (count := min(len(self._memories), load // _LEAST_SHARE, len(values))) > 1:
-            shares = _pool().map(self._measure_all, batch.split(count), self._memories)
-            parts = [part for share in shares for part in share]
+        worth = len(values) * len(volumes.transistors) // _LEAST_SHARE if volumes else 0
+        worth = max(worth, len(values) // _LEAST_DESIGNS)
+        if (count := min(len(self._memories), worth, len(values))) > 1:
+            own, *others = zip(batch.split(count), self._memories, strict=False)
+            futures = [_pool().submit(self._measure_all, *share) for share in others]
+            parts = self._measure_all(*own)
+            for future, share in zip(futures, others, strict=True):
+                # A core that is slow to wake is not waited for.
+                parts += self._measure_all(*share) if future.cancel() else future.result()
         else:
             parts = self._measure_all(batch, self._memories[0])
         points, measured = parts[0]

@@ -1,22 +1,16 @@
 # @package _global_
-# With env=opamp algo=ppo: longer than the default, and with a survey in place of the hints.
+# With env=opamp algo=ppo: a longer survey, more families, a deeper network and more training.
+defaults:
+  - opamp_ppo
+
 env:
-  formulation: families
-  num_envs: 512
-  replay_missed: 0.6
+  survey_budget: 2_000_000
+  family_count: 48
+  replay_missed: 0.8
+  validation_cases: 4000
   rivals: [nearest_neighbour]
 algo:
-  gamma: 0.9
-  gae_lambda: 0.9
-  learning_rate: [5e-3, 0]
-  entropy_coefficient: 0
-  initial_std: 0.25
-  rollout_steps: 8
-  minibatch_size: 1024
-  epochs: 4
-  hidden_sizes: [64, 64]
-  activation: silu
-  reward_scale: 0.1
+  hidden_sizes: [64, 64, 64]
 train:
-  steps: 3_072_000
-  checkpoint_every: 307_200
+  steps: 12_288_000
+  checkpoint_every: 1_228_800
