@@ -52,6 +52,8 @@ class Backend:
     """Which of `OPTIONAL_KEYS` it honours. The core refuses the others for it."""
     group_algorithms: ClassVar[Collection[str]] = ("ppo",)
     """What groups of agents learn with. For "dqn" it needs `build_replay_group`."""
+    slow_imports: ClassVar[Collection[str]] = ()
+    """Modules that a sweep imports once and then forks from, so they may start no thread."""
 
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     """Of torch. By default one, or up to four for a CNN or layers wider than 256."""

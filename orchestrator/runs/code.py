@@ -5,7 +5,7 @@ import functools
 import hashlib
 import importlib
 import importlib.util
-import inspect
+import os
 import sys
 import sysconfig
 from collections.abc import Mapping
@@ -18,6 +18,7 @@ from orchestrator.support.typed import TARGET
 Checksums = Mapping[str, str]
 """Of a module's file, by the module's name."""
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _AS_LOADED = "orchestrator_checksum"
 
 
@@ -35,8 +36,10 @@ def loaded_code(task: Task) -> Checksums:
     left_out, checksums = {"__main__", "__mp_main__", *own_packages()}, {}
     for name, module in list(sys.modules.items()):
         package = name.partition(".")[0]
-        # A plain getattr would finish the import of a lazily imported module.
-        spec = inspect.getattr_static(module, "__spec__", None)
+        try:  # A plain getattr would finish the import of a lazily imported module.
+            spec = object.__getattribute__(module, "__spec__")
+        except AttributeError:
+            continue
         if package in left_out or not getattr(spec, "has_location", False):
             continue
         if (package in packages or not _is_installed(spec.origin)) and (found := _checksum(name)):
@@ -62,5 +65,4 @@ def _checksum(name: str) -> str | None:
 
 @functools.cache
 def _is_installed(file: str) -> bool:
-    is_standard = file.startswith(sysconfig.get_path("stdlib"))
-    return is_standard or not _LIBRARY_FOLDERS.isdisjoint(Path(file).parts)
+    return file.startswith(_STANDARD_LIBRARY) or not _LIBRARY_FOLDERS.isdisjoint(file.split(os.sep))  # noqa: PTH206

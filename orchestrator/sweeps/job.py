@@ -1,10 +1,11 @@
 """One job of a sweep, in a process of its own: start its run, or go on with it."""
 
+import contextlib
+import gc
+import importlib
 import json
 import os
-import subprocess
 import sys
-import tempfile
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -13,20 +14,25 @@ from typing import Any, Self
 
 from orchestrator.config.stored import from_tree
 from orchestrator.runs.folder import DONE, Run
-from orchestrator.support.children import Child, ending
+from orchestrator.support.children import ending
 from orchestrator.support.confidential import concealed
 from orchestrator.support.errors import RunError, UserError
 from orchestrator.support.failures import explained
 from orchestrator.support.logs import log_to_screen
 from orchestrator.support.machine import tune_process
-from orchestrator.support.typed import Tree
+from orchestrator.support.names import locate
+from orchestrator.support.typed import TARGET, Tree
+from orchestrator.sweeps.starter import Starter, next_order
 from orchestrator.tracking.tracker import fetch_run
 from orchestrator.training.hydra_callbacks import HydraCallbacks
 
 LOCK_PATIENCE_SECONDS = 60.0
 """After its sweep was killed, a job is still saving for a moment."""
-SAVING_SECONDS = 3.0
-"""How long that moment may be. A job that takes longer, or hangs, is killed."""
+_CORE_IMPORTS = (
+    *("orchestrator.training.experiment", "orchestrator.training.curve"),
+    *("matplotlib.backends.backend_agg", "scipy.special"),
+)
+_idle: list[Starter] = []
 
 
 @dataclass(frozen=True)
@@ -74,43 +80,53 @@ class JobProcess:
         remote: bool = False,
         environment: Mapping[str, str] | None = None,
     ) -> None:
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115  # closed by `kill`
         own = {"OMP_NUM_THREADS": str(threads), "PYTHONPATH": os.pathsep.join(sys.path)}
-        self._child = Child(
-            [sys.executable, "-m", "orchestrator.sweeps.job", output_dir, *["remote"][:remote]],
-            SAVING_SECONDS,
-            stdin=subprocess.PIPE,
-            stdout=self._output,
-            stderr=self._output,
-            env={**os.environ, **own, **(environment or {})},
-        )
+        self._starter: Starter | None = _free_starter({**os.environ, **own, **(environment or {})})
         self._job, self._output_dir, self._is_stopping = job, output_dir, False
-        assert self._child.process.stdin is not None
-        with self._child.process.stdin as order:
-            order.write(json.dumps(asdict(job)).encode() + b"\n")
+        self._failure = ""
+        self._starter.send((json.dumps(asdict(job)), output_dir, remote))
 
     def stop(self) -> None:
-        if not self._is_stopping:
+        if self._starter and not self._is_stopping:
             self._is_stopping = True
-            self._child.process.terminate()
+            self._starter.process.terminate()
 
     def kill(self) -> None:
-        self._child.end()
-        self._output.close()
+        if self._starter:
+            self._starter.end()
+            self._starter, self._failure = None, "its process was killed."
 
     def poll(self) -> str | None:
         """None while it runs. Then why it failed, or an empty string."""
-        code = self._child.process.poll()
-        if code is None:
+        if not self._starter:
+            return self._failure
+        if (code := self._starter.poll()) is None:
             return None
-        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - 2000))
-        lines = self._output.read().decode(errors="replace").strip().splitlines()
-        self.kill()
-        if code > 0 and lines:
-            return lines[-1]
+        starter, line = self._starter, self._starter.last_line()
+        self._starter = None
+        if self._is_stopping or starter.process.poll() is not None:
+            starter.end()
+        else:
+            _idle.append(starter)
         # Compiled code can end the process with 0 in the middle of the run.
-        has_failed = code or self._job.status(self._output_dir) == "killed"
-        return f"its process {ending(code)}." if has_failed else ""
+        if code or self._job.status(self._output_dir) == "killed":
+            self._failure = line if code > 0 and line else f"its process {ending(code)}."
+        return self._failure
+
+
+def _free_starter(environment: Mapping[str, str]) -> Starter:
+    with contextlib.suppress(IndexError):
+        while starter := _idle.pop():
+            is_alike = starter.surroundings == (environment, str(Path.cwd()))
+            if is_alike and starter.process.poll() is None:
+                return starter
+            starter.end()
+    return Starter("orchestrator.sweeps.job", environment)
+
+
+def end_idle_starters() -> None:
+    while _idle:
+        _idle.pop().end()
 
 
 def hydra_of_job(node: Tree, number: int, words: Sequence[str]) -> Tree:
@@ -139,12 +155,24 @@ def _work(job: SweepJob, output_dir: Path, remote: bool) -> None:
     )
 
 
+def _import_ahead(order: tuple[str, Path, bool]) -> None:
+    """Only libraries, and never the user's env, which each job imports for itself."""
+    if sys.platform == "linux":  # Elsewhere, system libraries may not survive a fork.
+        with contextlib.suppress(Exception):  # The job meets the same error, and reports it.
+            backend = locate(json.loads(order[0])["config"]["backend"][TARGET])
+            for name in (*_CORE_IMPORTS, *backend.slow_imports):
+                importlib.import_module(name)
+        gc.freeze()  # Or each job's collector would copy all their memory, by writing to it.
+
+
 if __name__ == "__main__":
     tune_process()
+    text, destination, is_remote = next_order(_import_ahead)
+    if "numpy.random" in sys.modules:  # A fork would repeat the starter's numbers.
+        sys.modules["numpy.random"].seed()
     log_to_screen()
-    order = SweepJob(**json.loads(sys.stdin.buffer.readline()))
     try:
         with explained():
-            _work(order, Path(sys.argv[1]), remote=len(sys.argv) > 2)
+            _work(SweepJob(**json.loads(text)), destination, is_remote)
     except (UserError, RunError) as error:
         sys.exit(" ".join(concealed(str(error)).split()))

@@ -26,7 +26,7 @@ from orchestrator.support.signals import stop_requests
 from orchestrator.support.terminal import command, number
 from orchestrator.support.typed import Tree
 from orchestrator.sweeps import grid
-from orchestrator.sweeps.job import SweepJob, hydra_of_job
+from orchestrator.sweeps.job import SweepJob, end_idle_starters, hydra_of_job
 from orchestrator.sweeps.processes import Processes, Stop
 from orchestrator.sweeps.settings import SearchSettings, read_hydra_words
 from orchestrator.tracking.location import check_store
@@ -161,6 +161,7 @@ def _carry_out(run: Run, plan: Plan, sweep: _Sweep) -> int:
                     is_whole = _run_jobs(run, plan, sweep, stop)
                 status = "finished" if is_whole else "failed"
             finally:
+                end_idle_starters()
                 status = "stopped" if stop() else status
                 run.update(
                     status=status, seconds=run.result()["seconds"] + time.monotonic() - began

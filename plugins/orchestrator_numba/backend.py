@@ -26,6 +26,9 @@ class Numba(Backend):
         "ppo": ("Discrete", "MultiDiscrete", "Box")
     }
     optional_keys: ClassVar[Collection[str]] = ("algo.critic_hidden_sizes", "env.action_mask")
+    slow_imports: ClassVar[Collection[str]] = (
+        *("orchestrator_numba.trainer", "numba.np.arraymath", "numba.np.linalg", "scipy.linalg"),
+    )
 
     def check(self, config: Config, spaces: Spaces) -> None:
         assert isinstance(config.algo, PPO)
@@ -45,14 +48,18 @@ class Numba(Backend):
             raise UserError("PPO needs algo.rollout_steps times env.num_envs to be at least 2.")
 
     def build(self, job: Job) -> Trainer:
+        from orchestrator_numba import head_start
         from orchestrator_numba.trainer import RolloutTrainer
 
+        head_start.wait()
         return RolloutTrainer(job)
 
     def check_groups(self, config: Config, spaces: Mapping[str, Spaces]) -> None:
         """It takes any, also with a centralized critic."""
 
     def build_group(self, job: GroupJob) -> GroupTrainer:
+        from orchestrator_numba import head_start
         from orchestrator_numba.agent import Agent
 
+        head_start.wait()
         return Agent(job.config, job.spaces, job.initial)

@@ -1,5 +1,6 @@
 """`backend=numba` beside NumPy and beside SB3. The conformance suite has the rest."""
 
+import os
 import subprocess
 import sys
 from contextlib import closing
@@ -206,3 +207,16 @@ from orchestrator.training.state import TrainingState
 TrainingState(compose_config(["env=cartpole", "backend=numba"]), None, False).trainer.step()
 assert "torch" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_the_first_run_finds_its_kernels_compiled_by_a_helper(tmp_path):
+    script = (
+        "from orchestrator_numba import actions, epochs; import orchestrator; "
+        "orchestrator.train(['backend=numba', 'train.steps=1', 'train.test=false']); "
+        "print([len(x.stats.cache_misses) for x in (epochs.run_epoch, actions.draw)])"
+    )
+    cold = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "OMP_NUM_THREADS": "2"}
+    said = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=tmp_path, env=cold, text=True
+    )
+    assert said.splitlines()[-1] == "[0, 0]"

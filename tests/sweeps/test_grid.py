@@ -2,6 +2,7 @@ import os
 import signal
 import stat
 
+import psutil
 from harness import (
     TINY,
     final_weights,
@@ -93,3 +94,27 @@ def test_slurm_gets_the_users_settings_and_its_refusal_is_shown(cli, tmp_path, m
     assert "no such partition" in cli(*words, "hydra.launcher.partition=gpu", code=1).stderr
     submitted = (tmp_path / "submitted").read_text()
     assert "--partition=gpu" in submitted and "--array=0-1" in submitted
+
+
+LITTERING = """\
+import os, subprocess, numpy
+from sample_envs import Walk
+
+left = subprocess.Popen(["sleep", "300"]).pid
+with open("seen", "a") as file:
+    print(os.getppid(), left, numpy.random.rand(), file=file)
+"""
+
+
+def test_jobs_share_their_imports_and_nothing_else(tmp_path):
+    (tmp_path / "littering.py").write_text(LITTERING)
+    words = "env.id=littering:Walk", "seed=0,1", "hydra.launcher.n_jobs=1"
+    words += ("train.steps=128", "train.test=false")
+    process = start("-m", *TINY, *words, cwd=tmp_path)
+    assert process.wait(300) == 0
+    own, *jobs = (line.split() for line in (tmp_path / "seen").read_text().splitlines())
+    os.kill(int(own[1]), signal.SIGKILL)
+    starters, leftovers, numbers = map(set, zip(*jobs, strict=True))
+    assert (len(starters), len(leftovers), len(numbers)) == (1, 2, 2)
+    for pid in map(int, starters | leftovers):
+        assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie"
