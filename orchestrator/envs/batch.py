@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from orchestrator.envs.bounds import Bounds
+from orchestrator.envs.cartpole import CartPoles
 from orchestrator.envs.masks import method_of
 from orchestrator.envs.scorekeeping import Env, Scorekeeper, Step
 from orchestrator.envs.snapshots import check_picklable
@@ -116,6 +117,42 @@ class Copies(Resumable, SyncVectorEnv):
         super().__init__(makers)
         self.env_fns = []
         self.time_limit = envs[0].spec.max_episode_steps if envs[0].spec else None
+        self._poles = CartPoles.of(self.envs)
+
+    def plain_envs(self) -> list[Env]:
+        """For code that may read or change them, from now on."""
+        if self._poles:
+            self._poles.write()
+        self._poles = None
+        return self.envs
+
+    def step(self, actions: Any) -> Any:
+        """As Gymnasium's, which takes longer over its own arrays than a small env does."""
+        info: dict[str, Any] = {}
+        if self._poles:
+            observations, rewards, terminated, cut = self._poles.step(actions, self._autoreset_envs)
+            self._env_obs = list(observations.copy())
+        else:
+            count = self.num_envs
+            rewards, terminated, cut = np.zeros(count), np.zeros(count, bool), np.zeros(count, bool)
+            each = zip(self.envs, iterate(self.action_space, actions), strict=True)
+            for i, (env, action) in enumerate(each):
+                if self._autoreset_envs[i]:
+                    self._env_obs[i], row = env.reset()
+                else:
+                    self._env_obs[i], rewards[i], terminated[i], cut[i], row = env.step(action)
+                add_info(info, row, i, count)
+            observations = self._joined()
+        self._terminations, self._autoreset_envs = terminated.copy(), terminated | cut
+        return observations, rewards, terminated, cut, info
+
+    def _joined(self) -> Any:
+        space = self.single_observation_space
+        if isinstance(space, gym.spaces.Box):
+            joined = np.array(self._env_obs)
+            if joined.dtype == space.dtype and joined.shape[1:] == space.shape:
+                return joined
+        return concatenate(space, self._env_obs, create_empty_array(space, self.num_envs))
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         options = options or {}
@@ -130,10 +167,11 @@ class Copies(Resumable, SyncVectorEnv):
             if isinstance(env := self.envs[index], Scorekeeper):
                 env.plays_whole_games = cases is not None  # training gives no cases
             self._env_obs[index], row = env.reset(seed=own_seed, options=own_options)
-            info = self._add_info(info, row, index)
+            add_info(info, row, index, self.num_envs)
+            if self._poles:
+                self._poles.read(index)
         self._autoreset_envs[mask] = False
-        space = self.single_observation_space
-        return concatenate(space, self._env_obs, create_empty_array(space, self.num_envs)), info
+        return self._joined(), info
 
     def action_masks(self) -> list[Any] | None:
         """An env that has ended for good is not asked."""
@@ -143,11 +181,10 @@ class Copies(Resumable, SyncVectorEnv):
         masks = [None if ended else ask() for ask, ended in pairs] if methods[0] else None
         return masks if masks and any(x is not None for x in masks) else None
 
-    def _add_info(self, infos: dict[str, Any], row: dict[str, Any], index: int) -> dict[str, Any]:
-        return add_info(infos, row, index, self.num_envs)
-
     def get_state(self) -> dict[str, Any]:
         check_picklable(self.envs[0])
+        if self._poles:
+            self._poles.write()
         return super().get_state()
 
     def set_state(self, state: Mapping[str, Any]) -> None:
@@ -158,6 +195,7 @@ class Copies(Resumable, SyncVectorEnv):
             if not (isinstance(built, Unbatched) and loaded.batch is built.batch):
                 new.close()  # type: ignore[no-untyped-call]
         super().set_state(state)
+        self._poles = CartPoles.of(self.envs)
 
 
 class Unbatched(gym.Env[Any, Any]):

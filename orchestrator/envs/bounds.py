@@ -37,7 +37,7 @@ class Bounds:
             faults = (part.fault(batch[key]) for key, part in self.parts.items())
             return next((fault for fault in faults if fault), None)
         inside = (batch >= self.low) & (batch <= self.high)
-        if inside.all():
+        if np.count_nonzero(inside) == inside.size:  # quicker than `all` on a small batch
             return None
         finite = np.isfinite(batch)
         row, *index = np.argwhere(~inside if finite.all() else ~finite)[0].tolist()

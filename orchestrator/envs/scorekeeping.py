@@ -29,7 +29,9 @@ _CUT_SHORT = (
 
 def raw_rewards(rewards: Array, info: dict[str, Any]) -> Array:
     """A batch's rewards as they were before the user's own wrappers."""
-    return np.asarray(info.get(_RAW_REWARD, rewards), np.float64).reshape(rewards.shape)
+    if _RAW_REWARD not in info:
+        return np.asarray(rewards, np.float64)
+    return np.asarray(info[_RAW_REWARD], np.float64).reshape(rewards.shape)
 
 
 def games_going_on(info: dict[str, Any]) -> Array:

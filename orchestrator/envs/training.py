@@ -153,7 +153,7 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
 
     def step(self, actions: Array) -> BatchStep:
         observations, rewards, terminated, truncated, info = self._env.step(self._decode(actions))
-        if not np.isfinite(rewards).all():
+        if np.count_nonzero(np.isfinite(rewards)) < len(rewards):
             bad = rewards[~np.isfinite(rewards)][0]
             raise RunError(f"The env gave a reward of {'NaN' if np.isnan(bad) else bad}.")
         starts = self.episode_starts = self._done
@@ -193,7 +193,7 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
                 "The env's copies cannot be reached one by one, since they are in env.workers or "
                 "in a native batch. Read their infos instead."
             )
-        return self._env.envs
+        return self._env.plain_envs()
 
     def _observe(self, frames: Array, new: Array) -> Array:
         self._frames = frames
@@ -210,7 +210,7 @@ class TrainingEnv(Resumable, VectorEnv[Any, Any, Any]):
         self._returns += rewards
         self._lengths += stepped
         # A wrapper may end an episode while the game goes on, and only the reset shows that.
-        if (ended := self._done | ~stepped).any():
+        if np.count_nonzero(ended := self._done | ~stepped):
             self._end_games(ended & ~games_going_on(info))
         self._report.add_info(self._config.env.log_info, info, stepped)
 

@@ -39,7 +39,7 @@ def evaluate(
 ) -> Evaluation:
     """Score a baseline's rule, or the most likely actions of a policy or of one for each group."""
     players = {GROUP: players} if isinstance(players, Policy) else players
-    deciders = players if callable(players) else {name: x.act for name, x in players.items()}
+    deciders = players if callable(players) else {name: _acting(x) for name, x in players.items()}
     if callable(players) and isinstance(task, MultiAgentTask):  # A rule knows the task's groups.
         (task := copy.copy(task)).split_groups = ()
     outcomes: dict[int, Outcome] = {}
@@ -49,6 +49,10 @@ def evaluate(
                 info = info_row(step.info, scene)
                 outcomes[runner.playing[scene]] = _outcome(task, runner, scene, info)
     return Evaluation(label, cases, [outcomes[number] for number in range(len(cases))])
+
+
+def _acting(player: Player) -> Decide:
+    return (player.without_critic() if isinstance(player, Policy) else player).act
 
 
 def outcomes_of_rule(task: Task, rule: Rule, cases: Sequence[Case]) -> list[Outcome]:

@@ -66,6 +66,8 @@ def encode(layout: Layout, batch: Any) -> Array:
         if layout["dtype"] == "uint8":
             return images.astype(np.uint8, order="C")
         return images.astype(np.float32, order="C") / np.float32(layout["scale"])
+    if "parts" not in layout:
+        return _columns(layout, np.asarray(batch))
     columns = [_columns(part, np.asarray(values)) for _, part, values in parts(layout, batch)]
     return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
 
@@ -110,13 +112,14 @@ class ActionDecoder:
         self.is_box = layout["kind"] == "box"
         if self.is_box:
             self.low, self.high = np.array(layout["low"]), np.array(layout["high"])
+            self._half = (self.high - self.low) / 2
         else:
             self.starts = np.array(layout["starts"])
 
     def __call__(self, actions: Array) -> Array:
         rows = np.asarray(actions).reshape(len(actions), -1)
         if self.is_box:
-            scaled = self.low + (rows + 1.0) * (self.high - self.low) / 2
+            scaled = self.low + (rows + 1.0) * self._half
             rows = np.minimum(np.maximum(scaled, self.low), self.high)
         else:
             rows = rows + self.starts

@@ -4,6 +4,7 @@ decision = load_policy("latest").act(observations)  # a row for each env
 observations, *_ = envs.step(decision.actions)
 """
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -103,6 +104,12 @@ class Policy:
                 {"frames": frames[:, : None if next_state is frames else 0]} | memory
             )
         return Decision(self._decode(actions), log_probabilities, values, next_state)
+
+    def without_critic(self) -> "Policy":
+        """The same actions in less time, with no values."""
+        policy = copy.copy(self)
+        policy._critic = None
+        return policy
 
     def forward(self, inputs: Array, memory: Any) -> tuple[Array, Array, Any]:
         """For preprocessed inputs: the actor's last hidden layer, outputs and next memory."""

@@ -17,7 +17,7 @@ class Witness:
     """Acts for a policy, and keeps the first observations that it is shown."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+        self._policy = policy.without_critic()
         self.seen: list[tuple[Any, Array | None]] = []
         """Batches of raw observations, each with its masks."""
         self._rows = 0

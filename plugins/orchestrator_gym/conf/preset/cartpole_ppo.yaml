@@ -1,6 +1,7 @@
 # @package _global_
 env:
   num_envs: 32
+  evaluation_envs: 128
   wrappers:
     normalize_observation: true
 algo:
