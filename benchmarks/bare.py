@@ -1,7 +1,6 @@
-"""The libraries by themselves: python -m benchmarks.bare NAME SEED [WORD ...]
+"""The libraries by themselves.
 
-`sb3` and `rllib` train with the settings that the words give and print the steps a second after
-their first rollout. `rllib_defaults` prints a greedy score after every iteration.
+`python -m benchmarks.bare SEED` trains RLlib's default PPO, with a score after each iteration.
 """
 
 import sys
@@ -15,10 +14,10 @@ import torch
 from orchestrator import value_at
 from orchestrator.config.compose import compose_config
 from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS
-from orchestrator.support.machine import tune_process
 
 
-def sb3(config: Any) -> None:
+def sb3(config: Any) -> float:
+    """CPU seconds a step after the first rollout, with the settings of this config."""
     from stable_baselines3 import PPO
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.vec_env import VecNormalize
@@ -26,19 +25,20 @@ def sb3(config: Any) -> None:
     from orchestrator_sb3.vec_env import SameStepEnv
 
     algo, copies = config.algo, config.env.num_envs
+    torch.set_num_threads(1)  # These two are as the framework has them.
+    torch.distributions.Distribution.set_default_validate_args(False)
 
     def scale(reward: Any) -> Any:
         return reward * algo.reward_scale
 
     if hasattr(config.env, "id"):
         scaled = {"wrapper_class": gym.wrappers.TransformReward, "wrapper_kwargs": {"func": scale}}
-        env = VecNormalize(
-            make_vec_env(config.env.id, copies, config.seed, **scaled), norm_reward=False
-        )
+        plain = make_vec_env(config.env.id, copies, config.seed, **scaled)
+        env = VecNormalize(plain, norm_reward=config.env.wrappers.normalize_reward)
     else:  # SB3 cannot take a native batch without an adapter
         native = config.env.make_env(copies)
         native.reset(seed=config.seed)
-        env = SameStepEnv(gym.wrappers.vector.TransformReward(native, scale))
+        env = SameStepEnv(gym.wrappers.vector.TransformReward(native, scale), gives_infos=False)
     model = PPO(
         "MlpPolicy",
         env,
@@ -53,14 +53,15 @@ def sb3(config: Any) -> None:
         device="cpu",
         policy_kwargs={
             "net_arch": algo.hidden_sizes,
+            "log_std_init": np.log(algo.initial_std),
             "activation_fn": getattr(torch.nn, TORCH_ACTIVATIONS[algo.activation]),
             "optimizer_kwargs": {"eps": 1e-5, "fused": True},
         },
     )
     model.learn(1)
-    first, began = model.num_timesteps, time.perf_counter()
+    first, began = model.num_timesteps, time.process_time()
     model.learn(config.train.steps - first, log_interval=None, reset_num_timesteps=False)
-    print((model.num_timesteps - first) / (time.perf_counter() - began))
+    return (time.process_time() - began) / (model.num_timesteps - first)
 
 
 def _algorithm(settings: Any) -> Any:
@@ -70,40 +71,6 @@ def _algorithm(settings: Any) -> Any:
 
     trainable.DEFAULT_STORAGE_PATH = tempfile.mkdtemp()  # else in the home folder
     return settings.build_algo()
-
-
-def rllib(config: Any) -> None:
-    from ray.rllib.algorithms.ppo import PPOConfig
-    from ray.rllib.connectors.env_to_module import MeanStdFilter
-
-    algo, copies = config.algo, config.env.num_envs
-    rollout = algo.rollout_steps * copies
-    settings = PPOConfig().environment(config.env.id).debugging(seed=config.seed)
-    settings.env_runners(num_env_runners=0, num_envs_per_env_runner=copies)
-    settings.env_runners(env_to_module_connector=lambda *args, **kwargs: MeanStdFilter())
-    settings.rl_module(model_config={"fcnet_hiddens": algo.hidden_sizes, "vf_share_layers": False})
-    settings.training(
-        lr=[
-            [0, value_at(algo.learning_rate, 0)],
-            [config.train.steps, value_at(algo.learning_rate, 1)],
-        ],
-        train_batch_size_per_learner=rollout,
-        minibatch_size=algo.minibatch_size,
-        num_epochs=algo.epochs,
-        gamma=algo.gamma,
-        lambda_=algo.gae_lambda,
-        clip_param=algo.clip_range,
-        vf_loss_coeff=algo.value_coefficient,
-        vf_clip_param=np.inf,
-        use_kl_loss=False,
-        grad_clip=algo.max_grad_norm,
-    )
-    algorithm = _algorithm(settings)
-    first = steps = algorithm.train()["num_env_steps_sampled_lifetime"]
-    began = time.perf_counter()
-    while steps < config.train.steps:
-        steps = algorithm.train()["num_env_steps_sampled_lifetime"]
-    print((steps - first) / (time.perf_counter() - began))
 
 
 def rllib_defaults(config: Any) -> None:
@@ -126,16 +93,7 @@ def rllib_defaults(config: Any) -> None:
 
 
 if __name__ == "__main__":
-    name, seed, *words = sys.argv[1:]
-    chosen = compose_config([f"seed={seed}", *words])
-    if name != "rllib_defaults":  # as the framework does
-        tune_process()
-        torch.set_num_threads(1)
-        torch.distributions.Distribution.set_default_validate_args(False)
-    if name == "sb3":
-        sb3(chosen)
-    else:
-        from orchestrator_rllib.cluster import connected
+    from orchestrator_rllib.cluster import connected
 
-        with connected(None, cpus=3):
-            {"rllib": rllib, "rllib_defaults": rllib_defaults}[name](chosen)
+    with connected(None, cpus=3):
+        rllib_defaults(compose_config([f"seed={sys.argv[1]}"]))

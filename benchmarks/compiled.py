@@ -1,10 +1,13 @@
 """`backend=numba` beside plain SB3: python -m benchmarks.compiled [PART ...]"""
 
 import multiprocessing
+import os
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import interval, run_parts, sized, table
+from benchmarks.measure import PEERS, SEEDS, interval, run_parts, sized, table
 from orchestrator import Experience, GroupJob, Spaces
 from orchestrator.config.compose import compose_config
 from orchestrator.support.machine import cores
@@ -89,6 +92,34 @@ def defaults() -> None:
     table(["", "steps/s", "SB3's", "times", "score", "SB3's score"], rows())
 
 
+def peers() -> None:
+    """Beside SBX and RLtools
+
+    Steps a second with the same settings on one copy of the same Python env, after the first
+    rollout, which holds their compiling. Each run is held to one core, and they take turns over
+    three seeds. SBX is SB3's PPO on JAX. RLtools is C++ with MKL, and takes only continuous
+    actions; with an env in C++ its authors report far more.
+    """
+    if PEERS is None:
+        print("\nSkipped: give `--peers PYTHON`.")
+        return
+
+    def speed(name: str, env_id: str, seed: int) -> float:
+        command = [PEERS, Path(__file__).with_name("peers.py"), name, env_id, str(seed)]
+        return float(subprocess.check_output(command).split()[-1])
+
+    def rows() -> Iterator[list[str]]:
+        for env_id, names in (("CartPole-v1", ["sbx"]), ("Pendulum-v1", ["sbx", "rltools"])):
+            turns = [[_ours(env_id, s)[0], *(speed(x, env_id, s) for x in names)] for s in SEEDS]
+            cells = [interval(each, ",.0f") for each in zip(*turns, strict=True)]
+            yield [env_id, *cells, ""][:4]
+
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    table(["", "`backend=numba`", "SBX", "RLtools"], rows())
+    os.sched_setaffinity(0, allowed)
+
+
 def _best_seconds(work: Callable[[], object]) -> float:
     times = []
     for _ in range(sized(7, 2)):
@@ -142,4 +173,4 @@ def update() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(defaults, update)
+    run_parts(defaults, peers, update)

@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,6 +22,8 @@ from scipy.special import stdtrit
 from benchmarks import page
 
 COMMAND = [sys.executable, "-m", "orchestrator"]
+RELEASE = "d43aa4d"
+"""The commit of the first release."""
 T = TypeVar("T")
 _PARSER = argparse.ArgumentParser()
 _PARSER.add_argument("parts", nargs="*", help="by default all")
@@ -34,12 +37,14 @@ _PARSER.add_argument("--cities", type=lambda path: Path(path).resolve(), help="R
 _PARSER.add_argument(
     "--runs", type=lambda path: Path(path).resolve(), help="keeps the cities' runs"
 )
+_PARSER.add_argument("--peers", help="a Python that has sbx-rl and rltools[mkl]")
 _ARGUMENTS, _ = _PARSER.parse_known_args()
 QUICK: bool = _ARGUMENTS.quick
 PTM: Path | None = _ARGUMENTS.ptm
 ANALOGGYM: Path | None = _ARGUMENTS.analoggym
 CITIES: Path | None = _ARGUMENTS.cities
 RUNS: Path | None = _ARGUMENTS.runs
+PEERS: str | None = _ARGUMENTS.peers
 SEEDS = (0,) if QUICK else (0, 1, 2)
 
 
@@ -75,6 +80,15 @@ def orchestrator(*words: object, **environment: str) -> Cost:
 def scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
         yield Path(folder)
+
+
+@contextlib.contextmanager
+def first_release() -> Iterator[dict[str, str]]:
+    """The variables under which `orchestrator` runs that commit, on today's packages."""
+    packed = subprocess.check_output(["git", "archive", RELEASE], cwd=Path(__file__).parents[1])
+    with scratch() as folder, tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+        archive.extractall(folder, filter="data")
+        yield {"PYTHONPATH": f"{folder}{os.pathsep}{folder}/plugins", "PYTHONSAFEPATH": "1"}
 
 
 def results(output_dir: Path, pattern: str = "*") -> list[dict[str, Any]]:

@@ -11,7 +11,16 @@ from filelock import FileLock
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 MODULES = (
     *("opamp", "sizing", "circuits", "kits", "sign_off", "simulator", "roads", "lights", "cities"),
-    *("learning", "libraries", "own_networks", "speed", "compiled", "scale", "robustness"),
+    *(
+        "learning",
+        "libraries",
+        "own_networks",
+        "speed",
+        "overhead",
+        "compiled",
+        "scale",
+        "robustness",
+    ),
 )
 """In the page's order."""
 _FIGURES = "<!-- figures -->"

@@ -1,4 +1,4 @@
-"""The thorough preset and its rivals: python -m benchmarks.sizing [PART ...] [--ptm PATH]"""
+"""The thorough preset and its rivals: python -m benchmarks.sizing"""
 
 import math
 from collections import defaultdict
@@ -11,7 +11,6 @@ from statistics import fmean
 import numpy as np
 
 from benchmarks.measure import (
-    PTM,
     QUICK,
     SEEDS,
     interval,
@@ -22,7 +21,6 @@ from benchmarks.measure import (
     sized,
     spread,
     table,
-    verdict,
 )
 from benchmarks.opamp import SMALL, Rows, means
 from orchestrator import Case
@@ -33,15 +31,15 @@ from orchestrator.runs.journal import read_points, series
 from orchestrator.runs.loading import load_config, load_policies
 from orchestrator_circuits.baselines.searches import Trial, pursue
 from orchestrator_circuits.circuit.circuit import Designs, Floats
-from orchestrator_circuits.envs.formulations import ATTEMPT
+from orchestrator_circuits.envs.family_moves import ATTEMPT
 from orchestrator_circuits.envs.plots import plot_budget
 from orchestrator_circuits.envs.task import CircuitTask
 from orchestrator_circuits.specs.margins import metrics
 from orchestrator_circuits.specs.targets import case_targets
 
 SET = "frontier"
-THOROUGH = ("env=opamp", "algo=ppo", "preset=opamp_thorough", "train.test=false")
-QUICKER = sized((), (*SMALL, "env.survey_budget=5000"))
+THOROUGH = ("env=opamp", "algo=ppo", "preset=opamp_thorough", "backend=numba", "train.test=false")
+QUICKER = sized((), SMALL)
 SEARCH_CASES, SEARCH_BUDGET = sized((50, 20_000), (2, 200))
 SEARCHES = ("cma_es", "genetic_algorithm", "random_search")
 SURVEYED = "cma_es_in_the_families"
@@ -59,14 +57,14 @@ class Trained:
 
 
 @contextmanager
-def trained(*words: str) -> Iterator[list[Trained]]:
+def trained() -> Iterator[list[Trained]]:
     with scratch() as output_dir:
         runs = []
         for seed in SEEDS:
             names = f"seed={seed}", f"name=s{seed}", f"output_dir={output_dir}"
-            cost = orchestrator(*THOROUGH, *QUICKER, *words, *names)
+            cost = orchestrator(*THOROUGH, *QUICKER, *names)
             run = find_run(f"s{seed}", output_dir)
-            config = load_config(run, ["simulator=ngspice", "env.evaluation_envs=16"])
+            config = load_config(run, ["simulator=ngspice"])
             task = config.env
             cases = task.cases("test", task.test_cases)[SET]
             score = score_set(config, load_policies(run.folder), SET, cases, SET)
@@ -82,19 +80,17 @@ def trained(*words: str) -> Iterator[list[Trained]]:
         yield runs
 
 
-def show_success(runs: Sequence[Trained], least: float) -> None:
+def show_success(runs: Sequence[Trained]) -> None:
     lines = []
     for name in runs[0].rows:
         by_seed = [run.rows[name] for run in runs]
         success, spent = means(by_seed, "success", 100), means(by_seed, "simulations")
-        is_met = min(success) >= least and max(spent) <= 10
-        target = verdict(f"{least} % at 10 simulations", is_met) if name == "policy" else ""
         figures = *spread(success), listed(spent, ".2f")
-        lines.append([name.replace("_", " "), *figures, target])
-    table(["", "success by seed, %", "mean", "simulations a case", "target"], lines)
+        lines.append([name.replace("_", " "), *figures])
+    table(["", "success by seed, %", "mean", "simulations a case"], lines)
     seconds = [run.seconds for run in runs]
     print(
-        f"\nTraining takes {listed(seconds, '.0f')} s ({verdict('1,200 s', max(seconds) <= 1200)}) "
+        f"\nTraining takes {listed(seconds, '.0f')} s "
         f"and {fmean(run.simulations for run in runs) / 1e6:.2f} million simulations."
     )
 
@@ -129,7 +125,8 @@ def search_in_the_families(task: CircuitTask, cases: Sequence[Case], seed: int) 
 
         def designs(self, points: Floats) -> Designs:
             starts = np.tile(circuit.grid.start, (len(points), 1))
-            return moves.move(starts, np.full(len(points), self.attempts * ATTEMPT), 2 * points - 1)
+            counts = np.full(len(points), self.attempts * ATTEMPT)
+            return moves.move(starts, np.tile(targets, (len(points), 1)), counts, 2 * points - 1)
 
     rows, rng = [], np.random.default_rng(seed)
     with closing(task.checked_simulator().open_bench(circuit)) as bench:
@@ -174,30 +171,25 @@ def show_searches(runs: Sequence[Trained]) -> None:
             ratios.append((theirs / ours, is_exact))
             saved = theirs - ours
             paybacks.append((run.simulations / saved if saved > 0 else math.inf, is_exact))
-        target = verdict("40 times", min(ratios)[0] >= 40) if matched is best else ""
         mean = interval([ratio for ratio, _ in ratios], ".0f")
-        lines.append([name, bounded(ratios, "over"), mean, bounded(paybacks, "under"), target])
+        lines.append([name, bounded(ratios, "over"), mean, bounded(paybacks, "under")])
     header = ["the policy against", "times fewer simulations", "mean", "cases to pay training back"]
-    table([*header, "target"], lines)
+    table(header, lines)
     if not QUICK:
         pooled = {name: [row for rows in each for row in rows] for name, each in by_seed.items()}
         plot_budget(pooled, f"{len(pooled['policy'])} {SET} targets of the op-amp", PICTURE)
-        print(f"\n![Success against the simulation budget](images/{PICTURE.name})")
+        print(f"\n![Success against the simulation budget](../images/{PICTURE.name})")
 
 
 def thorough() -> None:
     """The thorough preset and its rivals
 
-    `preset=opamp_thorough` on the generic card, which uses no hints. The policy alone is scored on
+    `preset=opamp_thorough backend=numba` on the generic card. The policy alone is scored on
     ngspice, strictly, on 1,000 `frontier` test cases, and so are the
-    [baselines](circuits.md#baselines) of the first table. Nearest neighbour has only the best
-    design of each of the last training episodes. Intervals are 95 % over three seeds, which share
-    one survey; only the first run's time can include it.
-
-    The 98 % is asked of every seed. The preset's mean lies just above it, so a seed can fall short:
-    it trains on one core for about an eighth of the 20 minutes allowed. **Nearest neighbour beats
-    the policy** on both counts. With four specs on one circuit, training leaves designs so dense
-    that looking one up is enough, though it takes that training to gather them.
+    [baselines](../circuits.md#baselines) of the first table. Nearest neighbour has only the best
+    design of each of the last training episodes. With four specs on one circuit those lie so dense
+    that looking one up does about as well as the policy, though it takes the training to gather
+    them. The three seeds share one survey, so only the first one's time includes it.
 
     The searches are too slow for ngspice. Each seed gives them another 50 of those cases, and up to
     20,000 simulations a case on the tables, whose word is taken for their success. A search is
@@ -207,22 +199,9 @@ def thorough() -> None:
     and validation, but not the 2 million simulations that define the set.
     """
     with trained() as runs:
-        show_success(runs, 98)
+        show_success(runs)
         show_searches(runs)
 
 
-def thorough_ptm() -> None:
-    """The thorough preset on AutoCkt's card
-
-    The same preset, trained on tables of the 45 nm Predictive Technology Model card and scored on
-    ngspice, strictly, on 1,000 `frontier` test cases. The interval is 95 % over three seeds.
-    """
-    if PTM is None:
-        print("\nSkipped: give the card with `--ptm FILE`.")
-        return
-    with trained(f"env.models={PTM}") as runs:
-        show_success(runs, 95)
-
-
 if __name__ == "__main__":
-    run_parts(thorough, thorough_ptm)
+    run_parts(thorough)

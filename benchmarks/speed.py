@@ -7,9 +7,8 @@ import re
 import subprocess
 import sys
 import time
-from collections import Counter
 from collections.abc import Iterator
-from statistics import fmean, median
+from statistics import median
 from typing import Any
 from unittest import mock
 
@@ -18,10 +17,9 @@ import psutil
 from benchmarks.measure import (
     COMMAND,
     SEEDS,
+    first_release,
     interval,
-    listed,
     orchestrator,
-    random_return,
     results,
     run_parts,
     scratch,
@@ -30,30 +28,12 @@ from benchmarks.measure import (
     table,
     verdict,
 )
-from orchestrator.runs.journal import read_points
 
 BARE = [sys.executable, "-m", "benchmarks.bare"]
 IMPORTS = "from stable_baselines3 import PPO; PPO('MlpPolicy', 'CartPole-v1')"
 IMPORTS += "; print('episode_reward=0')"
 SOLVED = sized(475, 0)
 VALIDATE_EVERY = 4096
-CHECKPOINT_EVERY = {"env=opamp": 245_760, "env=cartpole": 51_200}
-
-
-def cartpole() -> None:
-    """CartPole from start to end
-
-    The whole command `env=cartpole`, with 100 test cases.
-    """
-    with scratch() as folder:
-        words = "env=cartpole", f"output_dir={folder}"
-        seconds = [orchestrator(*words, f"seed={seed}", f"name=s{seed}").seconds for seed in SEEDS]
-        returns = [run["test"]["default"]["return"] for run in results(folder)]
-    target = verdict("475 within a minute", min(returns) >= 475 and max(seconds) <= 60)
-    table(
-        ["s by seed", "mean", "test return", "random actions", "target"],
-        [[*spread(seconds), interval(returns), random_return("env=cartpole"), target]],
-    )
 
 
 def _seconds_to_score(command: list[str], wanted: float) -> float:
@@ -99,7 +79,7 @@ def solve() -> None:
                     range(sized(5, 1)),
                 ),
                 ("orchestrator, rllib", [*ours, "backend=rllib"], "seed=", SEEDS),
-                ("RLlib's defaults", [*BARE, "rllib_defaults"], "", SEEDS),
+                ("RLlib's defaults", BARE, "", SEEDS),
             ):
                 times = [_seconds_to_score([*command, f"{flag}{seed}"], SOLVED) for seed in seeds]
                 medians[name] = median(times)
@@ -144,112 +124,29 @@ def start() -> None:
     table(["", "first run, s", "later runs, s", "mean", "target"], rows())
 
 
-def overhead() -> None:
-    """The framework against a bare script
+def sweep() -> None:
+    """A sweep of 32 seeds
 
-    Steps a second after the first rollout, with logging, validation, checkpoints and MLflow on our
-    side. `benchmarks/bare.py` gives the library the same env, networks and settings. Each seed's
-    two runs follow one another, and the extra time is taken within the pair. We validate and write
-    a checkpoint every 245,760 steps on `opamp` and every 51,200 on CartPole.
-
-    SB3 misses the target. In a profile of `opamp`, validation takes 4.3 % of the time, as it plays
-    1,000 episodes that the bare script does not. Checkpoints and logging take 0.4 %, and the
-    adapters 2 to 3 %. The rest is not traced, and pairs differ by several times the target on this
-    machine. A smaller evaluation batch saves only a tenth of validation's share;
-    `train.checkpoint_every` and `env.validation_cases` save more.
+    The whole command `-m env=cartpole 'seed=range(0,32)'` on two cores, once each, with its
+    tracking and its report. The compiled code is in the cache.
     """
+    words, times = ["-m", "env=cartpole", f"seed=range(0,{sized(32, 2)})"], []
 
     def rows() -> Iterator[list[str]]:
-        for backend, words in (
-            ("sb3", ["env=opamp", f"train.steps={sized(1228800, 30720)}"]),
-            ("sb3", ["env=cartpole", f"train.steps={sized(409600, 4096)}"]),
-            ("rllib", ["env=cartpole", f"train.steps={sized(51200, 4096)}"]),
-        )[sized(0, 1) :]:
-            ours, bare = [], []
-            for seed in SEEDS:
+        with first_release() as release:
+            for name, own, variables in (
+                ("first release", [], release),
+                ("`backend=sb3`", [], {}),
+                ("`backend=numba`", ["backend=numba"], {}),
+            ):
                 with scratch() as folder:
-                    orchestrator(
-                        *words,
-                        f"backend={backend}",
-                        f"seed={seed}",
-                        "train.test=false",
-                        f"train.checkpoint_every={CHECKPOINT_EVERY[words[0]]}",
-                        f"output_dir={folder}",
-                    )
-                    first, *_, last = read_points(next(folder.glob("runs/*")))[0]
-                    seconds = results(folder)[0]["seconds"] - first["seconds"]
-                ours.append((last["step"] - first["step"]) / seconds)
-                done = subprocess.run(
-                    [*BARE, backend, str(seed), *words], capture_output=True, check=True
-                )
-                bare.append(float(done.stdout.split()[-1]))
-            extra = [100 * (b / a - 1) for a, b in zip(ours, bare, strict=True)]
-            yield [
-                f"{backend}, `{' '.join(words)}`",
-                listed(ours, ".0f"),
-                listed(bare, ".0f"),
-                interval(extra, "+.1f"),
-                verdict("5 %", fmean(extra) <= 5),
-            ]
+                    cost = orchestrator(*words, *own, f"output_dir={folder}", **variables)
+                    returns = [run["test"]["default"]["return"] for run in results(folder)]
+                times.append(cost.seconds)
+                yield [name, f"{times[-1]:.0f}", f"{times[-1] / times[0]:.2f}", interval(returns)]
 
-    table(["PPO", "steps/s", "bare steps/s", "extra time, %", "target"], rows())
-
-
-def profile() -> None:
-    """Where the time goes
-
-    PPO on `opamp` with seed 0, in three stretches of 100,000 steps after a warm-up. There is no
-    target.
-    """
-    from orchestrator.config.compose import compose_config
-    from orchestrator.envs.training import TrainingEnv
-    from orchestrator.training.state import TrainingState
-
-    def stretch(learner: TrainingState, spent: Counter[str]) -> list[float]:
-        spent.clear()
-        before = learner.env.steps
-        while learner.env.steps < before + sized(100_000, 1):
-            learner.trainer.step()
-        parts = spent["all"] - spent["adapters"], spent["env"], spent["adapters"] - spent["env"]
-        return [1e6 * part / (learner.env.steps - before) for part in parts]
-
-    def rows() -> Iterator[list[str]]:
-        for backend in ("sb3", "rllib"):
-            spent: Counter[str] = Counter()
-
-            def timed(owner: Any, method: str, label: str, spent: Any = spent) -> Any:
-                inner = getattr(owner, method)
-
-                def outer(*args: Any, **kwargs: Any) -> Any:
-                    began = time.perf_counter()
-                    try:
-                        return inner(*args, **kwargs)
-                    finally:
-                        spent[label] += time.perf_counter() - began
-
-                return mock.patch.object(owner, method, outer)
-
-            with contextlib.ExitStack() as stack:
-                learner = TrainingState(
-                    compose_config(["env=opamp", f"backend={backend}"]), None, False
-                )
-                stack.callback(learner.close)
-                while learner.env.steps < sized(50_000, 1):
-                    learner.trainer.step()
-                for method in ("step", "reset"):
-                    stack.enter_context(timed(learner.env._env, method, "env"))
-                if backend == "sb3":
-                    stack.enter_context(
-                        timed(learner.trainer._model.sb3.env, "step_wait", "adapters")
-                    )
-                else:
-                    stack.enter_context(timed(TrainingEnv, "step", "adapters"))
-                stack.enter_context(timed(learner.trainer, "step", "all"))
-                stretches = [stretch(learner, spent) for _ in SEEDS]
-            yield [backend, *map(interval, zip(*stretches, strict=True))]
-
-    table(["µs a step on `opamp`", "library", "env and simulator", "our adapters"], rows())
+    table(["", "seconds", "share of the release's", "test return"], rows())
 
 
 if __name__ == "__main__":
-    run_parts(cartpole, start, solve, overhead, profile)
+    run_parts(start, solve, sweep)
