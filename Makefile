@@ -22,7 +22,8 @@ bench: .venv/.all
 	$(INSTALL) --editable '.[bench]'
 	$(INSTALL) --no-deps rl-zoo3
 	$(BIN)/python -m benchmarks $(if $(QUICK),--quick) $(if $(PTM),--ptm '$(PTM)') \
-		$(if $(ANALOGGYM),--analoggym '$(ANALOGGYM)') $(if $(CITIES),--cities '$(CITIES)')
+		$(if $(ANALOGGYM),--analoggym '$(ANALOGGYM)') $(if $(CITIES),--cities '$(CITIES)') \
+		$(if $(PEERS),--peers '$(PEERS)')
 
 lock: .venv/.all
 	{ head -n 1 constraints.txt; $(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu//'; } > constraints.new

@@ -1,5 +1,5 @@
 """Every benchmark: python -m benchmarks [--quick] [--ptm PATH] [--analoggym FOLDER]
-[--cities FOLDER]
+[--cities FOLDER] [--peers PYTHON]
 """
 
 import subprocess

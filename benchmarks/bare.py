@@ -1,9 +1,5 @@
-"""The libraries by themselves.
+"""A bare script on SB3, with the settings of one of our configs."""
 
-`python -m benchmarks.bare SEED` trains RLlib's default PPO, with a score after each iteration.
-"""
-
-import sys
 import time
 from typing import Any
 
@@ -12,7 +8,6 @@ import numpy as np
 import torch
 
 from orchestrator import value_at
-from orchestrator.config.compose import compose_config
 from orchestrator.policy.torch_bridge import TORCH_ACTIVATIONS
 
 
@@ -62,38 +57,3 @@ def sb3(config: Any) -> float:
     first, began = model.num_timesteps, time.process_time()
     model.learn(config.train.steps - first, log_interval=None, reset_num_timesteps=False)
     return (time.process_time() - began) / (model.num_timesteps - first)
-
-
-def _algorithm(settings: Any) -> Any:
-    import tempfile
-
-    from ray.tune.trainable import trainable
-
-    trainable.DEFAULT_STORAGE_PATH = tempfile.mkdtemp()  # else in the home folder
-    return settings.build_algo()
-
-
-def rllib_defaults(config: Any) -> None:
-    from ray.rllib.algorithms.ppo import PPOConfig
-
-    algorithm = _algorithm(PPOConfig().environment("CartPole-v1").debugging(seed=config.seed))
-    env = gym.make_vec("CartPole-v1", config.env.validation_cases, "sync")
-    while True:
-        algorithm.train()
-        (observations, _), total = env.reset(seed=10**9), 0.0
-        playing = np.ones(env.num_envs, bool)
-        while playing.any():
-            outputs = algorithm.get_module().forward_inference({"obs": torch.tensor(observations)})
-            observations, rewards, ended, cut, _ = env.step(
-                outputs["action_dist_inputs"].argmax(1).numpy()
-            )
-            total += rewards[playing].sum()
-            playing &= ~(ended | cut)
-        print(f"validation return {total / env.num_envs}", flush=True)
-
-
-if __name__ == "__main__":
-    from orchestrator_rllib.cluster import connected
-
-    with connected(None, cpus=3):
-        rllib_defaults(compose_config([f"seed={sys.argv[1]}"]))

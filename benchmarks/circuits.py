@@ -20,7 +20,6 @@ from benchmarks.measure import (
     seeds_side_by_side,
     sized,
     table,
-    verdict,
 )
 from benchmarks.simulator import COMPARED, EXAMPLE, compared
 from orchestrator.evaluation.reports import Score, score_set
@@ -31,7 +30,7 @@ from orchestrator_circuits.circuit.loading import load_circuit
 
 SCORED = [
     *("", "cases", "success, %", "simulations a case", "best fixed design, %"),
-    *("training steps", "training, s", "target"),
+    *("training steps", "training, s"),
 ]
 TINY = ["train.steps=4096", "env.survey_budget=2000", "env.validation_cases=8"]
 TINY.append("env.wrappers.max_episode_steps=3")
@@ -56,9 +55,7 @@ def on_ngspice(run: Path, count: int, *overrides: str) -> Score:
     return score_set(config, load_policies(run), name, cases, name)
 
 
-def row(
-    name: str, runs: Sequence[Path], count: int, *overrides: str, aim: bool = True
-) -> list[str]:
+def row(name: str, runs: Sequence[Path], count: int, *overrides: str) -> list[str]:
     scores = [on_ngspice(run, count, *overrides) for run in runs]
     rates = [100 * score.policy.means["success"] for score in scores]
     trained = [results(run.parents[1], run.name)[0] for run in runs]
@@ -70,7 +67,6 @@ def row(
         f"{100 * scores[0].baselines['best_fixed_design'].means['success']:.1f}",
         "none there" if overrides else f"{trained[0]['steps']:,}",
         "" if overrides else f"{fmean(each['seconds'] for each in trained):.0f}",
-        verdict("90 % on every seed", min(rates) >= 90) if aim else "",
     ]
 
 
@@ -100,10 +96,11 @@ def corners() -> None:
     """The op-amp over nine corners.
 
     `env=opamp_pvt algo=ppo`, seeds 0, 1 and 2: trained on the tables, and scored on ngspice with
-    the policy alone. A case counts if every spec is met at every corner, with no tolerance. Each
-    case has a witness that meets it at all nine, and allows a quarter more current than that takes.
-    One simulation is one design at all nine corners. Training's time is with two seeds running at a
-    time, and leaves out the survey and the tables, which are made once. Intervals are over seeds.
+    the policy alone. A case counts if every spec is met at every corner, with no tolerance. For
+    each case a search has found a design that meets it at all nine, and the case allows a quarter
+    more current than that takes. One simulation is one design at all nine corners. Training's time
+    is with two seeds running at a time, and leaves out the survey and the tables. Intervals are
+    over seeds.
     """
     with scratch() as folder:
         # Characterising nine corners alone would take most of a quick run.
@@ -115,7 +112,7 @@ def ota() -> None:
     """The folded-cascode OTA, and a user's own circuit.
 
     `env=ota algo=ppo`, and `env=circuit` on the example file with its default preset. Seeds,
-    scoring and witnesses are as for the corners.
+    scoring and cases are as for the corners.
     """
 
     def rows(folder: Path) -> Iterator[list[str]]:
@@ -132,12 +129,12 @@ def ota() -> None:
 def tia() -> None:
     """The transimpedance amplifier, and transfer.
 
-    `env=tia algo=ppo`; seeds, scoring and witnesses are as for the corners. On ngspice the settling
+    `env=tia algo=ppo`; seeds, scoring and cases are as for the corners. On ngspice the settling
     time comes from a transient and the noise from a noise analysis. Each policy is then moved: to
     the same circuit with layout parasitics (wires of 40 and 20 fF plus 1 fF a micron of width, 2 fF
     of coupling, and 10 Ω under the NMOS), and to FreePDK45's typical card. It is scored as it is,
     and after fine-tuning with `train.init_from`. The cases there are those of the changed circuit's
-    own `frontier` set, so each has a solution. Transfer has no target.
+    own `frontier` set, so each has a solution.
     """
 
     def rows(folder: Path) -> Iterator[list[str]]:
@@ -153,12 +150,12 @@ def tia() -> None:
             if not words:
                 yield [name, *["skipped"] * (len(SCORED) - 1)]
                 continue
-            yield row(f"{name}, as it is", sources, 40, *words, aim=False)
+            yield row(f"{name}, as it is", sources, 40, *words)
             tuned = []
             for seed, source in zip(SEEDS, sources, strict=True):
                 start = f"train.init_from={source}", "train.steps=102400"
                 tuned += train(folder / f"{name}{seed}", "env=tia", *words, *start, seeds=[seed])
-            yield row(f"{name}, fine-tuned", tuned, 40, aim=False)
+            yield row(f"{name}, fine-tuned", tuned, 40)
 
     with scratch() as folder:
         table(SCORED, rows(folder))

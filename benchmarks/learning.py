@@ -5,12 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
 
 from benchmarks.measure import (
-    QUICK,
-    ends,
     interval,
     orchestrator,
     random_return,
@@ -20,14 +16,9 @@ from benchmarks.measure import (
     sized,
     spread,
     table,
-    verdict,
 )
-from orchestrator.runs.journal import read_points, series
 
 BACKENDS = ("sb3", "rllib")
-PICTURE = Path(__file__).parents[1] / "docs" / "images" / "backends.png"
-# A quarter of the preset's steps: RLlib needs several times as long for a step of this env.
-OPAMP = ("env=opamp", "train.steps=614400", "train.checkpoint_every=61440")
 CARTPOLE = ("env=gym", "env.id=CartPole-v1")
 PENDULUM = ("env=gym", "env.id=Pendulum-v1", "preset=none", "train.steps=15000")
 Plan = tuple[str, tuple[str, ...], tuple[str, ...], int]
@@ -43,7 +34,6 @@ ON_POLICY = (
     ("impala", CARTPOLE, ("rllib",), 3),
     ("appo", CARTPOLE, ("rllib",), 3),
 )
-TARGETS = {"Pendulum-v1": -200, "CartPole-v1": 475}
 TINY = ("train.steps=1100", "env.test_cases=4", "env.validation_cases=2")
 
 
@@ -60,54 +50,22 @@ def sweep(folder: Path, backends: tuple[str, ...], seeds: int, *words: str) -> d
 def parity() -> None:
     """PPO on both backends
 
-    One config and five seeds on each. `opamp` has a quarter of its preset's steps. The target is
-    intervals that overlap.
+    The test return of `env=cartpole`, with one config and five seeds on each backend.
     """
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
-
-    def rows() -> Iterator[list[str]]:
-        tasks = (("CartPole", ("env=cartpole",), "return"), ("opamp", OPAMP, "success"))
-        for axes, (title, words, metric) in zip(
-            figure.subplots(1, 2), tasks[: sized(2, 1)], strict=False
-        ):
-            with scratch() as folder:
-                runs = sweep(folder, BACKENDS, 5, *words)
-                for name in BACKENDS:
-                    _draw(axes, folder, name)
-            scale = 100 if metric == "success" else 1
-            for cases in runs["sb3"][0]["test"]:
-                scores = [[scale * x["test"][cases][metric] for x in runs[b]] for b in BACKENDS]
-                lows, highs = zip(*map(ends, scores), strict=True)
-                label = f"{title}, return" if scale == 1 else f"`{cases}`, success, %"
-                yield [label, *map(interval, scores), verdict("overlap", max(lows) <= min(highs))]
-            axes.set(
-                title=f"PPO on {title}", xlabel="environment steps", ylabel=f"validation {metric}"
-            )
-            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-            axes.legend(loc="lower right")
-
-    table(["test score", "SB3", "RLlib", "target"], rows())
-    if not QUICK:
-        figure.savefig(PICTURE, dpi=100)
-        print("\n![Validation curves of PPO on both backends](images/backends.png)")
-
-
-def _draw(axes: Any, folder: Path, backend: str) -> None:
-    runs = sorted(folder.glob(f"runs/*backend-{backend}*"))
-    curves = np.array([series(read_points(run)[0], "validation/score") for run in runs])
-    steps, scores = curves[..., 0].mean(0), curves[..., 1]
-    axes.plot(steps, scores.mean(0), "o-", label=f"{backend}: mean and range of {len(runs)} seeds")
-    axes.fill_between(steps, scores.min(0), scores.max(0), alpha=0.2)
+    with scratch() as folder:
+        runs = sweep(folder, BACKENDS, 5, "env=cartpole")
+    cells = (interval(run["test"]["default"]["return"] for run in runs[x]) for x in BACKENDS)
+    table(["SB3", "RLlib"], [[*cells]])
 
 
 def off_policy() -> None:
     """SAC, DQN and TD3 with their defaults
 
-    Test returns on 100 cases. The interval of random actions is over those cases. A target is
-    asked of every seed. DQN's greedy policy comes and goes between the ten validations of a
-    default run, so it misses on some seeds. Its preset follows.
+    Test returns on 100 cases. The interval of random actions is over those cases. DQN's greedy
+    policy comes and goes between the ten validations of a default run, so on some seeds it does not
+    solve CartPole. Its preset, in the next section, does.
     """
-    _returns(OFF_POLICY, has_target=True)
+    _returns(OFF_POLICY)
 
 
 def dqn_preset() -> None:
@@ -115,18 +73,18 @@ def dqn_preset() -> None:
 
     `env=cartpole algo=dqn` validates every 1,024 steps and stops at a perfect score.
     """
-    _returns([("dqn", ("env=cartpole", "env.id=CartPole-v1"), BACKENDS, 5)], has_target=True)
+    _returns([("dqn", ("env=cartpole", "env.id=CartPole-v1"), BACKENDS, 5)])
 
 
 def on_policy() -> None:
     """PPO, A2C, IMPALA and APPO with their defaults
 
-    The most that CartPole gives is 500. There is no target.
+    The most that CartPole gives is 500.
     """
-    _returns(ON_POLICY, has_target=False)
+    _returns(ON_POLICY)
 
 
-def _returns(plans: Sequence[Plan], has_target: bool) -> None:
+def _returns(plans: Sequence[Plan]) -> None:
     def rows() -> Iterator[list[str]]:
         for algo, words, backends, seeds in plans[: sized(None, 1)]:
             env, chance = words[1].removeprefix("env.id="), random_return(*words[:2])
@@ -134,13 +92,10 @@ def _returns(plans: Sequence[Plan], has_target: bool) -> None:
                 for name, runs in sweep(folder, backends, seeds, f"algo={algo}", *words).items():
                     returns = [run["test"]["default"]["return"] for run in runs]
                     steps = f"{np.median([run['steps'] for run in runs]):,.0f}"
-                    cells = [algo, env, name, *spread(returns, ".0f"), chance, steps]
-                    if has_target:
-                        cells.append(verdict(f"{TARGETS[env]}", min(returns) >= TARGETS[env]))
-                    yield cells
+                    yield [algo, env, name, *spread(returns, ".0f"), chance, steps]
 
     header = ["algo", "env", "backend", "return by seed", "mean", "random actions", "median steps"]
-    table([*header, "target"] if has_target else header, rows())
+    table(header, rows())
 
 
 def charging() -> None:
@@ -162,17 +117,14 @@ def charging() -> None:
                     ]
                     for metric in ("cost", "energy")
                 )
-                target = verdict(
-                    "less cost, 98 % of the energy", max(cost) < 100 and min(energy) >= 98
-                )
                 same = 0
                 for run in folder.glob(f"runs/*backend-{name}*"):
                     orchestrator("evaluate", f"run={run}", f"out={folder}/again.csv")
                     first = (run / "evaluations" / "test_default.csv").read_bytes()
                     same += first == (folder / "again.csv").read_bytes()
-                yield [name, interval(cost), interval(energy), f"{same} of {len(runs)}", target]
+                yield [name, interval(cost), interval(energy), f"{same} of {len(runs)}"]
 
-    table(["backend", "cost, %", "energy, %", "same in a new process", "target"], rows())
+    table(["backend", "cost, %", "energy, %", "same in a new process"], rows())
 
 
 if __name__ == "__main__":

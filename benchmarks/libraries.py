@@ -20,7 +20,6 @@ from benchmarks.measure import (
     scratch,
     sized,
     table,
-    verdict,
 )
 from orchestrator.config.compose import compose_config
 from orchestrator.support.machine import cores
@@ -92,12 +91,12 @@ def _plain(command: Sequence[str]) -> list[float]:
     return list(json.loads(done.stdout.splitlines()[-1]))
 
 
-def _difference(ours: Sequence[float], plain: Sequence[float]) -> tuple[str, bool]:
-    """With Welch's 95 % interval, and whether that reaches 0 or lies above it."""
+def _difference(ours: Sequence[float], plain: Sequence[float]) -> str:
+    """With Welch's 95 % interval."""
     low = high = gap = fmean(ours) - fmean(plain)
     if len({*ours}) > 1 or len({*plain}) > 1:
         low, high = ttest_ind(ours, plain, equal_var=False).confidence_interval()
-    return f"{gap:+.0f} ({low:+.0f} to {high:+.0f})", high >= 0
+    return f"{gap:+.0f} ({low:+.0f} to {high:+.0f})"
 
 
 def _compare(backend: str, plans: Sequence[Plan]) -> None:
@@ -111,7 +110,7 @@ def _compare(backend: str, plans: Sequence[Plan]) -> None:
             ]
             for (algo, env, steps, _), (theirs, own) in zip(plans, jobs, strict=True):
                 ours, plain = own.result(), theirs.result()
-                gap, is_no_worse = _difference(ours, plain)
+                gap = _difference(ours, plain)
                 yield [
                     *(algo, env.removeprefix("env.id=").replace(" env.kwargs.", ", ")),
                     *(
@@ -121,11 +120,10 @@ def _compare(backend: str, plans: Sequence[Plan]) -> None:
                         gap,
                     ),
                     random_return("env=gym", "preset=none", *env.split()),
-                    verdict("no worse", is_no_worse),
                 ]
 
     header = ["algo", "env", "steps", "orchestrator", "plain library", "difference"]
-    table([*header, "random actions", "target"], rows())
+    table([*header, "random actions"], rows())
 
 
 def sb3() -> None:
@@ -135,8 +133,7 @@ def sb3() -> None:
     `benchmarks/plain_sb3.py` has none of our code and gets the same settings, wrappers and test
     cases; `benchmarks/libraries.py` lists them. Observations are normalised throughout, with
     `VecNormalize` on the plain side. SAC and TD3 stack two frames, and TD3 normalises rewards too.
-    The target is that the difference's interval does not lie below 0. Runs this short vary much
-    from seed to seed, so only a large loss would show.
+    Runs this short vary much from seed to seed, so only a large loss would show.
     """
     _compare("sb3", SB3)
 

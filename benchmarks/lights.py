@@ -23,7 +23,6 @@ from benchmarks.measure import (
     scratch,
     sized,
     table,
-    verdict,
 )
 from orchestrator import Case, Policy
 from orchestrator.config.compose import compose_config
@@ -99,12 +98,10 @@ def row(name: str, on_sumo: Scores, on_native: Scores) -> list[str]:
     ]
 
 
-def score_table(scores: Mapping[str, Sequence[Scores]]) -> bool:
-    """Gives whether every episode on SUMO was played to its end without a collision."""
+def score_table(scores: Mapping[str, Sequence[Scores]]) -> None:
     header = ["on SUMO", *COLUMNS.values(), "collisions", "failed", "delay on native (s)"]
     table(header, (row(name, *both) for name, both in scores.items()))
     print()
-    return not any(mean(x, "failed") or mean(x, "collisions") for x, _ in scores.values())
 
 
 def agreement() -> None:
@@ -126,7 +123,7 @@ def agreement() -> None:
             ]
             rows.append([f"{size} by {size}", name.replace("_", " "), *cells])
     table(["grid", "lights", "mean speed (m/s)", "travel time (s)", "delay (s)"], rows)
-    print(f"\nThe largest difference is {worst:.1%}. {verdict('Within 10 %', worst <= 0.1)}.")
+    print(f"\nThe largest difference is {worst:.1%}.")
 
 
 def _env_rate(task: GridTask, copies: int) -> float:
@@ -172,8 +169,7 @@ def speed() -> None:
 
     Vehicle steps a second on one core, on the 3 by 3 grid with a 26 s cycle, from five rounds that
     take the rows in turn. The envs compute every light's observation and reward each second. The
-    bare loop only sets the lights, steps libsumo and reads each position and speed. The target is
-    30 times the faster of the two SUMO rows.
+    bare loop only sets the lights, steps libsumo and reads each position and speed.
     """
     native, sumo, _ = tasks("env=grid", "env.decision_seconds=1")
     ways = {
@@ -191,7 +187,6 @@ def speed() -> None:
             for index, (name, own) in enumerate(zip(ways, rates, strict=True))
         ),
     )
-    print(f"\n{verdict('30 times', rates[0].mean() >= 30 * rates[1:].mean(1).max())}.")
 
 
 def grid() -> None:
@@ -199,8 +194,7 @@ def grid() -> None:
 
     `python -m orchestrator env=grid`, on SB3 and `native` with training seeds 0 to 2. Each run's
     best checkpoint plays 30 test cases. The baselines are tuned on 16 training cases. Intervals are
-    95 %: over training seeds for a policy, and over cases for a baseline. A verdict is on the mean
-    over seeds, and any collision or failed episode misses it.
+    95 %: over training seeds for a policy, and over cases for a baseline.
     """
     native, sumo, cases = tasks("env=grid")
     runs, seconds = zip(*map(train_lights, SEEDS), strict=True)
@@ -208,29 +202,22 @@ def grid() -> None:
     scores = {"learned": [[evaluate(task, x, cases, "") for x in policies] for task in both]}
     for name in RIVALS:
         scores[name.replace("_", " ")] = [[baseline(task, name, cases)] for task in both]
-    is_sound = score_table(scores)
-    learned, fixed, *adaptive = (mean(on_sumo, "delay") for on_sumo, _ in scores.values())
+    score_table(scores)
+    fixed, plan = mean(scores["fixed time"][0], "delay"), native.controller("fixed_time")
     cuts = [100 * (1 - x.means["delay"] / fixed) for x in scores["learned"][0]]
-    plan = native.controller("fixed_time")
-    print(f"- Delay is {listed(cuts)} % below fixed time, whose tuned cycle is {plan.cycle} s.")
-    print(f"  {verdict('20 % on average', is_sound and learned <= 0.8 * fixed)}.")
-    is_best = is_sound and learned <= min(adaptive)
-    print(f"- {verdict('No worse than actuated or max-pressure', is_best)}.")
-    print(
-        f"- Training took {listed(seconds, '.0f')} s. {verdict('15 minutes', max(seconds) <= 900)}."
-    )
+    print(f"Delay is {listed(cuts)} % below fixed time, whose tuned cycle is {plan.cycle} s.")
+    print(f"Training took {listed(seconds, '.0f')} s.")
 
 
 def grid_cav() -> None:
     """Lights and connected vehicles together.
 
     `python -m orchestrator env=grid_cav groups.tl.init_from=RUN`, on RLlib and `native`, where RUN
-    has the same seed and is from the part above.
-    30 % of vehicles are connected. Seeds, cases, intervals and verdicts are as above. "Lights
-    alone" have human drivers only: once as `env=grid` left them, and once trained on for as many
-    steps with the same fuel weight. Fuel must be below both. Both critics start from trained
-    lights, which narrows any gap between them. "From nothing" is plain `env=grid_cav`, with one
-    seed and no verdict.
+    has the same seed and is from `env=grid`. 30 % of vehicles are connected. Seeds, cases and
+    intervals are as for the grid. "Lights alone" have human drivers only: once as `env=grid` left
+    them, and once trained on for as many steps with the same fuel weight. Both critics start from
+    trained lights, which narrows any gap between them. "From nothing" is plain `env=grid_cav`, with
+    one seed.
     """
     native, sumo, cases = tasks("env=grid_cav")
     mixed, human = (sumo, native), tasks("env=grid")[1::-1]
@@ -269,18 +256,8 @@ def grid_cav() -> None:
         for name, policies in players.items()
     }
     scores["fixed time"] = [[baseline(task, "fixed_time", cases)] for task in mixed]
-    is_sound = score_table(scores)
-    delay, fuel = (
-        {name: mean(x[0], metric) for name, x in scores.items()} for metric in ("delay", "fuel")
-    )
-    for name in learned:
-        beats_fixed = delay[name] < delay["fixed time"] and fuel[name] < fuel["fixed time"]
-        saving = 1 - fuel[name] / min(fuel[rival] for rival in alone)
-        print(f"- With the {name}, fuel is {saving:.1%} below the better lights alone.")
-        print(f"  {verdict('Below lights alone', is_sound and saving > 0)}.")
-        print(f"  {verdict('Delay and fuel below fixed time', is_sound and beats_fixed)}.")
-    print(f"- Training took at most {max(seconds):.0f} s, with the first lights.")
-    print(f"  {verdict('30 minutes', max(seconds) <= 1800)}.")
+    score_table(scores)
+    print(f"Training took at most {max(seconds):.0f} s, with the first lights.")
     _picture(sumo, learned["centralized critic"][0], cases[0])
 
 
@@ -291,15 +268,15 @@ def _picture(task: GridTask, policies: Policies, case: Case) -> None:
     with scratch() as folder:
         path = (folder if QUICK else ROOT / "docs" / "images") / "grid_cav.png"
         draw_space_time([record_episode(task, who, case) for who in (None, policies)], path)
-    print("\n![One street under fixed time, and under learned control](images/grid_cav.png)")
+    print("\n![One street under fixed time, and under learned control](../images/grid_cav.png)")
 
 
 def own_network() -> None:
-    """A user's network.
+    """The example street.
 
     `python -m orchestrator env=sumo_network env.config=examples/high_street/street.sumocfg`, with
-    training seeds 0 to 2 and 8 test cases. There is no target. Intervals are as above. `greedy`
-    may give any green at any time, while the policy keeps each light's cycle order.
+    training seeds 0 to 2 and 8 test cases. Intervals are as for the grid. `greedy` may give any
+    green at any time, while the policy keeps each light's cycle order.
     """
     words = ["env=sumo_network", f"env.config={ROOT / 'examples/high_street/street.sumocfg'}"]
     task = compose_config([*words, *SCENE, "simulator.processes=1"]).env

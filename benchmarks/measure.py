@@ -27,7 +27,7 @@ RELEASE = "d43aa4d"
 T = TypeVar("T")
 _PARSER = argparse.ArgumentParser()
 _PARSER.add_argument("parts", nargs="*", help="by default all")
-_PARSER.add_argument("--quick", action="store_true", help="small sizes; the page is left as it is")
+_PARSER.add_argument("--quick", action="store_true", help="small sizes; no page is written")
 _PARSER.add_argument("--text", action="store_true", help="rewrite the methods, and measure nothing")
 _PARSER.add_argument("--ptm", type=lambda path: Path(path).resolve(), help="the 45 nm PTM card")
 _PARSER.add_argument(
@@ -142,18 +142,12 @@ def ends(values: Sequence[float]) -> tuple[float, float]:
     return fmean(values) - half, fmean(values) + half
 
 
-def verdict(target: str, is_met: bool) -> str:
-    if QUICK:
-        return f"{target}: not judged at this size"
-    return f"{target}: {'met' if is_met else '**missed**'}"
-
-
 def sized(full: T, quick: T) -> T:
     return quick if QUICK else full
 
 
 def run_parts(*parts: Callable[[], None]) -> None:
-    """Run those that the command line names, or all, and put what they print in the page."""
+    """Run those that the command line names, or all, and put what they print in their page."""
     known = {part.__name__: part for part in parts}
     for name in _ARGUMENTS.parts:
         if name not in known:

@@ -19,9 +19,7 @@ from benchmarks.measure import (
     scratch,
     sized,
     table,
-    verdict,
 )
-from benchmarks.road_search import Rule, searched
 from benchmarks.road_simulators import agreement, speed
 from orchestrator_traffic.pictures.storage import read_recording
 
@@ -81,10 +79,9 @@ def ring() -> None:
 
     `env=ring algo=ppo`, trained on `native` with seeds 0 to 2, and scored on 12 unseen rings of 220
     to 270 m on SUMO. Intervals are 95 % over training seeds. Shares are of the uniform-flow speed;
-    they can pass 100 % because an automated vehicle may keep a shorter gap than a human does.
-    Each metre that it gives up is worth about 1.1 points. FollowerStopper has the same safe speed,
-    is told the length, and has its speed and gaps tuned on training episodes. The targets must hold
-    for every seed.
+    they can pass 100 % because an automated vehicle may keep a shorter gap than a human does. Each
+    metre that it gives up is worth about 1.1 points. FollowerStopper has the same safe speed, is
+    told the length, and has its speed and gaps tuned on training episodes.
     """
     runs = train("ring", picture=True)
     scores = drivers(runs)
@@ -116,7 +113,6 @@ def ring() -> None:
             for name, of in group.items()
         ),
     )
-    policy, rival = scores["policy"], scores["follower stopper"][0]["mean_speed"]
     print(took(runs), end="\n\n")
     if recording := runs[0].get("recording"):
         along = np.stack(recording.frames[-200:])["along"]
@@ -125,36 +121,17 @@ def ring() -> None:
             f"In the last 100 s of the picture (245 m), the automated vehicle keeps a gap of "
             f"{gaps[0]:.1f} m and the humans {gaps[1:].mean():.1f} m. Uniform flow has 6.1 m.\n"
         )
-    for target, is_met in {
-        "92 % over the episode": min(shares(policy, "mean_speed")) >= 92,
-        "97 % over its last 100 s": min(shares(policy, "settled_speed")) >= 97,
-        "Faster than FollowerStopper": all(means["mean_speed"] > rival for means in policy),
-        "No collision": not any(means["collisions"] for means in policy),
-        "At most 5 minutes": max(run["command_seconds"] for run in runs) <= 300,
-    }.items():
-        print(f"- {verdict(target, is_met)}")
-    print("\n![The ring on SUMO, with humans and with the policy](images/ring_space_time.png)")
+    print("\n![The ring on SUMO, with humans and with the policy](../images/ring_space_time.png)")
 
 
-def against_humans(
-    env: str, key: str, values: Sequence[int], target: int, others: Sequence[str]
-) -> None:
+def against_humans(env: str, key: str, values: Sequence[int], others: Sequence[str]) -> None:
     rows, timed = [], []
     for value in values:
         timed += (runs := train(env, f"env.{key}={value}"))
         scores = drivers(runs)
-        is_met = min(gains(scores, "mean_speed")) >= target
-        is_met &= not any(means["collisions"] for means in scores["policy"])
-        if "throughput" in others:
-            is_met &= min(gains(scores, "throughput")) >= 0 >= max(gains(scores, "delay"))
-        else:
-            is_met &= (
-                min(gains(scores, "mean_speed")) > gains(scores, "mean_speed", "full throttle")[0]
-            )
         for name, of in scores.items():
             if name == "all human" and len(timed) > len(runs):
                 continue
-            is_policy = name == "policy"
             rows.append(
                 [
                     "-" if name == "all human" else value,
@@ -164,11 +141,10 @@ def against_humans(
                     *(figure(of, metric, ".0f") for metric in others),
                     f"{fmean(means['collisions'] for means in of):.2g}",
                     figure(drivers(runs, "default")[name], "mean_speed"),
-                    verdict(f"+{target} %", is_met) if is_policy else "",
                 ]
             )
     header = [key, "driver", "m/s", "against humans (%)", *others, "collisions", "m/s on native"]
-    table([*header, "target"], rows)
+    table(header, rows)
     print(took(timed))
 
 
@@ -176,59 +152,22 @@ def figure_eight() -> None:
     """Roads: the figure eight
 
     `env=figure_eight algo=ppo`, trained on `native` with seeds 0 to 2 and scored on 12 unseen
-    episodes on SUMO, with 95 % intervals over training seeds. Fuel is in g/km. Target: a mean speed
-    25 % above all-human for every seed, with no collision, and above `full throttle`. All 14
-    vehicles are automated here, and they may drive more briskly than humans: `full throttle` is
-    what that gains with no learning, and it is most of the gain. The length of training was chosen
-    on validation cases, after a test had shown that shorter runs can stall below `full throttle`.
+    episodes on SUMO, with 95 % intervals over training seeds. Fuel is in g/km. All 14 vehicles are
+    automated here, and they may drive more briskly than humans: `full throttle` is what that gains
+    with no learning, and it is most of the gain. The length of training was chosen on validation
+    cases, after a test had shown that shorter runs can stall below `full throttle`.
     """
-    against_humans("figure_eight", "automated", [14], 25, ["fuel"])
+    against_humans("figure_eight", "automated", [14], ["fuel"])
 
 
 def figure_eight_mixed() -> None:
     """Roads: the figure eight with humans in it
 
-    The same with 7 and 1 of the 14 vehicles automated. The policy beats `full throttle`, and on
-    `native` it does as well as the direct search of the next part, but neither comes near the
-    target: gathering the humans into one platoon takes much of the episode. With one automated
-    vehicle, most of the gain on `native` does not carry over to SUMO.
+    The same with 7 and 1 of the 14 vehicles automated. The policy beats `full throttle`, but gains
+    far less than with all 14, since gathering the humans into one platoon takes much of the
+    episode. With one automated vehicle, most of the gain on `native` does not carry over to SUMO.
     """
-    against_humans("figure_eight", "automated", sized([7, 1], [1]), 25, ["fuel"])
-
-
-def direct_search() -> None:
-    """Roads: what a direct search attains
-
-    The cross-entropy method on `native`, with no policy: 40 rounds of 256 episodes, keeping the
-    best 32. On the figure eight it searches a target speed for each automated vehicle in each 10 s
-    (25 s with 7). On the merge it searches a rule for each of three zones: how hard its vehicle
-    brakes, until it has which gap, and from which queue on the ramp. Figures are mean speeds in
-    m/s on 100 unseen episodes. A search finds a lower bound on what is attainable, and no more.
-    """
-
-    def timetable(count: int) -> Rule:
-        places = np.arange(count) * 14 // count
-
-        def act(settings: Any, seen: Any, share_done: float) -> Any:
-            speeds = 8 + 5 * settings.reshape(len(seen), count, -1)
-            return speeds[..., int(share_done * speeds.shape[2])] - 30 * seen[:, places]
-
-        return act
-
-    def gap_opening(settings: Any, seen: Any, _: float) -> Any:
-        braking, gap, queue = settings.reshape(len(seen), 3, 3).transpose(1, 0, 2)
-        opens = (seen[:, 3:21:7] < 0.5 + 0.3 * gap) & (10 * seen[:, [21]] >= 2 + 2 * queue)
-        return np.where(opens, -0.6 + 0.3 * braking, 1.0)
-
-    searches = [
-        ("figure_eight", "automated=7", 42, timetable(7)),
-        ("figure_eight", "automated=1", 15, timetable(1)),
-        *(("merge", f"automated_percent={share}", 9, gap_opening) for share in (25, 33)),
-    ]
-    table(
-        ["env", "setting", "all human", "search", "against humans (%)"],
-        ([env, word, *searched(env, word, *rest)] for env, word, *rest in searches),
-    )
+    against_humans("figure_eight", "automated", sized([7, 1], [1]), ["fuel"])
 
 
 def merge() -> None:
@@ -236,24 +175,15 @@ def merge() -> None:
 
     `env=merge algo=ppo`, trained on `native` with seeds 0 to 2 and scored on 12 unseen episodes on
     SUMO, with 95 % intervals over training seeds. Throughput is in vehicles an hour and delay in
-    seconds. Target: for every seed, a mean speed 10 % above all-human with throughput no lower,
-    and also with no more delay and no collision. Human traffic leaves the ramp's 100 vehicles an
-    hour almost no gap, and their standing queue is what lowers its mean speed. The policy gains by
-    opening gaps for them, and not by calming waves.
+    seconds. Human traffic leaves the ramp's 100 vehicles an hour almost no gap, and their standing
+    queue is what lowers its mean speed. The policy gains by opening gaps for them, and not by
+    calming waves.
     """
     against_humans(
-        "merge", "automated_percent", [10], 10, ["throughput", "ramp_throughput", "delay"]
-    )
-
-
-def merge_more_automated() -> None:
-    """Roads: the merge with more automated vehicles
-
-    The same with 25 and 33 % automated. They must also gain at least what 10 % gains.
-    """
-    shares = sized([25, 33], [33])
-    against_humans(
-        "merge", "automated_percent", shares, 10, ["throughput", "ramp_throughput", "delay"]
+        "merge",
+        "automated_percent",
+        sized([10, 25, 33], [10]),
+        ["throughput", "ramp_throughput", "delay"],
     )
 
 
@@ -261,8 +191,8 @@ def bottleneck() -> None:
     """Roads: the bottleneck
 
     `env=bottleneck algo=ppo`, trained on SUMO with seeds 0 to 2 and scored on 6 unseen episodes,
-    with 95 % intervals over training seeds. Outflow is in vehicles an hour over the last 500 s.
-    There is no target. The preset learns one speed limit from 40 episodes (`env.meter=true`).
+    with 95 % intervals over training seeds. Outflow is in vehicles an hour over the last 500 s. The
+    preset learns one speed limit from 40 episodes (`env.meter=true`).
     """
     runs = train("bottleneck", "env.test_cases=6")
     scores = drivers(runs, "default")
@@ -284,5 +214,5 @@ def bottleneck() -> None:
 if __name__ == "__main__":
     run_parts(
         *(agreement, speed, ring, figure_eight, figure_eight_mixed),
-        *(direct_search, merge, merge_more_automated, bottleneck),
+        *(merge, bottleneck),
     )

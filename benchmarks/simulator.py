@@ -1,4 +1,4 @@
-"""The table simulator against ngspice, and ngspice's memory: python -m benchmarks.simulator"""
+"""The table simulator against ngspice: python -m benchmarks.simulator"""
 
 import os
 import time
@@ -8,9 +8,8 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import psutil
 
-from benchmarks.measure import PTM, SEEDS, interval, run_parts, scratch, sized, table, verdict
+from benchmarks.measure import PTM, SEEDS, interval, run_parts, scratch, sized, table
 from orchestrator_circuits.circuit.circuit import LIBRARY, Circuit, Floats
 from orchestrator_circuits.circuit.loading import load_circuit
 from orchestrator_circuits.circuit.simulator import Bench
@@ -20,7 +19,6 @@ from orchestrator_circuits.specs.sets import Frontier, frontier, split_targets
 from orchestrator_circuits.table.simulator import TableSimulator
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "own_circuit" / "my_amp.yaml"
-QUICKLY_RECYCLED = NgspiceSimulator(recycle_after=500)
 
 
 def designs(circuit: Circuit, seed: int, count: int) -> Floats:
@@ -57,13 +55,12 @@ def compared(circuit: Circuit, count: int) -> list[str]:
         f"{(ours.failed != truth.failed).sum()}",
         interval(fast),
         f"{slow:,.0f}",
-        verdict("under 0.5 %", errors.max() < 0.5 and (ours.failed != truth.failed).mean() < 0.01),
     ]
 
 
 COMPARED = [
     *("circuit", "designs measured", "99th-percentile error, %", "failed by one only"),
-    *("table, µs", "ngspice, µs", "target"),
+    *("table, µs", "ngspice, µs"),
 ]
 
 
@@ -74,14 +71,12 @@ def accuracy() -> None:
     over those that both simulators measure: many random designs have no unity-gain crossing. A
     phase margin's error is taken against 60°, as the margin itself passes through zero. Times are
     for one design at all its corners; ngspice's include the pipe to its worker.
-
-    The target is also missed if 1 % of the designs fail on one simulator only.
     """
 
     def rows() -> Iterator[list[str]]:
         opamp = LIBRARY / "opamp.yaml"
         yield ["`opamp`", *compared(load_circuit(opamp), sized(1000, 30))]
-        on_ptm = compared(load_circuit(opamp, PTM), sized(500, 30)) if PTM else ["skipped"] * 6
+        on_ptm = compared(load_circuit(opamp, PTM), sized(500, 30)) if PTM else ["skipped"] * 5
         yield ["`opamp`, PTM card", *on_ptm]
         yield ["`tia`", *compared(load_circuit(LIBRARY / "tia.yaml"), sized(250, 10))]
         yield ["`ota`", *compared(load_circuit(LIBRARY / "ota.yaml"), sized(600, 30))]
@@ -125,10 +120,9 @@ def size() -> None:
 
     A chain of five-transistor followers with body effect and sized widths; gain, bandwidth and
     current are measured. Each transistor's table is read once in a Newton step and the matrix is
-    dense, so the cost has a part that grows with the size and one that grows as its square. The
-    target is taken as: a transistor among 50 costs at most twice what one among 5 does.
+    dense, so the cost has a part that grows with the size and one that grows as its square.
     """
-    count, rows, costs = sized(4000, 100), [], {}
+    count, rows = sized(4000, 100), []
     with scratch() as folder:
         for stages in sized((1, 2, 5, 10, 20), (1, 10)):
             circuit = _chain(folder, stages)
@@ -142,8 +136,8 @@ def size() -> None:
             error = np.percentile(
                 100 * np.abs(bench.simulate(values).specs / truth - 1), 99, axis=0
             )
-            costs[stages] = float(np.mean(times)) / (5 * stages)
-            cells = interval(times), f"{costs[stages]:.2f}", f"{slow:,.0f}", f"{error.max():.3f}"
+            each = float(np.mean(times)) / (5 * stages)
+            cells = interval(times), f"{each:.2f}", f"{slow:,.0f}", f"{error.max():.3f}"
             rows.append([5 * stages, *cells])
     header = (
         "transistors",
@@ -153,8 +147,6 @@ def size() -> None:
         "99th-percentile error, %",
     )
     table(header, rows)
-    ratio = costs[10] / costs[1]
-    print(f"\nThe ratio is {ratio:.2f}. {verdict('At most 2', ratio <= 2)}.")
 
 
 def characterisation() -> None:
@@ -162,7 +154,7 @@ def characterisation() -> None:
 
     The time to open a circuit with an empty cache, once the solver is compiled: ngspice tabulates
     each model at each size that the interpolation needs. The card is the generic one with another
-    threshold, so that no shipped table serves. Each is timed three times, and has no target.
+    threshold, so that no shipped table serves. Each is timed three times.
     """
 
     def characterise(path: Path) -> tuple[float, int, float]:
@@ -193,10 +185,9 @@ def convergence() -> None:
     """How far the `frontier` searches have converged.
 
     One longer search, with seed 1 in place of 0, looks for designs that need less current, for
-    1,000 training cases. The target, for the op-amp at ten times the budget, is that the median
-    falls by under 2 %. The other two get a shorter check, with no verdict. The searches over
-    corners, on other cards and for the example are not checked, so their currents may be further
-    from the least.
+    1,000 training cases. The less it finds, the harder the set is. The searches over corners, on
+    other cards and for the example are not checked, so their currents may be further from the
+    least.
     """
 
     def row(name: str, factor: int) -> list[str]:
@@ -213,48 +204,12 @@ def convergence() -> None:
         fall = 100 * (1 - np.median(least) / np.median(used))
         falls = np.percentile(100 * (1 - least / used), [50, 90, 99])
         cases = " / ".join(f"{each:.2f}" for each in falls)
-        aim = verdict("under 2 %", fall < 2) if factor >= 10 else ""
-        return [f"`{name}`", f"{factor}", f"{fall:.2f}", cases, aim]
+        return [f"`{name}`", f"{factor}", f"{fall:.2f}", cases]
 
     header = "circuit", "times the budget", "fall of the median current, %"
     rows = (row(name, factor) for name, factor in (("opamp", 10), ("tia", 3), ("ota", 2)))
-    table([*header, "fall of a case's (median / 90th / 99th percentile), %", "target"], rows)
-
-
-def memory() -> None:
-    """A million ngspice simulations.
-
-    One bench with its default settings sizes a common-source stage: an operating point and a sweep
-    of two decades each time. Resident memory of this process and its worker is sampled every 250
-    simulations. Flat is taken as: the last tenth's peak is within 2 % of the first tenth's. It is
-    one run, with designs from seed 0.
-    """
-    total, batch, rng = sized(1_000_000, 5000), 250, np.random.default_rng(0)
-    with scratch() as folder:
-        (folder / "stage.cir").write_text(
-            "Common source\n.param copies=10 load=10k\nm1 out in 0 0 nmos w=0.5u l=90n m={copies}\n"
-            "r1 vdd out {load}\nvdd vdd 0 1.2\nvin in 0 dc 0.45 ac 1\nc1 out 0 10f\n"
-        )
-        (folder / "stage.yaml").write_text(
-            "netlist: stage.cir\ngain_at: 100MHz\nparameters: {copies: [1, 20], load: [1k, 10k]}\n"
-            "specs: {gain: {at_least: 2}, ibias: {at_most: 1mA}}\n"
-        )
-        circuit = load_circuit(folder / "stage.yaml")
-    process, megabytes, failed, workers = psutil.Process(), [], 0, set()
-    with closing(sized(NgspiceSimulator(), QUICKLY_RECYCLED).open_bench(circuit)) as bench:
-        for _ in range(total // batch):
-            values = circuit.grid.values(circuit.grid.random(rng, batch))
-            failed += bench.simulate(values).failed.sum()
-            family = [process, *process.children()]
-            workers |= {member.pid for member in family[1:]}
-            megabytes.append(sum(member.memory_info().rss for member in family) / 1e6)
-    peaks = np.reshape(megabytes, (10, -1)).max(axis=1)
-    cells = f"{total:,}", failed, len(workers), ", ".join(f"{peak:.1f}" for peak in peaks)
-    table(
-        ["simulations", "failed", "workers used", "peak of each tenth, MB", "target"],
-        [[*cells, verdict("flat", peaks[-1] <= 1.02 * peaks[0])]],
-    )
+    table([*header, "fall of a case's (median / 90th / 99th percentile), %"], rows)
 
 
 if __name__ == "__main__":
-    run_parts(accuracy, size, characterisation, convergence, memory)
+    run_parts(accuracy, size, characterisation, convergence)

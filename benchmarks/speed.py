@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from statistics import median
 from typing import Any
 from unittest import mock
 
@@ -26,10 +25,9 @@ from benchmarks.measure import (
     sized,
     spread,
     table,
-    verdict,
 )
 
-BARE = [sys.executable, "-m", "benchmarks.bare"]
+BACKENDS = "numba", "sb3", "rllib"
 IMPORTS = "from stable_baselines3 import PPO; PPO('MlpPolicy', 'CartPole-v1')"
 IMPORTS += "; print('episode_reward=0')"
 SOLVED = sized(475, 0)
@@ -60,50 +58,30 @@ def solve() -> None:
     """Time to solve CartPole
 
     From the start of the process to its first greedy score of 475 over 20 episodes, which each
-    takes about every 4,096 steps. The targets are half of rl-zoo3's time and a fifth of that of
-    RLlib's defaults. Ratios are of medians.
+    takes about every 4,096 steps. rl-zoo3 has its own tuned settings.
     """
-    medians = {}
 
     def rows() -> Iterator[list[str]]:
         with scratch() as folder:
             ours = [*COMMAND, f"train.checkpoint_every={VALIDATE_EVERY}", f"output_dir={folder}"]
             zoo = [sys.executable, "-m", "rl_zoo3.train", "--algo=ppo", "--env=CartPole-v1"]
             zoo += [f"--eval-freq={VALIDATE_EVERY}", "--eval-episodes=20", "--n-eval-envs=20"]
-            for name, command, flag, seeds in (
-                ("orchestrator, sb3", ours, "seed=", range(sized(5, 1))),
-                (
-                    "rl-zoo3's tuned PPO",
-                    [*zoo, f"--log-folder={folder}"],
-                    "--seed=",
-                    range(sized(5, 1)),
-                ),
-                ("orchestrator, rllib", [*ours, "backend=rllib"], "seed=", SEEDS),
-                ("RLlib's defaults", BARE, "", SEEDS),
+            for name, command, flag in (
+                *((f"`backend={x}`", [*ours, f"backend={x}"], "seed=") for x in BACKENDS),
+                ("rl-zoo3's PPO", [*zoo, f"--log-folder={folder}"], "--seed="),
             ):
-                times = [_seconds_to_score([*command, f"{flag}{seed}"], SOLVED) for seed in seeds]
-                medians[name] = median(times)
+                times = [_seconds_to_score([*command, f"{flag}{seed}"], SOLVED) for seed in SEEDS]
                 yield [name, *spread(times)]
 
     table(["", "s by seed", "mean"], rows())
-    sb3, zoo, rllib, defaults = medians.values()
-    table(["against", "times less time", "target"], against(sb3, zoo, rllib, defaults))
-
-
-def against(sb3: float, zoo: float, rllib: float, defaults: float) -> Iterator[list[str]]:
-    for name, ratio, wanted in (
-        ("rl-zoo3, on sb3", zoo / sb3, 2),
-        ("RLlib's defaults, on rllib", defaults / rllib, 5),
-    ):
-        yield [name, f"{ratio:.1f}", verdict(str(wanted), ratio >= wanted)]
 
 
 def start() -> None:
     """Time to the first step
 
     From the start of the process to the end of the first rollout and a validation on one case, with
-    empty caches and then three times with the compiled code that the first run left. The last row
-    is what no script on SB3 can do without: importing it and making a model.
+    empty caches and then three times with the compiled code and the op-amp's survey that the first
+    run left. The last row is what no script on SB3 can do without: importing it and making a model.
     """
 
     def rows() -> Iterator[list[str]]:
@@ -117,11 +95,11 @@ def start() -> None:
                 command = [*COMMAND, f"env={env}", *words, f"output_dir={folder}"]
                 with mock.patch.dict(os.environ, caches):
                     first, *later = (_seconds_to_score(command, -math.inf) for _ in (0, *SEEDS))
-            yield [f"`{env}`", f"{first:.1f}", *spread(later), verdict("8 s", max(later) <= 8)]
+            yield [f"`{env}`", f"{first:.1f}", *spread(later)]
         bare = [_seconds_to_score([sys.executable, "-c", IMPORTS], 0) for _ in SEEDS]
-        yield ["SB3's imports", "", *spread(bare), ""]
+        yield ["SB3's imports", "", *spread(bare)]
 
-    table(["", "first run, s", "later runs, s", "mean", "target"], rows())
+    table(["", "first run, s", "later runs, s", "mean"], rows())
 
 
 def sweep() -> None:

@@ -16,7 +16,7 @@ from orchestrator.config.hydra_node import is_for_sweeps
 from orchestrator.sweeps.settings import read_hydra_words
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SMALL = "env.num_envs=2 env.test_cases=1 env.validation_cases=1 algo.rollout_steps=8 train.steps=8"
 SMALL += " train.checkpoint_every=1000"
 SMALLER = {

@@ -111,6 +111,7 @@ class Copies(Resumable, SyncVectorEnv):
     """Gymnasium's batch of plain envs, with a case for each copy at a reset."""
 
     saved: ClassVar = {"envs": "envs", "env_obs": "_env_obs", "autoreset_envs": "_autoreset_envs"}
+    _poles: CartPoles | None = None
 
     def __init__(self, envs: Sequence[Env]) -> None:
         makers: list[Callable[[], Env]] = [(lambda env=env: env) for env in envs]  # type: ignore[misc]

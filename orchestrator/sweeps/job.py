@@ -1,8 +1,6 @@
 """One job of a sweep, in a process of its own: start its run, or go on with it."""
 
 import contextlib
-import gc
-import importlib
 import json
 import os
 import sys
@@ -84,7 +82,7 @@ class JobProcess:
         self._starter: Starter | None = _free_starter({**os.environ, **own, **(environment or {})})
         self._job, self._output_dir, self._is_stopping = job, output_dir, False
         self._failure = ""
-        self._starter.send((json.dumps(asdict(job)), output_dir, remote))
+        self._starter.send(_slow_imports(job), (json.dumps(asdict(job)), output_dir, remote))
 
     def stop(self) -> None:
         if self._starter and not self._is_stopping:
@@ -112,6 +110,13 @@ class JobProcess:
         if code or self._job.status(self._output_dir) == "killed":
             self._failure = line if code > 0 and line else f"its process {ending(code)}."
         return self._failure
+
+
+def _slow_imports(job: SweepJob) -> list[str]:
+    """Only libraries, and never the user's modules, which each job imports for itself."""
+    with contextlib.suppress(Exception):  # The job meets the same error, and reports it.
+        return [*_CORE_IMPORTS, *locate(job.config["backend"][TARGET]).slow_imports]
+    return []
 
 
 def _free_starter(environment: Mapping[str, str]) -> Starter:
@@ -155,19 +160,9 @@ def _work(job: SweepJob, output_dir: Path, remote: bool) -> None:
     )
 
 
-def _import_ahead(order: tuple[str, Path, bool]) -> None:
-    """Only libraries, and never the user's env, which each job imports for itself."""
-    if sys.platform == "linux":  # Elsewhere, system libraries may not survive a fork.
-        with contextlib.suppress(Exception):  # The job meets the same error, and reports it.
-            backend = locate(json.loads(order[0])["config"]["backend"][TARGET])
-            for name in (*_CORE_IMPORTS, *backend.slow_imports):
-                importlib.import_module(name)
-        gc.freeze()  # Or each job's collector would copy all their memory, by writing to it.
-
-
 if __name__ == "__main__":
     tune_process()
-    text, destination, is_remote = next_order(_import_ahead)
+    text, destination, is_remote = next_order()
     if "numpy.random" in sys.modules:  # A fork would repeat the starter's numbers.
         sys.modules["numpy.random"].seed()
     log_to_screen()

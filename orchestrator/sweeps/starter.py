@@ -5,13 +5,15 @@ process group, so that ending the starter ends its job and all that the job has 
 """
 
 import contextlib
+import gc
+import importlib
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
@@ -42,10 +44,11 @@ class Starter:
         self.process = self._child.process
         self.end = weakref.finalize(self, _end, self._child, self._connection, self._output)
 
-    def send(self, order: object) -> None:
+    def send(self, imports: Sequence[str], order: object) -> None:
+        """The starter imports these modules, and then forks a process that gets the order."""
         self._output.truncate(0)
         with contextlib.suppress(OSError):  # If the starter is gone, `poll` says so.
-            self._connection.send(order)
+            self._connection.send((imports, order))
 
     def poll(self) -> int | None:
         """The job's exit code once it has ended, or the starter's if that has died."""
@@ -77,12 +80,17 @@ def _end(child: Child, *files: Any) -> None:
         file.close()
 
 
-def next_order(prepare: Callable[[Any], None]) -> Any:
-    """Returns only in a job's own process. `prepare` sees each order first, in the starter."""
+def next_order() -> Any:
+    """The starter's end. It returns only in a job's own process."""
     connection = Connection(int(sys.argv[1]))
     with contextlib.suppress(EOFError, OSError):  # The sweep is gone.
         while True:
-            prepare(order := connection.recv())
+            imports, order = connection.recv()
+            # Elsewhere than on Linux, system libraries may not survive a fork.
+            for name in imports if sys.platform == "linux" else ():
+                with contextlib.suppress(Exception):  # The job reports it, if it needs the module.
+                    importlib.import_module(name)
+            gc.freeze()  # Or each job's collector would copy their memory, by writing to it.
             if not (job := os.fork()):
                 connection.close()
                 return order

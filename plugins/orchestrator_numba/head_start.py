@@ -1,6 +1,7 @@
 """The first run compiles the kernels in another process, while this one prepares its env."""
 
 import contextlib
+import os
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -20,8 +21,10 @@ _workers: list[Worker] = []
 def begin() -> None:
     kernel: Any = run_epoch
     if threads() > 1 and not _workers and not getattr(kernel, "overloads", True):
-        pattern = f"*{kernel.py_func.__qualname__}*.nbi"
-        if not any(Path(kernel.stats.cache_path).glob(pattern)):
+        cache = Path(kernel.stats.cache_path)
+        if os.access(cache, os.W_OK) and not any(
+            cache.glob(f"*{kernel.py_func.__qualname__}*.nbi")
+        ):
             _workers.append(Worker(_Compiler, quiet=True))
             _workers[0].send("compile")
 

@@ -57,7 +57,8 @@ def runs(tmp_path_factory):
     (folder / "divider.cir").write_text(DIVIDER)
     (folder / "divider.yaml").write_text(DIVIDER_FILE)
     own = ["env=circuit", f"env.file={folder}/divider.yaml", "env.formulation=families"]
-    envs = {"opamp": ["env=opamp"], "divider": [*own, "env.survey_budget=1000"], "cartpole": []}
+    hinted = ["env=opamp", "preset=opamp_hints"]
+    envs = {"opamp": hinted, "divider": [*own, "env.survey_budget=1000"], "cartpole": []}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("orchestrator.training.experiment.tracked", lambda run: nullcontext())
         patch.setattr("orchestrator.training.experiment.store_name", lambda: "none")

@@ -65,7 +65,7 @@ def shown(cli, words, kind="job"):
         ("+algo/encoder=tiny algo.encoder.width=5", "algo.encoder.width", 5),
         ("+rate=0.5 algo.gamma=${rate}", "algo.gamma", 0.5),
         ("algo.hidden_sizes.0=32", "algo.hidden_sizes", [32, 64]),
-        ("env=opamp algo.learning_rate.1=1e-4", "algo.learning_rate", [0.007, 0.0001]),
+        ("env=opamp algo.learning_rate.1=1e-4", "algo.learning_rate", [0.005, 0.0001]),
         ("~algo.hidden_sizes.0", "algo.hidden_sizes", [64]),
         ("tags.env=${hydra:runtime.choices.env}", "tags.env", "cartpole"),
         ("seed=3 tags.x=1 note=${hydra:overrides.task.0}", "note", "seed=3"),

@@ -118,3 +118,9 @@ def test_jobs_share_their_imports_and_nothing_else(tmp_path):
     assert (len(starters), len(leftovers), len(numbers)) == (1, 2, 2)
     for pid in map(int, starters | leftovers):
         assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie"
+
+
+def test_a_forked_job_can_use_torchs_threads(cli, tmp_path):
+    words = "algo.hidden_sizes=[512,512]", "backend.threads=2", "hydra.launcher.n_jobs=1"
+    cli("-m", *TINY, "seed=0,1", *words, "train.steps=128", "train.test=false")
+    assert statuses(tmp_path) == ["finished"] * 2
