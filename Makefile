@@ -1,4 +1,6 @@
-PYTHON ?= python3.11
+IS_SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))'
+PYTHON ?= $(shell for name in python3 python3.11 python3.12 python3.13 python; do \
+	$$name $(IS_SUPPORTED) 2> /dev/null && echo $$name && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 ARGS ?= env=opamp algo=ppo
@@ -30,7 +32,7 @@ lock: .venv/.all
 	mv constraints.new constraints.txt
 
 .venv/.base: pyproject.toml constraints.txt
-	@command -v $(PYTHON) > /dev/null || { echo "$(PYTHON) is not on the PATH. Install Python 3.11, or name it: make PYTHON=/path/to/python"; exit 2; }
+	@test -d .venv || $(or $(PYTHON),false) $(IS_SUPPORTED) || { echo "This needs Python 3.11, 3.12 or 3.13. Install one, or name it: make PYTHON=/path/to/python"; exit 2; }
 	@echo "Installing into .venv. The first time, this takes a few minutes."
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(INSTALL) torch

@@ -188,8 +188,8 @@ def thorough() -> None:
     ngspice, strictly, on 1,000 `frontier` test cases, and so are the
     [baselines](../circuits.md#baselines) of the first table. Nearest neighbour has only the best
     design of each of the last training episodes. With four specs on one circuit those lie so dense
-    that looking one up does about as well as the policy, though it takes the training to gather
-    them. The three seeds share one survey, so only the first one's time includes it.
+    that **looking one up beats the policy**, though it takes the training to gather them. The three
+    seeds share one survey, so only the first one's time includes it.
 
     The searches are too slow for ngspice. Each seed gives them another 50 of those cases, and up to
     20,000 simulations a case on the tables, whose word is taken for their success. A search is

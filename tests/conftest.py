@@ -78,6 +78,8 @@ def untracked(monkeypatch):
     """For tests of something else than tracking: saves the seconds that MLflow takes to start."""
     from contextlib import nullcontext
 
+    import orchestrator.sweeps.sweep  # noqa: F401  # or it would keep the stand-in for good
+
     for module in ("training.experiment", "tracking.tracker"):
         monkeypatch.setattr(f"orchestrator.{module}.tracked", lambda run: nullcontext())
     monkeypatch.setattr("orchestrator.training.experiment.store_name", lambda: "none")

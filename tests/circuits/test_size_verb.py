@@ -241,7 +241,7 @@ def test_a_warm_start_keeps_the_families_that_its_policy_moves_in(cli, runs, unt
     theirs, ours = (next(run.rglob("families.json")) for run in (source, tmp_path / "outputs"))
     assert ours.read_text() == theirs.read_text()
     words = "env=opamp", "preset=opamp_thorough", *TINY, f"train.init_from={source.parent}/opamp"
-    assert "From train.init_from: env.formulation=log_moves" in cli(*words).stderr
+    assert "algo.hidden_sizes=[64,64] env.formulation=log_moves" in cli(*words).stderr
 
 
 @pytest.mark.parametrize(

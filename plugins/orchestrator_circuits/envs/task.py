@@ -19,6 +19,7 @@ from orchestrator_circuits.circuit.description import Hints
 from orchestrator_circuits.circuit.keeping import Keeper
 from orchestrator_circuits.circuit.loading import Variation, load_circuit, warn_if_silenced
 from orchestrator_circuits.circuit.simulator import CircuitSimulator
+from orchestrator_circuits.envs.families import Families
 from orchestrator_circuits.ngspice.cross_check import cross_check
 from orchestrator_circuits.specs.margins import metrics
 from orchestrator_circuits.specs.sheets.cases import read_spec_file
@@ -26,7 +27,6 @@ from orchestrator_circuits.spice.statements import run_inputs
 
 if TYPE_CHECKING:
     from orchestrator_circuits.envs.env import Formulation, SizingEnv
-    from orchestrator_circuits.envs.families import Families
 
 DEFAULT_HORIZON = 30
 Rival = Literal["nearest_neighbour", "random_search", "genetic_algorithm", "cma_es"]
@@ -222,7 +222,6 @@ class CircuitTask(Task):
         return LogMoves(circuit, circuit.description.hints if self.hints else Hints())
 
     def _families(self) -> Families:
-        from orchestrator_circuits.envs.families import Families
         from orchestrator_circuits.envs.survey import survey
 
         if self.families:
