@@ -132,7 +132,7 @@ class Copies(Resumable, SyncVectorEnv):
         info: dict[str, Any] = {}
         if self._poles:
             observations, rewards, terminated, cut = self._poles.step(actions, self._autoreset_envs)
-            self._env_obs = list(observations.copy())
+            self._env_obs = observations.copy()  # type: ignore[assignment]
         else:
             count = self.num_envs
             rewards, terminated, cut = np.zeros(count), np.zeros(count, bool), np.zeros(count, bool)

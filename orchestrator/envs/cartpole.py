@@ -1,14 +1,15 @@
-"""Copies of Gymnasium's CartPole, stepped as one array by Gymnasium's own vector class.
+"""Copies of Gymnasium's CartPole, stepped as one array.
 
-That class has one random stream for all copies, and knows no cases. So the plain envs still make
-each reset, and are what a checkpoint holds. Every number is as they alone would give it.
+Gymnasium's own vector class has one random stream for all copies, and takes three times as long.
+Here the plain envs still make each reset, and are what a checkpoint holds. Every number is as they
+alone would give it, so the order of the arithmetic matters.
 """
 
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from gymnasium.envs.classic_control.cartpole import CartPoleEnv, CartPoleVectorEnv
+from gymnasium.envs.classic_control.cartpole import CartPoleEnv
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from orchestrator.envs.wrappers import layers
@@ -25,10 +26,13 @@ _SETTINGS = (
 
 class CartPoles:
     def __init__(self, envs: Sequence[Any]) -> None:
-        batch: Any = CartPoleVectorEnv(len(envs))
-        self._envs, self._batch = envs, batch
-        batch.max_episode_steps = np.array([env._max_episode_steps for env in envs])
-        batch.state = np.zeros((4, len(envs)))
+        self._envs, self._usual = envs, (usual := CartPoleEnv())
+        self._pushes = np.array([-usual.force_mag, usual.force_mag])
+        self._ends = np.array([[usual.x_threshold], [usual.theta_threshold_radians]])
+        self._limits = np.array([env._max_episode_steps for env in envs])
+        self._steps = np.zeros(len(envs), int)
+        self._state = np.zeros((4, len(envs)))
+        """The cart's place and speed, and the pole's angle and its rate."""
 
     @classmethod
     def of(cls, envs: Sequence[Any]) -> Self | None:
@@ -39,7 +43,7 @@ class CartPoles:
         poles = cls(envs)
         for index, env in enumerate(envs):
             own = vars(env.unwrapped)
-            if "step" in own or any(own[key] != vars(poles._batch)[key] for key in _SETTINGS):
+            if "step" in own or any(own[key] != vars(poles._usual)[key] for key in _SETTINGS):
                 return None
             poles.read(index)
         return poles
@@ -47,23 +51,35 @@ class CartPoles:
     def read(self, index: int) -> None:
         """Take over the state of one plain env, if it has been reset."""
         if (state := self._envs[index].unwrapped.state) is not None:
-            self._batch.state[:, index] = state
-            self._batch.steps[index] = self._envs[index]._elapsed_steps
+            self._state[:, index], self._steps[index] = state, self._envs[index]._elapsed_steps
 
     def write(self) -> None:
         """Bring the plain envs up to date."""
-        for env, state, steps in zip(
-            self._envs, self._batch.state.T, self._batch.steps, strict=True
-        ):
+        for env, state, steps in zip(self._envs, self._state.T, self._steps, strict=True):
             if env.unwrapped.state is not None:
                 env.unwrapped.state, env._elapsed_steps = state.copy(), int(steps)
 
     def step(self, actions: Array, ended: Array) -> tuple[Array, Array, Array, Array]:
         """Those that had `ended` begin anew instead."""
-        self._batch.prev_done[:] = False
-        observations, rewards, terminated, truncated, _ = self._batch.step(actions)
+        if actions.dtype.kind not in "iu" or np.count_nonzero(actions >> 1):
+            raise ValueError(f"CartPole's actions are the integers 0 and 1, and not {actions}.")
+        self._state += self._usual.tau * self._rates(self._pushes[actions])
+        self._steps += 1
+        outside = np.abs(self._state[::2]) > self._ends
+        terminated, truncated = outside[0] | outside[1], self._steps >= self._limits
+        observations, rewards = self._state.T.astype(np.float32, "C"), np.ones(len(actions))
         for index in ended.nonzero()[0].tolist():
             observations[index], _ = self._envs[index].reset()
             rewards[index] = terminated[index] = truncated[index] = 0
             self.read(index)
-        return np.ascontiguousarray(observations), rewards.astype(float), terminated, truncated
+        return observations, rewards, terminated, truncated
+
+    def _rates(self, push: Array) -> Array:
+        """The state's derivative, by the equations of Florian (2007) without friction."""
+        usual, state = self._usual, self._state
+        sine, cosine, spin = np.sin(state[2]), np.cos(state[2]), state[3]
+        mass, moment = usual.total_mass, usual.polemass_length
+        drive = (push + moment * (spin * spin) * sine) / mass
+        reach = usual.length * (4 / 3 - usual.masspole * (cosine * cosine) / mass)
+        swing = (usual.gravity * sine - cosine * drive) / reach
+        return np.array([state[1], drive - moment * swing * cosine / mass, spin, swing])

@@ -146,7 +146,7 @@ class MonitoredScenes(Resumable):
         view, ended, info = self.env.step(actions)
         for name, before in self.view.items():
             earned = np.where(before.present, raw_rewards(view[name].rewards, info), 0).sum(1)
-            if not np.isfinite(earned).all():
+            if np.count_nonzero(np.isfinite(earned)) < len(earned):
                 whom = f" the group '{name}'" * self.has_groups
                 raise RunError(f"The env gave{whom} a reward that is not finite.")
             self.returns[name] += earned
@@ -197,7 +197,7 @@ class GroupPlayer:
 
     def actions(self) -> Array:
         agents, actions = self._scenes.view[self._name], self._idle.copy()
-        if (present := agents.present).any():
+        if np.count_nonzero(present := agents.present):
             states = None if self.states is None else self.states[present]
             starts = self._scenes.newcomers[self._name][present]
             seen = take(agents.observations, present)

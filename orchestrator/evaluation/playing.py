@@ -53,7 +53,7 @@ class CaseRunner:
         seed: int | None = int(self.cases[0].get("seed", 0))
         ended = np.ones(scenes.copies, bool)
         while True:
-            if ended.any():
+            if np.count_nonzero(ended):
                 if (options := self._next_cases(ended)) is None:
                     return
                 scenes.reset(seed, options)

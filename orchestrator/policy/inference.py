@@ -36,11 +36,16 @@ def runner(layers: Sequence[Layer]) -> Callable[[Array], Array]:
         from orchestrator.policy.onnx_graph import convolutional_runner
 
         return convolutional_runner(layers)
-    steps = [(x.weight.T.astype(np.float64), x.bias, ACTIVATIONS[x.activation]) for x in layers]
+    steps = [
+        (x.weight.T.astype(np.float64), x.bias.astype(np.float64), ACTIVATIONS[x.activation])
+        for x in layers
+    ]
 
     def run(values: Array) -> Array:
         for weight, bias, activation in steps:
-            values = activation(values @ weight + bias)
+            values = values @ weight
+            values += bias
+            values = activation(values)
         return values
 
     return run

@@ -25,7 +25,9 @@ class Moments:
 
     @classmethod
     def of(cls, batch: Array) -> Self:
-        return cls(len(batch), batch.mean(0, dtype=np.float64), batch.var(0, dtype=np.float64))
+        """As NumPy's `mean` and `var`, which take several times as long on a small batch."""
+        mean = np.add.reduce(batch, 0, np.float64) / len(batch)
+        return cls(len(batch), mean, np.add.reduce(np.square(batch - mean), 0) / len(batch))
 
     def merged(self, other: "Moments") -> "Moments":
         if not other.count:
@@ -78,4 +80,4 @@ class Preprocessing:
         if self.moments is None:
             return frames
         scaled = (frames - self.moments.mean) / self.moments.deviation
-        return np.asarray(np.clip(scaled, -CLIP, CLIP), np.float32)
+        return np.asarray(np.minimum(np.maximum(scaled, -CLIP), CLIP), np.float32)

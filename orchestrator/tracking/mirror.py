@@ -25,6 +25,8 @@ from orchestrator.tracking.location import (
 )
 
 INTERVAL_SECONDS = 2.0
+YOUNG_SECONDS = 10.0
+"""A sweep's job is first sent at this age or at its end, so a short one is sent only once."""
 
 
 def _say(run: Run, message: str) -> None:
@@ -40,8 +42,11 @@ def _unsent_children(sweep: Run) -> Iterator[Run]:
             child = Run(folder, sweep.output_dir)
             with contextlib.suppress(UserError):
                 result = child.look()
-                is_sent = child.is_mirrored(result)
-                if result.get("parent") == uid and (result["status"] == "running" or not is_sent):
+                if result["status"] == "running":
+                    is_due = time.time() - result["started"] > YOUNG_SECONDS
+                else:
+                    is_due = not child.is_mirrored(result)
+                if result.get("parent") == uid and is_due:
                     yield child
 
 

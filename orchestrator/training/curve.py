@@ -11,7 +11,9 @@ from orchestrator.runs.journal import read_points, series
 def draw_learning_curve(run_folder: Path, objective: str) -> None:
     points, _ = read_points(run_folder)
     keys = dict.fromkeys(key for point in points for key in point["metrics"])
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    figure = Figure(figsize=(9, 3.4))
+    # Fixed margins, since a layout that measures its text would draw the figure twice.
+    figure.subplots_adjust(left=0.095, right=0.98, bottom=0.14, top=0.91, wspace=0.25)
     training, validation = figure.subplots(1, 2, sharex=True)
     if curve := series(points, "train/return"):
         training.plot(*zip(*curve, strict=True), marker="." if len(curve) < 20 else None)

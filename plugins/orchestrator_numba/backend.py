@@ -26,9 +26,7 @@ class Numba(Backend):
         "ppo": ("Discrete", "MultiDiscrete", "Box")
     }
     optional_keys: ClassVar[Collection[str]] = ("algo.critic_hidden_sizes", "env.action_mask")
-    slow_imports: ClassVar[Collection[str]] = (
-        *("orchestrator_numba.trainer", "numba.np.arraymath", "numba.np.linalg", "scipy.linalg"),
-    )
+    slow_imports: ClassVar[Collection[str]] = ("orchestrator_numba.preloaded",)
 
     def check(self, config: Config, spaces: Spaces) -> None:
         assert isinstance(config.algo, PPO)

@@ -25,7 +25,7 @@ def begin() -> None:
         if os.access(cache, os.W_OK) and not any(
             cache.glob(f"*{kernel.py_func.__qualname__}*.nbi")
         ):
-            _workers.append(Worker(_Compiler, quiet=True))
+            _workers.append(Worker(Compiler, quiet=True))
             _workers[0].send("compile")
 
 
@@ -36,7 +36,7 @@ def wait() -> None:
             worker.receive()
 
 
-class _Compiler:
+class Compiler:
     def compile(self) -> None:
         config: Any = SimpleNamespace(algo=PPO(), backend=SimpleNamespace(threads=1), seed=0)
         agent = Agent(config, Spaces(Box(-1, 1, (1,)), Box(-1, 1, (1,))), None)
