@@ -98,7 +98,8 @@ def peers() -> None:
     Steps a second with the same settings on one copy of the same Python env, after the first
     rollout, which holds their compiling. Each run is held to one core, and they take turns over
     three seeds. SBX is SB3's PPO on JAX. RLtools is C++ with MKL, and takes only continuous
-    actions; with an env in C++ its authors report far more.
+    actions. **It is about three times as fast as we are**, since its whole loop is compiled, while
+    each of our steps passes through Python for its checks and preprocessing.
     """
     if PEERS is None:
         print("\nSkipped: give `--peers PYTHON`.")

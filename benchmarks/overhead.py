@@ -86,6 +86,9 @@ def cost() -> None:
     seed's two runs have a core each at the same time, so that the machine's drift falls on both.
     The op-amp has three validations, and the others ten. Its bare script has our env too, since
     SB3 has none. On CartPole ours is batched, and on Acrobot both step Gymnasium's plain envs.
+
+    Validation is the largest part of what we add, since it plays episodes that the bare script does
+    not. `train.checkpoint_every` and `env.validation_cases` set how many.
     """
 
     def rows() -> Iterator[list[str]]:

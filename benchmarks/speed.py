@@ -106,7 +106,8 @@ def sweep() -> None:
     """A sweep of 32 seeds
 
     The whole command `-m env=cartpole 'seed=range(0,32)'` on two cores, once each, with its
-    tracking and its report. The compiled code is in the cache.
+    tracking and its report. The compiled code is in the cache. With SB3, half of each job is the
+    library's own training, which no start-up can shorten.
     """
     words, times = ["-m", "env=cartpole", f"seed=range(0,{sized(32, 2)})"], []
 
