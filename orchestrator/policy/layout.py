@@ -69,7 +69,7 @@ def encode(layout: Layout, batch: Any) -> Array:
     if "parts" not in layout:
         return _columns(layout, np.asarray(batch))
     columns = [_columns(part, np.asarray(values)) for _, part, values in parts(layout, batch)]
-    return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
+    return np.concatenate(columns, axis=1)
 
 
 def _columns(layout: Layout, values: Array) -> Array:
