@@ -119,6 +119,25 @@ def test_an_amplifier_has_its_textbook_figures_everywhere(own_circuit):
         np.testing.assert_allclose(verifier.simulate(np.array([[1e-3]])).specs[0], theory, 3e-4)
 
 
+def as_a_sheet(netlist):
+    """As xschem writes the top level: the subcircuit's own lines are comments."""
+    sheet = netlist.replace(".subckt amp vss vdd inn", "**.subckt Amp vss vdd\n*+ inn")
+    return sheet.replace(".ends", "**.ends")
+
+
+@BOTH
+@pytest.mark.parametrize("netlist", [LINEAR, as_a_sheet(LINEAR)], ids=["subcircuit", "sheet"])
+def test_parasitics_go_inside_an_amplifier(own_circuit, tmp_path, simulator, netlist):
+    path, layout = own_circuit(netlist, AMPLIFIER), tmp_path / "layout.cir"
+    layout.write_text(".param leak=50k\nrleak vdd vss {leak}\nra a 0 100meg\n")
+    gain_and_power = [
+        simulate(simulator, load_circuit(path, parasitics=each), [[1e-3]]).specs[0, [0, -1]]
+        for each in (None, layout)
+    ]
+    theory = [[1e6 / 1.01**0.5, 60e-6], [1e5, 140e-6]]
+    np.testing.assert_allclose(gain_and_power, theory, 3e-4)
+
+
 @BOTH
 def test_too_much_gain_or_swapped_inputs_leave_no_margin(own_circuit, simulator):
     results = simulate(simulator, load_circuit(own_circuit(LINEAR, AMPLIFIER)), [[40e-3]])

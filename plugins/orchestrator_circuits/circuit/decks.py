@@ -10,6 +10,7 @@ from orchestrator.toolkit.support import unknown
 from orchestrator_circuits.circuit.amplifier import SLEW, Amplifier, without_elements
 from orchestrator_circuits.circuit.circuit import LIBRARY
 from orchestrator_circuits.circuit.corners import Deck
+from orchestrator_circuits.spice.bodies import overlaid, with_sheet_as_subcircuit
 from orchestrator_circuits.spice.deck import Reader, offered
 from orchestrator_circuits.spice.dialects import respelled, with_global_ground, without_placeholders
 from orchestrator_circuits.spice.mismatch import (
@@ -40,6 +41,7 @@ class Decks:
     card: Path | None
     testbenches: Sequence[Path]
     parasitics: Path | None
+    amplifier: Amplifier | None
     devices: Mapping[str, str]
     """The card's name for a model that the netlist calls otherwise."""
     options: Sequence[Statement]
@@ -67,12 +69,10 @@ class Decks:
             self._whole[processes] = [main, *others]
         return self._whole[processes]
 
-    def read(
-        self, processes: tuple[str, ...], amplifier: Amplifier | None, file: str
-    ) -> list[Deck]:
+    def read(self, processes: tuple[str, ...], file: str) -> list[Deck]:
         """The deck for the built-in measures, and then those that have measures of their own."""
         main, *others = self.whole(processes)
-        if amplifier:
+        if amplifier := self.amplifier:
             bare = replace(main, netlist=without_elements(main.netlist), commands=())
             others += [main] * bool(main.results)
             others.append(replace(bare, name=SLEW, netlist=amplifier.follower(bare.netlist, file)))
@@ -88,8 +88,11 @@ class Decks:
         reader = self._reader(processes)
         netlist = without_placeholders(reader.read(self.netlist, titled=True))
         commands = tuple(reader.commands)
+        subcircuit = self.amplifier.subcircuit if self.amplifier else None
+        if subcircuit:
+            netlist = with_sheet_as_subcircuit(netlist, self.netlist, subcircuit)
         if self.parasitics is not None:
-            netlist = _overlaid(netlist, reader.read(self.parasitics, titled=False))
+            netlist = overlaid(netlist, reader.read(self.parasitics, titled=False), subcircuit)
         has_models = any(re.match(r"\.model \S+ ([np]|vd)mos", each.text) for each in netlist)
         if self.card is None and not has_models and any(each.text[0] == "m" for each in netlist):
             self.card = GENERIC_CARD
@@ -186,14 +189,3 @@ def _check_sections(processes: Iterable[str], reader: Reader, path: Path) -> Non
                 f"The process '{process}' is not a .lib section of {path}, which has: "
                 f"{', '.join(reader.sections[:60]) or 'none'}. See docs/own_circuits.md."
             )
-
-
-def _overlaid(netlist: Sequence[Statement], extra: Sequence[Statement]) -> tuple[Statement, ...]:
-    """An extra element takes the place of a top-level one of its name, to put a wire in series."""
-    names = {
-        each.keyword for each in gather(extra, measured=False).statements if each.text[0] != "."
-    }
-    replaced = {
-        each for each in gather(netlist, measured=False).statements if each.keyword in names
-    }
-    return (*(each for each in netlist if each not in replaced), *extra)

@@ -82,6 +82,7 @@ def load_circuit(
         card=models or (file(content["models"]) if "models" in content else None),
         testbenches=[each for name in testbenches if (each := file(name)) != netlist],
         parasitics=parasitics,
+        amplifier=amplifier or None,
         devices=devices or {},
         options=[each for each in startup if each.keyword != "set"],
         needed=[
@@ -99,7 +100,7 @@ def load_circuit(
             if fixed := content.keys() & {"output", "supply"}:
                 raise ValueError(f"its pins name the {min(fixed)}. Remove '{min(fixed)}:'")
         content = DEFAULTS | {"watch": watch[:MAX_WATCHED]} | content
-    read = {each: decks.read(each, amplifier, str(path)) for each in dict.fromkeys(processes)}
+    read = {each: decks.read(each, str(path)) for each in dict.fromkeys(processes)}
     description = describe(path, content, read[processes[0]], bool(amplifier))
     settings = [each.text for each in startup if each.keyword == "set"]
     if decks.is_sky130 and not any("ngbehavior" in each for each in settings):
