@@ -98,7 +98,7 @@ def results(output_dir: str | Path = "outputs", sweep: str | None = None) -> pd.
         runs = jobs_of(find_run(sweep, folder, "sweeps"), runs)
     notice_deletions(runs)
     sweeps = {result.get("uid"): run.name for run, result in survey(folder, "sweeps")}
-    facts = ("run_id", "status", "steps", "seconds")
+    facts = ("run_id", "model_uri", "status", "steps", "seconds")
     rows = [
         {"name": run.name, "sweep": sweeps.get(result.get("parent", ""))}
         | {key: result[key] for key in facts}

@@ -134,7 +134,7 @@ def _check(scenes: Scenes, steps: int, seconds: float, masked: bool) -> Findings
         findings = Findings(dict(scenes.groups))
         trial = _Trial(scenes, findings, masked)
         try:
-            first = trial.run(steps, time.monotonic() + seconds)
+            first = trial.run(steps, seconds)
             counts = findings.steps, findings.episodes
             second = trial.run(min(findings.steps, REPLAYED_STEPS), math.inf)
             findings.steps, findings.episodes = counts
@@ -177,9 +177,12 @@ class _Trial:
         self._scenes, self._findings, self._masked, self.when = scenes, findings, masked, ""
         self._bounds = {name: Bounds(x.observation_space) for name, x in findings.groups.items()}
 
-    def run(self, steps: int, deadline: float) -> list[Any]:
-        """Returns what the agents saw and earned in the first steps."""
-        findings, spaces = self._findings, {}
+    def run(self, steps: int, seconds: float) -> list[Any]:
+        """Returns what the agents saw and earned in the first steps.
+
+        The seconds count from the end of the first step, which may have to compile a simulator.
+        """
+        findings, spaces, deadline = self._findings, {}, math.inf
         for name, group in findings.groups.items():
             spaces[name] = gym.vector.utils.batch_space(
                 copy.deepcopy(group.action_space), group.slots
@@ -199,6 +202,7 @@ class _Trial:
             if ended[0]:
                 findings.episodes += 1
                 view, _ = self._reset(None, {"reset_mask": ended})
+            deadline = min(deadline, time.monotonic() + seconds)
             if time.monotonic() > deadline:
                 break
         return history

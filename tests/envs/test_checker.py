@@ -1,5 +1,8 @@
+import time
+
 import pytest
 from harness import WALK
+from sample_envs import Walk
 
 
 @pytest.mark.parametrize(
@@ -30,6 +33,12 @@ def test_training_checks_first(cli, tmp_path, fault):
 def test_an_env_that_never_ends_is_checked_and_told_so(cli):
     said = cli("check", *WALK, "env.kwargs.fault=endless", "steps=1000000000", "seconds=0.2").stdout
     assert "No episode ended" in said and "No faults" in said
+
+
+def test_a_slow_first_step_does_not_use_up_the_time(cli, monkeypatch):
+    waits, step = iter([1.1]), Walk.step
+    monkeypatch.setattr(Walk, "step", lambda *given: time.sleep(next(waits, 0)) or step(*given))
+    assert "20 steps" in cli("check", *WALK, "steps=20", "seconds=1").stdout
 
 
 @pytest.mark.parametrize("env", ["cartpole", "opamp", "opamp_autockt"])

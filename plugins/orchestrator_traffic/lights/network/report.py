@@ -34,7 +34,8 @@ def keep_plans(trials: Trials, names: Sequence[str], folder: Path) -> None:
         plan, _ = tuned(trials, name)
         assert isinstance(plan, Plan)
         folder.mkdir(exist_ok=True)
-        write_atomically(folder / f"{name}.add.xml", plan.text(trials.task, trials.city))
+        write_atomically(path := folder / f"{name}.add.xml", plan.text(trials.task, trials.city))
+        log.info("The plan of %s is in %s", name, path)
 
 
 def keep_junctions(
