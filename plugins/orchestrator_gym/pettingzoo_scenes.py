@@ -92,7 +92,7 @@ class ParallelScenes(Resumable):
         self._masked, self.offers_mask = masked, False
 
     def _space_of_state(self) -> gym.spaces.Box:
-        """The env's own, or else every agent's observation side by side."""
+        """The env's own state space, or else every agent's observation side by side."""
         env = self._envs[0]
         spaces = [env.state_space] if self._has_state else map(env.observation_space, self._seats)
         return gym.spaces.Box(-np.inf, np.inf, (sum(map(gym.spaces.flatdim, spaces)),))
@@ -126,7 +126,7 @@ class ParallelScenes(Resumable):
                 {agent: actions[name][scene, slot] for agent, (name, slot) in seats.items()}
             )
             self._infos[scene] = infos
-            # Some envs give no last observation. The one before is the best there is to go by.
+            # Some envs give a truncated agent no last observation, so use its previous one.
             before = self._observations[scene]
             self._observations[scene] = {a: before[a] for a in seats if cut.get(a)} | dict(seen)
             self._live[scene] = [a for a in env.agents if not (ended.get(a) or cut.get(a))]
@@ -208,7 +208,7 @@ def _fill(place: Array, values: Any) -> None:
 
 
 def _shared(infos: Mapping[Any, Any]) -> dict[str, float]:
-    """Each number in the agents' infos, as a mean over those who have it."""
+    """The mean of each number in the agents' infos, over the agents that report it."""
     numbers = defaultdict(list)
     for own in infos.values():
         for key, value in own.items() if isinstance(own, dict) else ():

@@ -73,7 +73,8 @@ def draw(
             for index in range(width):
                 if len(counts):
                     choice, left = 0, own[index]
-                    # Rounding may leave the chances short of 1, so the last possible one stands.
+                    # Rounding may leave the probabilities' sum below 1. The last allowed option
+                    # then gets the rest.
                     for option in range(counts[index]):
                         if left >= 0 and scratch[first + option] > 0:
                             choice, left = option, left - scratch[first + option]

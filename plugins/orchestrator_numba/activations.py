@@ -23,7 +23,7 @@ _TAIL_SCALE, _DENSITY = _f(0.2316419), _f(1 / math.sqrt(2 * math.pi))
 
 @intrinsic
 def _two_to_the(_: Any, power: Any) -> Any:
-    """For a whole number, by writing it into a float's exponent."""
+    """2 to the power of a whole number, made by writing it into a float's exponent."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         whole = builder.fptosi(arguments[0], context.get_value_type(types.int32))
@@ -35,7 +35,7 @@ def _two_to_the(_: Any, power: Any) -> Any:
 
 @inlined
 def _exp(x: Any) -> Any:
-    """It levels off beyond 40 either way, which no activation can tell."""
+    """exp(x), with x clipped at 40 either way. Every activation is saturated by then."""
     x = _LARGEST if x > _LARGEST else x
     x = -_LARGEST if x < -_LARGEST else x
     power = np.rint(x * _LOG2_E)

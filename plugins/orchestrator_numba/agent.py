@@ -1,4 +1,4 @@
-"""An actor and a critic that act and learn. It is the trainer of a group of agents as it stands."""
+"""PPO's actor and critic. An `Agent` also serves as the trainer of a group of agents."""
 
 import json
 import math
@@ -26,7 +26,8 @@ FORMAT = 1
 _FILE = "numba.npz"
 _KL_SLACK = 1.5
 _WORTH_A_THREAD = 1_000_000
-"""The rows of a rollout times a network's parameters. With less, waking a thread takes longer."""
+"""The least work, as a rollout's rows times a network's parameters, that gets a second thread. With
+less, waking the thread takes longer than it saves."""
 
 
 class Agent:
@@ -53,7 +54,7 @@ class Agent:
             self._take(initial)
 
     def noise(self, *shape: int) -> Floats:
-        """For `draw`, which turns it into actions and their log-probability."""
+        """Random numbers that `draw` turns into actions and their log-probability."""
         source = self.rng.random if len(self._counts) else self.rng.standard_normal
         return source((*shape, self._width + 1), np.float32)
 
@@ -77,7 +78,7 @@ class Agent:
         return self.update(experience, progress, size)
 
     def update(self, experience: Experience, progress: float, size: int) -> Mapping[str, float]:
-        """With minibatches of this size."""
+        """Run PPO's epochs over the experience, in minibatches of `size` rows."""
         algo, x, count = self._algo, experience, len(experience.values)
         inputs, masks = self._split(x.observations)
         drawn = np.column_stack([x.actions, x.log_probabilities])
@@ -138,7 +139,8 @@ class Agent:
     def _run_epoch(self, rollout: Rollout, order: Ints, settings: Settings, board: Array) -> int:
         given = (self.actor, self.critic), rollout, order, settings, self._updates, board
         work = len(order) * min(self.actor.size, self.critic.size)
-        # Until the kernel is loaded, a thread could fail to come while the other waits for it.
+        # The first call loads the kernel and uses one thread: if loading failed in one of two
+        # threads, the other would wait for it for ever.
         if self._threads < 2 or work < _WORTH_A_THREAD or not getattr(run_epoch, "overloads", 1):
             return run_epoch(*given, BOTH)
         try:
@@ -152,7 +154,7 @@ class Agent:
         return made
 
     def _split(self, rows: Array) -> tuple[Floats, Floats]:
-        """The network's inputs, and the mask, which stands between the observation and a state."""
+        """Split rows of `[observation, mask, state]` into the network's inputs and the mask."""
         rows, first, size = _floats(rows), self._inputs, self._spaces.mask_size
         if not size:
             return rows, np.empty((len(rows), 0), np.float32)
@@ -187,7 +189,8 @@ class Agent:
         ]
 
     def _take(self, network: Network) -> None:
-        """A critic that reads other inputs, as one of the two is centralized, is not taken."""
+        """Copy a stored network's weights. Its critic is skipped if it has another shape, as when
+        only one of the two critics is centralized."""
         if network.encoder or not _copy(network.actor, self.actor):
             raise UserError("The policy to start from has other layers than this run's network.")
         if not network.critic_encoder:
@@ -202,7 +205,7 @@ def read_saved(folder: Path) -> dict[str, Array]:
 
 
 def _floats(array: Array) -> Floats:
-    """As the kernels take it. A read-only array would have them compiled a second time."""
+    """A contiguous, writable float32 array. numba would recompile for a read-only one."""
     array = np.ascontiguousarray(array, np.float32)
     return array if array.flags.writeable else array.copy()
 
@@ -217,7 +220,7 @@ def _initialise(net: Dense, last_gain: float, rng: np.random.Generator) -> None:
 
 
 def _copy(layers: Sequence[Layer], net: Dense) -> bool:
-    """If they all fit."""
+    """Copy the layers into `net` if all their shapes fit, and return whether they did."""
     if [each.weight.shape for each in layers] != [weight.shape for weight, _ in net.arrays()]:
         return False
     for layer, (weight, bias) in zip(layers, net.arrays(), strict=True):

@@ -53,7 +53,7 @@ class Numba(Backend):
         return RolloutTrainer(job)
 
     def check_groups(self, config: Config, spaces: Mapping[str, Spaces]) -> None:
-        """It takes any, also with a centralized critic."""
+        """All groups are supported, also those with a centralized critic."""
 
     def build_group(self, job: GroupJob) -> GroupTrainer:
         from orchestrator_numba import head_start

@@ -14,7 +14,7 @@ guard_numba_cache()
 
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
-    # Not the flags that assume finite numbers: the core tells a diverged run by its NaNs.
+    # Leave out the flags that assume finite numbers: the core detects divergence by its NaNs.
     "fastmath": {"contract", "nsz", "reassoc"},
     "no_cfunc_wrapper": True,
     "_nrt": False,
@@ -36,6 +36,7 @@ intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.extending.
 
 def entry_point(function: _Function) -> _Function:
     """For a kernel that Python calls. It releases the GIL, and is cached on disk."""
-    # numba's cache goes by the name, and notices no change in the other files that a kernel uses.
+    # numba's cache notices no change in the other files that a kernel uses. It is keyed by the
+    # function's name, so put a checksum of all our files into that.
     function.__qualname__ += f"_{_SOURCES:x}"
     return cast(_Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))

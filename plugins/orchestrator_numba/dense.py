@@ -18,7 +18,8 @@ _LAYER = np.dtype(
     + [(name, np.int64) for name in ("stride", "width")]  # the same, padded to whole vectors
     + [(name, np.int64) for name in ("weights", "transposed", "source", "values", "slopes")]
 )
-"""The last five are places in the memory. `weights` has a row per input, and then the biases."""
+"""The last five fields are offsets into the memory. `weights` has a row for each input, and then a
+row of biases."""
 
 
 class Dense(NamedTuple):
@@ -100,7 +101,7 @@ def forward(net: Dense, inputs: Floats, rows: NDArray[np.int64]) -> None:
 
 @compiled
 def clear_gradients(net: Dense) -> None:
-    """Before a minibatch. It also transposes the weights, as `backward` needs them."""
+    """Zero the gradients before a minibatch, and transpose the weights for `backward`."""
     memory = net.memory
     gradients = memory[net.size : 2 * net.size]
     for index in range(net.size):

@@ -20,7 +20,7 @@ ACTOR, CRITIC, BOTH = range(3)
 # A row of the board: the minibatches posted, the squared norms of the last two, and sums of losses.
 TURN, NORMS, LOSSES, COLUMNS = 0, 1, 8, 16
 STOP = -1.0
-"""In place of a norm, it ends the update."""
+"""A thread posts this in place of its gradient's norm to end the update early."""
 _FIRST_DECAY, _SECOND_DECAY, _EPSILON = 0.9, 0.999, 1e-5
 _SPINS = 2000
 _yield_the_core = types.ExternalFunction("sched_yield", types.int32())
@@ -29,7 +29,7 @@ Board = NDArray[np.float64]
 
 @intrinsic
 def _post(_: Any, row: Any, turn: Any) -> Any:
-    """Write the turn so that the other thread, once it sees that, sees all before it."""
+    """Publish the turn atomically. A thread that sees it also sees all earlier writes."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         place = context.make_array(row)(context, builder, arguments[0]).data
@@ -57,7 +57,8 @@ def run_epoch(
     board: Board,
     part: int,
 ) -> int:
-    """`updates` were made before. Gives the number made now, which is less if it stopped early."""
+    """Return the number of optimizer steps made, which is lower after an early stop. `updates`
+    counts those of earlier epochs."""
     turn = 0
     for top in range(0, len(order), settings.minibatch_size):
         rows, slot = order[top : top + settings.minibatch_size], NORMS + turn % 2
@@ -85,7 +86,8 @@ def run_epoch(
 
 @compiled
 def _meet(board: Board, part: int, turn: int) -> None:
-    """The wait is usually some microseconds, which is less than falling asleep would take."""
+    """Wait for the other thread to reach this turn. It spins, because the wait usually lasts
+    microseconds, and sleeping would take longer."""
     _post(board[part], float(turn))
     spins = 0
     while _posted(board[1 - part]) < turn:

@@ -30,7 +30,7 @@ def begin() -> None:
 
 
 def wait() -> None:
-    """The kernels are then in numba's cache. If the worker failed, they compile on first use."""
+    """Wait until the kernels are cached. If the worker failed, they compile on first use."""
     while _workers:
         with contextlib.closing(_workers.pop()) as worker, contextlib.suppress(RunError):
             worker.receive()

@@ -1,4 +1,4 @@
-"""Importing this loads the kernels, so that the jobs which a sweep then forks need not."""
+"""Importing this loads the kernels once, so that a sweep's forked jobs inherit them."""
 
 from orchestrator_numba.head_start import Compiler
 

@@ -39,7 +39,7 @@ class RolloutTrainer:
             latest, rewards[step], ended, cut, _ = env.step(agent.draw(seen[step], drawn[step]))
             if np.count_nonzero(done := ended | cut):
                 goes_on[step, done] = 0
-                # At a time limit, what was still to come is added to the last reward.
+                # At a time limit, bootstrap: add the value of the next state to the reward.
                 if (rows := cut & ~ended).any():
                     rewards[step, rows] += algo.gamma * agent.values(latest[rows])
                 latest, _ = env.reset(options={"reset_mask": done})

@@ -19,6 +19,6 @@ def orchestrator_config_dir() -> Path:
 
 @hookimpl
 def orchestrator_check(config: Config) -> None:
-    """Here, and not in the backend's check, which comes after the env is compiled and tried."""
+    """Report a missing Ray now. The backend's own check runs only after the env is compiled."""
     if isinstance(config.backend, RLlib):
         require("ray", "rllib", "backend=rllib")

@@ -28,7 +28,7 @@ def _host_and_port(address: str) -> tuple[str | None, int | None]:
 
 
 def check_address(key: str, address: str) -> None:
-    """Ray itself would try a wrong address for minutes."""
+    """Fail at once on a wrong address, which Ray would retry for minutes."""
     try:
         host, port = _host_and_port(address)
         if not (host and port) or "/" in address:
@@ -76,7 +76,8 @@ def connected(address: str | None, cpus: int) -> Iterator[None]:
 
 
 def room_for(needs: Mapping[str, float]) -> int:
-    """How many of these fit on the cluster. Ray waits for ever, and in silence, for one more."""
+    """How many actors with these needs fit on the cluster. Asked for more, Ray would wait for ever
+    without a message."""
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]

@@ -88,7 +88,7 @@ class RLlibReplayGroup(_Group):
     def learn(
         self, draw: Callable[[], Transitions], updates: int, progress: float
     ) -> Mapping[str, float]:
-        # With its clock stopped, the learner leaves the target network to `update_target`.
+        # At step 0 the learner never updates the target network, so only `update_target` does.
         clock = dict.fromkeys((NUM_ENV_STEPS_SAMPLED_LIFETIME, NUM_ENV_STEPS_TRAINED_LIFETIME), 0)
         self._model.follow_schedules(progress)
         self._model.module.train()

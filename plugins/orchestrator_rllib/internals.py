@@ -28,7 +28,7 @@ def drop_api_server() -> None:
 
 
 def build_learner(config: Any, learner_class: Any, spaces: Mapping[str, Any], device: Any) -> Any:
-    """On this device, with no schedules of its own."""
+    """Build the learner on this device, without RLlib's learning-rate schedules."""
     from ray.rllib.core.learner.torch import torch_learner
 
     config._learner_class = learner_class
@@ -74,7 +74,7 @@ def start_runners(config: Any) -> Any:
 
 
 def replace_dead_runners(group: Any, timeout_seconds: float) -> bool:
-    """Returns whether any came back."""
+    """Return whether any dead runner has been restarted."""
     manager = group._worker_manager
     return bool(manager.probe_unhealthy_actors(timeout_seconds=timeout_seconds, mark_healthy=True))
 

@@ -79,11 +79,12 @@ _LEARNERS = {
     "dqn": (DQNTorchLearner, DQNTorchLearner),
     "sac": (SACTorchLearner, SACTorchLearner),
 }
-"""The one that is used, and RLlib's own."""
+"""For each algorithm, the learner that we use and RLlib's class that it is based on."""
 
 
 def learner_class(algo: str, subclass: str | None = None) -> Any:
-    """The user's subclass comes between our changes and RLlib's class."""
+    """The learner's class. In its method order, a user's subclass follows our changes and precedes
+    RLlib's class."""
     ours, base = _LEARNERS[algo]
     if not subclass:
         return ours

@@ -56,7 +56,8 @@ class Model:
         def build(cls: type) -> Any:
             return internals.build_learner(self.settings, cls, own_spaces, self.device)
 
-        # To tell what the user's class adds. It comes first, since building seeds torch.
+        # Build a plain learner to find the attributes that the user's class adds. Do it first,
+        # because building seeds torch.
         usual = {"_last", *vars(build(learner_class(name)))} if subclass else set()
         self.learner = learner = build(learner_class(name, subclass))
         for optimizer in internals.optimizers(learner).values():
@@ -76,7 +77,7 @@ class Model:
             target.load_state_dict(network.state_dict())
 
     def losses(self, results: Any) -> Mapping[str, float]:
-        """From what the learner's `update` returns."""
+        """The losses under our names, from the results of the learner's `update`."""
         own = results.get(DEFAULT_MODULE_ID, {})
         for key, value in {**results, **own}.items() if self._added else ():
             latest = value.peek() if hasattr(value, "peek") else None
@@ -127,7 +128,7 @@ class Model:
         write_torch_state(torch, folder / "rllib.pt", saved | extra, self.device)
 
     def restore(self, folder: Path) -> dict[str, Any]:
-        """Returns what was saved, for the extras among it."""
+        """Also returns all that was saved, so that the caller can read what it gave to `save`."""
         learner, saved = self.learner, read_torch_state(torch, folder / "rllib.pt", self.device)
         self.module.load_state_dict(saved["module"])
         for name, state in saved["optimizers"].items():

@@ -136,7 +136,8 @@ class ActorCritic(Module, ValueFunctionAPI):
         return values.squeeze(-1)
 
     def _critic_parts(self) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
-        """A centralized critic reads the state between these."""
+        """The critic's encoder and its dense layers. A centralized critic appends the state to the
+        encoder's output."""
         return (
             (self.critic[0], self.critic[1:])
             if self._algo.encoder

@@ -24,7 +24,7 @@ MAX_LOSSES_IN_A_ROW = 10
 
 @dataclass(frozen=True)
 class RolloutRequest:
-    """All that a runner needs for a rollout, so a worker that was just replaced lacks nothing."""
+    """All that a runner needs for a rollout, so that a restarted worker needs no other set-up."""
 
     weights: dict[str, Any]
     random_share: float
@@ -79,7 +79,7 @@ class Runner(internals.RunnerInternals, SingleAgentEnvRunner):
         return episodes
 
     def collect_for_driver(self, order: RolloutRequest) -> Any:
-        """An error is returned: raised, it would only get the worker replaced, again and again."""
+        """Return an error instead of raising it, or Ray would restart the worker endlessly."""
         env = self._training_env
         env.steps, env.statistics, env.layout = order.steps, order.statistics, order.layout
         try:

@@ -33,7 +33,7 @@ class StableBaselines3(Backend):
     }
     optional_keys: ClassVar[Collection[str]] = OPTIONAL_KEYS
     group_algorithms: ClassVar[Collection[str]] = ("ppo", "dqn")
-    # Torch imports the second when it makes its first optimizer.
+    # Torch imports `_dynamo` when it makes its first optimizer.
     slow_imports: ClassVar[Collection[str]] = ("orchestrator_sb3.trainer", "torch._dynamo")
 
     workers: int = 0

@@ -1,4 +1,4 @@
-"""`backend.callbacks`. To them the run is one call of `learn`, though we make one per rollout."""
+"""`backend.callbacks`. We call `learn` for each rollout, but callbacks see one call per run."""
 
 import logging
 import warnings
@@ -107,12 +107,12 @@ class WholeRun(CallbackList):
             state.restore(saved)
 
     def _on_step(self) -> bool:
-        """The rollout is always finished, so that the run can be resumed."""
+        """Only note a callback's wish to stop. The rollout must finish for the run to resume."""
         self.wants_to_stop |= not super()._on_step()
         return True
 
     def on_training_end(self) -> None:
-        """`close` tells them."""
+        """SB3 calls this after every rollout. The callbacks hear of the end only in `close`."""
 
     def close(self) -> None:
         if self._has_started:
@@ -122,5 +122,5 @@ class WholeRun(CallbackList):
         return [state.save() for state in self._states] or self._to_restore
 
     def restore(self, saved: Sequence[bytes]) -> None:
-        """It takes effect after their `_on_training_start`, which may set their first state."""
+        """The state is applied after `_on_training_start`, which might otherwise overwrite it."""
         self._to_restore = saved

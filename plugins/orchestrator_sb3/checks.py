@@ -124,7 +124,7 @@ def _check_keys(
 
 
 def _parameters(cls: type) -> set[str]:
-    """Also those that it passes on to its base."""
+    """The constructor's parameters, with those of its bases that it takes through `**kwargs`."""
     names: set[str] = set()
     for own in (base for base in cls.__mro__ if "__init__" in vars(base)):
         _, *parameters = inspect.signature(vars(own)["__init__"]).parameters.values()

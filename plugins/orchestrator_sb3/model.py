@@ -43,7 +43,7 @@ _LOSSES = {
     "ent_coef": "temperature",
 }
 _SET_LATER = {"_logger", "_vec_normalize_env"}
-"""Attributes that a new model lacks, and that are not a subclass's."""
+"""Attributes that we set after building a model. They must not count as a subclass's state."""
 
 
 class _Numbers(KVWriter):
@@ -68,7 +68,8 @@ class Model:
         self.is_custom = bool(backend["algorithm_class"] or backend["callbacks"])
         """Whether the user's code takes part."""
         has_state = self.is_custom or "replay_buffer_class" in backend["options"]
-        # To tell what the user's classes add. It comes first, since building seeds torch.
+        # Build a plain model to find the attributes that the user's classes add. Do it first,
+        # because building seeds torch.
         plain = has_state and build_model(
             library_class(config), arguments(config, spaces), copies, spaces, config.algo.actor
         )
@@ -91,7 +92,8 @@ class Model:
                 target.load_state_dict(getattr(policy, name).state_dict())
 
     def follow_schedules(self, progress: float) -> None:
-        """A constant is left alone, so that the user's code may change it."""
+        """Set the scheduled values. Constants are left alone, so the user's code may change
+        them."""
         model, algo = self.sb3, self._algo
         model._current_progress_remaining = 1 - progress
         if not isinstance(algo.learning_rate, Real):
@@ -105,7 +107,7 @@ class Model:
             model.exploration_schedule = ConstantSchedule(model.exploration_rate)
 
     def losses(self) -> Mapping[str, float]:
-        """Of the updates since the last call."""
+        """The losses of the updates since the last call."""
         self.sb3.logger.dump()
         names = _LOSSES | {"loss": "value"} if isinstance(self._algo, DQN) else _LOSSES
         logged = self._numbers.latest

@@ -175,7 +175,7 @@ def build_model(
     spaces: Spaces,
     actor: dict[str, Any] | None = None,
 ) -> Any:
-    """Without an env: given one, SB3 guesses where an image's channels are, and may move them."""
+    """Build the model without an env. Given one, SB3 may move an image's channel axis."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # They name SB3's arguments, not ours.
         model = type(
@@ -191,7 +191,7 @@ def build_model(
 
 
 class _Exploring:
-    """Comes before the algorithm's class. DQN's random actions become allowed ones."""
+    """A mixin that replaces DQN's random actions with allowed ones where a mask forbids them."""
 
     mask_size: int
 
@@ -207,7 +207,8 @@ class _Exploring:
 
 
 def _placed(copies: int, spaces: Spaces) -> type:
-    """A class that comes just above SB3's base, so that a subclass's `__init__` finds it set up."""
+    """A base class that sets the spaces and the number of envs, as SB3 would from an env. It does
+    so right after SB3's base is set up, so a subclass's `__init__` finds them."""
 
     class Placed(BaseAlgorithm):
         def __init__(self, *given: Any, **named: Any) -> None:
@@ -220,6 +221,6 @@ def _placed(copies: int, spaces: Spaces) -> type:
             self.env = stand_in
 
         def _update_current_progress_remaining(self, *_: Any, **__: Any) -> None:
-            """It is set for the whole run, where SB3 knows of one rollout only."""
+            """Do nothing: SB3 would measure one rollout, and we set the whole run's progress."""
 
     return Placed

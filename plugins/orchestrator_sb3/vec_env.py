@@ -11,7 +11,7 @@ from orchestrator.toolkit.backends import TrainingEnv
 
 class SameStepEnv(VecEnv):
     def __init__(self, env: TrainingEnv, gives_infos: bool) -> None:
-        """Infos cost time, and only the user's own code reads more of them than the ends."""
+        """Full infos cost time and only the user's code reads them, so they are optional."""
         self._env, self._gives_infos = env, gives_infos
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
 
@@ -113,5 +113,5 @@ class ReplayEnv(SameStepEnv):
         return self._rewards
 
     def unnormalize_obs(self, terminal_observation: Any) -> Any:
-        """It was never normalised, since the clipping could not be undone."""
+        """We give SB3 this observation unnormalised, because clipping cannot be undone."""
         return terminal_observation

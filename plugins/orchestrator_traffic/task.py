@@ -40,7 +40,7 @@ class TrafficTask(Task):
 
     @simulator.setter
     def simulator(self, simulator: Any) -> None:
-        """Presets ask for hundreds of copies, and on SUMO each would be a process."""
+        """Cap the copies too: presets ask for hundreds, and on SUMO each is a process."""
         self._simulator = simulator
         if isinstance(simulator, Simulator) and (most := simulator.max_copies):
             self.num_envs = min(self.num_envs, most)

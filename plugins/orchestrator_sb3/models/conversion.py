@@ -1,4 +1,4 @@
-"""Between a plain SB3 model, which takes the env's own spaces, and ours."""
+"""Converts between a plain SB3 model, which takes the env's own spaces, and ours."""
 
 import math
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ from stable_baselines3.common.vec_env.stacked_observations import StackedObserva
 from orchestrator import Policy
 
 STEPS = 48
-"""On which the two are compared."""
+"""The number of observations on which a converted model is compared with its original."""
 
 
 def copy_weights(source: Any, target: Any) -> bool:
-    """Their layers have other names, and the same order. Returns whether they fit."""
+    """Copy the weights by position, as the layers' names differ. Returns whether they fit."""
     given, wanted = (list(model.policy.state_dict().values()) for model in (source, target))
     if [x.shape for x in given] != [x.shape for x in wanted]:
         return False
@@ -53,7 +53,8 @@ def normalised_parts(space: gym.Space[Any]) -> dict[str | None, int] | None:
 def count_differences(
     policy: Policy, model: Any, normalizer: Any, space: Any, seen: Sequence[tuple[Any, Any]]
 ) -> int:
-    """Both act on the observations as on one episode. SB3's own code preprocesses for the model."""
+    """Count the steps of one episode at which the policy and the model act differently. The model's
+    inputs are preprocessed by SB3's own code."""
     frames, ours, theirs, count = policy.preprocessing.frame_stack, None, None, 0
     stack = StackedObservations(1, frames, space) if frames > 1 else None
     is_first = normalizer and normalizer.observation_space.shape == space.shape

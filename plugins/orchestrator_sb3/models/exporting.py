@@ -60,7 +60,7 @@ def _refusal(reason: str) -> UserError:
 
 
 def _for_plain_sb3(config: Config) -> Config:
-    """Without the user's classes, which the model must not need."""
+    """The config without the user's classes, so that the exported model loads without them."""
 
     def plain(options: dict[str, Any]) -> dict[str, Any]:
         return {

@@ -115,7 +115,7 @@ def _statistics(normalizer: Any, space: Any, shape: tuple[int, ...]) -> Any:
                 "The normalizer must be of this env's observations, and normalise all of them. "
                 "They may hold no picture and no discrete value."
             )
-        # Statistics from beneath a frame stack hold for each of its frames.
+        # If the normalizer came before the frame stack, repeat its statistics for each frame.
         mean, variance = (
             np.resize(np.concatenate([getattr(given[key], name).ravel() for key in keys]), shape)
             for name in ("mean", "var")

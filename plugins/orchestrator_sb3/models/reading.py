@@ -1,4 +1,4 @@
-"""What a saved SB3 model says of itself, as the words of a config."""
+"""Reads a saved SB3 model, and turns its settings into config overrides."""
 
 import pickle
 import warnings
@@ -112,7 +112,7 @@ def words_for(model: Any, saved: dict[str, Any], normalizer: Any, names_encoder:
 
 
 def _training(model: Any, saved: dict[str, Any]) -> dict[str, Any]:
-    """A setting that was a function keeps our default."""
+    """The model's training settings. One that was saved as a function keeps our default."""
     values = {OUR_KEYS[key]: saved.get(key) for key in (*_SAME_MEANING, "learning_rate")}
     values |= {"train.steps": max(1, model.num_timesteps), "env.num_envs": saved["n_envs"]}
     values["seed"], algo = saved["seed"], algorithm_of(model)
@@ -164,7 +164,7 @@ def _network(model: Any) -> dict[str, Any]:
 
 
 def _encoder(model: Any) -> dict[str, Any] | None:
-    """None where our default network is the same."""
+    """The model's `algo.encoder`, or None if our default network is the same."""
     cls, keys = model.policy.features_extractor_class, model.policy.features_extractor_kwargs
     space = model.observation_space
     parts = space.values() if isinstance(space, gym.spaces.Dict) else [space]

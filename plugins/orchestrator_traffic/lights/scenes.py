@@ -1,4 +1,4 @@
-"""What the scenes of every env with lights share."""
+"""The lights' group, signals and seeding, on which the grid's scenes build."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -46,7 +46,7 @@ class LightScenes:
         raise NotImplementedError
 
     def _blank_readings(self, clock: NDArray[Any]) -> NDArray[np.float32]:
-        """With what the controller itself knows, and nothing from the detectors yet."""
+        """Readings with the clock, phase and age set. The detectors' columns are still zero."""
         readings = np.zeros((*self.signals.phase.shape, READINGS), np.float32)
         readings[..., CLOCK] = clock[:, None]
         readings[..., PHASE], readings[..., AGE] = self.signals.phase, self.signals.age

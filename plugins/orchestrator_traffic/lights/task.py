@@ -14,7 +14,7 @@ from orchestrator_traffic.lights.control.tuning import Kind, mean_delays
 from orchestrator_traffic.task import TrafficTask
 
 MAX_SECONDS = 10_000
-"""Of an episode. The baselines take a step a second, and scoring cuts an episode at 10,000."""
+"""The longest episode. The baselines take a step a second, and scoring stops at 10,000 steps."""
 
 
 @dataclass
@@ -87,7 +87,7 @@ class LightsTask(TrafficTask, MultiAgentTask):
         return outcomes_of_rule(self.as_conventional(), rule, cases)
 
     def least_delay(self, candidates: Sequence[Kind]) -> Kind:
-        """The best controller on the tuning cases. Of equals, it is the first."""
+        """The controller with the least delay on the tuning cases. Ties go to the first."""
         (cases,) = self.cases("train", self.tuning_cases).values()
         make_scenes, most = self.as_conventional().make_scenes, self.checked_simulator().max_copies
         return candidates[int(mean_delays(make_scenes, most, candidates, cases).argmin())]

@@ -29,6 +29,6 @@ def next_speed(speed: float, acceleration: float, step: float) -> float:
 
 @inlined
 def safe_speed(gap: float, leader_speed: float, braking: float, reaction: float) -> float:
-    """The most from which one can stop behind a leader that brakes as hard (Krauss, 1998)."""
+    """The top speed at which one can stop behind a leader that brakes as hard (Krauss, 1998)."""
     lag = braking * reaction
     return math.sqrt(lag * lag + leader_speed * leader_speed + 2 * braking * max(gap, 0.0)) - lag

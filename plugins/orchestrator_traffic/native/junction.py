@@ -7,7 +7,7 @@ from orchestrator_traffic.simulation.driver import LENGTH, Driver
 from orchestrator_traffic.simulation.jit import inlined
 
 MARGIN_SECONDS = 1.0
-"""By which a driver wants to be clear of the junction before one with the right of way comes."""
+"""A driver wants to clear the junction this long before one with the right of way arrives."""
 
 
 @inlined

@@ -146,7 +146,7 @@ def _remove_first(lanes: Vehicles, count: Ints, lane: int) -> None:
 
 @inlined
 def _change_over(lanes: Vehicles, count: Ints, totals: Floats, now: float) -> None:
-    """Off the highway's end, and from the ramp on to the highway."""
+    """Remove the vehicles at the highway's end, and move the ramp's first on to the highway."""
     while count[HIGHWAY] and lanes[HIGHWAY, 0].x > at.MERGE_END - 0.1:
         totals[roads.ARRIVED] += 1
         totals[roads.TRIP_SECONDS] += now - lanes[HIGHWAY, 0].due
@@ -173,7 +173,7 @@ def _has_room(me: Any, lane: Vehicles, human: Driver) -> bool:
 
 @inlined
 def _touch(leader: Any, me: Any) -> bool:
-    """The two roads run side by side into the middle of the junction."""
+    """Whether the two collide. Up to the junction's middle, the two roads run side by side."""
     is_beside = leader.entry != me.entry and me.x < MERGE_LINE + at.MERGE_JUNCTION / 2
     return bool(leader.x - me.x < LENGTH and not is_beside)
 

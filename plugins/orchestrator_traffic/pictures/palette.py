@@ -13,6 +13,6 @@ SPEEDS = LinearSegmentedColormap.from_list("speeds", ["#a50f26", "#f08c3a", "#9f
 
 
 def top_speed(recordings: Sequence[Recording]) -> int:
-    """The end of the scale, which a few fast vehicles do not stretch."""
+    """The top of the colour scale. It is a percentile, so a few fast vehicles do not raise it."""
     speeds = np.concatenate([recording.samples["speed"] for recording in recordings])
     return max(1, math.ceil(np.percentile(speeds, 98))) if len(speeds) else 1

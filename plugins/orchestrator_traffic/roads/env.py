@@ -71,7 +71,7 @@ class RoadEnv(Resumable, VectorEnv[Observations, NDArray[Any], NDArray[Any]]):
     ) -> tuple[Observations, Floats, Flags, Flags, dict[str, Any]]:
         traffic, restarting = self.engine.traffic, self._ended
         low, high = self._action_bounds
-        # Unlike `clip`, these take a NaN for the lower bound.
+        # Unlike `clip`, these turn a NaN into the lower bound.
         actions = np.fmin(
             np.fmax(np.asarray(actions, float, order="C").reshape(low.shape), low), high
         )
@@ -139,6 +139,6 @@ def _box(bounds: Bounds) -> gym.spaces.Box:
 
 
 def _bounds(space: gym.Space[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """For the whole batch, which is several times as fast as broadcasting one copy's."""
+    """The whole batch's bounds. Clipping to them is several times as fast as broadcasting."""
     assert isinstance(space, gym.spaces.Box)
     return space.low, space.high

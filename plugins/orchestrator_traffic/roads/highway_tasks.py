@@ -21,7 +21,7 @@ Inflow = Annotated[float, Field(ge=0, le=10_000)]
 @dataclass
 class HighwayTask(RoadTask):
     automated_percent: Annotated[float, Field(ge=0, le=100)] = 10.0
-    """Of the vehicles on the main road."""
+    """The percentage of the main road's vehicles that are automated."""
 
     speed_limit: ClassVar[float]
 
@@ -30,7 +30,7 @@ class HighwayTask(RoadTask):
 
     def _metrics(self, episode: Episode, last: Mapping[str, float]) -> dict[str, float]:
         totals = episode.info
-        # An episode that ends early leaves its mean traffic standing for the rest of the time.
+        # If the episode ended early, count its mean traffic as standing still for the rest of it.
         stretch = self.seconds / (episode.length * self.action_seconds)
         spent = (totals["road_seconds"] + totals["entry_seconds"]) * stretch
         metrics = {
@@ -39,7 +39,7 @@ class HighwayTask(RoadTask):
             "delay": (spent - totals["metres"] / self.speed_limit) / max(totals["due"], 1),
         }
         if totals["collisions"] or totals["failed"]:
-            # At the least, all who were still to come wait until the end.
+            # The delay is at least that of all vehicles still to come waiting until the end.
             left = self.seconds - (episode.length - 1) * self.action_seconds
             metrics["delay"] = max(metrics["delay"], left**2 / (2 * self.seconds))
         elif totals["arrived"]:
@@ -52,7 +52,7 @@ class MergeTask(HighwayTask):
     """Automated vehicles on a busy highway keep it moving where a ramp joins it."""
 
     steps: Steps = 750
-    """Of 1 s, in an episode."""
+    """The length of an episode, in steps of 1 s."""
     highway_inflow: Inflow = 2000.0
     """Vehicles an hour."""
     ramp_inflow: Inflow = 100.0

@@ -35,7 +35,7 @@ class MergeZones(Merge):
         """Each zone's vehicle, by its rank among the automated ones."""
 
     def controls(self, actions: Floats) -> Floats:
-        # The safe speed holds a vehicle to what a human would do, so this is to drive as one.
+        # The safe speed caps a vehicle at what a human would do, so full throttle drives like one.
         controls = np.full((len(actions), at.MERGE_PLACES), SUMO_DRIVER.acceleration)
         row, zone = np.nonzero((self._steered >= 0) & (actions < 0))
         controls[row, self._steered[row, zone]] = _MOST_ACCELERATION * (1 + 2 * actions[row, zone])

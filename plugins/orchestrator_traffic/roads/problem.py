@@ -16,7 +16,7 @@ Bounds = tuple[Sequence[float], Sequence[float]]
 
 
 class Timing(NamedTuple):
-    """In the simulator's steps, but for `hold`."""
+    """`warm_up`, `per_action` and `last_stretch` count the simulator's steps."""
 
     step_seconds: float
     warm_up: int
@@ -24,7 +24,7 @@ class Timing(NamedTuple):
     hold: int
     """Flow's steps for each action."""
     actions: int
-    """In an episode."""
+    """The number of actions in an episode."""
     last_stretch: int
     """The end of the episode, over which some figures are taken."""
     is_staggered: bool
@@ -47,7 +47,7 @@ class Problem(Resumable):
         raise NotImplementedError
 
     def reward(self, traffic: RoadTraffic, gained: Floats, controls: Floats) -> Floats:
-        """For one of Flow's steps. The env counts it for each that an action is held."""
+        """The reward for one of Flow's steps. The env multiplies it by `hold`."""
         raise NotImplementedError
 
 

@@ -27,7 +27,7 @@ class RoadTask(TrafficTask):
     """Steps are Flow's: 0.1 s on the tracks, 1 s on the merge and 0.5 s in the bottleneck."""
 
     steps: Steps = 1500
-    """Of an episode."""
+    """The length of an episode, in steps."""
     warm_up: WarmUp = 0
     """Steps before the episode, in which humans drive every vehicle."""
     hold: Steps = 1
@@ -38,7 +38,7 @@ class RoadTask(TrafficTask):
     """Cut the first training episodes short, so that a rollout holds every part of an episode."""
 
     substeps: ClassVar[int] = 1
-    """Of the simulator, in one step."""
+    """The simulator's steps in one of Flow's."""
     last_seconds: ClassVar[float] = 0.0
     """The end of an episode, over which some metrics are taken."""
     _is_all_human = False
@@ -85,7 +85,7 @@ class RoadTask(TrafficTask):
 
     @property
     def seconds(self) -> float:
-        """Of an episode, without its warm-up."""
+        """The length of an episode, without its warm-up."""
         return self.timing().actions * self.action_seconds
 
     def score(self, episode: Episode) -> Outcome:

@@ -23,7 +23,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 @dataclass
 class TrackTask(RoadTask):
     noise: Annotated[float, Field(ge=0, le=5)] = 0.2
-    """Times the root of the step, it is the deviation of a human's acceleration in m/s^2."""
+    """A human's acceleration has a deviation of this times the root of the step, in m/s^2."""
     safe_speed: bool = True
     """Whether automated vehicles are held to a safe speed, and give way."""
 
@@ -47,15 +47,15 @@ class RingTask(TrackTask):
     """One automated vehicle calms the stop-and-go waves of a single-lane ring."""
 
     steps: Steps = 3000
-    """Of 0.1 s, in an episode."""
+    """The length of an episode, in steps of 0.1 s."""
     warm_up: WarmUp = 750
     """Steps before the episode, in which humans drive every vehicle."""
     vehicles: Annotated[int, Field(ge=2, le=1000)] = 22
-    """One of them is automated."""
+    """The vehicles on the ring. One of them is automated."""
     lengths: tuple[Metres, Metres] = (220, 270)
     """The shortest and the longest ring. Each episode has a whole number of metres."""
     max_acceleration: Annotated[float, Field(gt=0, le=9)] = 1.0
-    """Of the automated vehicle, either way, in m/s^2."""
+    """The automated vehicle's limit on acceleration and braking, in m/s^2."""
     action_power: Annotated[float, Field(ge=1, le=9)] = 1.0
     """The action, as a share of its bound, is raised to this power: finer control near zero."""
 
@@ -149,7 +149,7 @@ class FigureEightTask(TrackTask):
     """Automated vehicles keep a single-lane figure eight from queueing at its crossing."""
 
     automated: Annotated[int, Field(ge=1, le=14)] = 14
-    """Of the 14 vehicles. Flow's benchmarks have 1, 7 and 14."""
+    """How many of the 14 vehicles are automated. Flow's benchmarks have 1, 7 and 14."""
 
     guard = SUMO_DRIVER
     scene = "figure_eight"

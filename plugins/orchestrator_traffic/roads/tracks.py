@@ -14,12 +14,12 @@ from orchestrator_traffic.simulation.roads import Lap, RoadTraffic
 
 _HUMAN = Driver()
 _BUNCHING = 50.0
-"""The empty stretch with which a ring starts, as SUMO's drivers make no waves of an even start."""
+"""Metres left empty when a ring starts, as SUMO's drivers form no waves from an even start."""
 
 
 @functools.cache
 def uniform_speed(length: float, vehicles: int) -> float:
-    """The ring's yardstick: all gaps equal, and each driver content with its own."""
+    """The speed of uniform flow, in which all gaps are equal and nobody accelerates."""
     return _HUMAN.steady_speed(length / vehicles - LENGTH)
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 LENGTH = 5.0
-"""Of every vehicle, in metres. Positions are those of front bumpers."""
+"""The length of every vehicle, in metres. Positions are those of front bumpers."""
 EMERGENCY_BRAKING = 9.0
 AUTOMATED = "automated"
 """The SUMO vehicle type that pictures mark."""

@@ -15,7 +15,7 @@ BLOCK_M = 300.0
 EXIT_M = 100.0
 LANE_M = 3.2
 STOP_LINE_M = 7.2
-"""From a junction's centre."""
+"""The distance from a junction's centre to its stop lines."""
 HEADINGS = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
 """East, west, north and south. Green phase 0 serves the first two, and phase 1 the others."""
 
@@ -51,7 +51,7 @@ def edge_name(corridor: int, block: int) -> str:
 
 
 def shown_corridor(size: int) -> int:
-    """The one in the space-time diagram: eastbound on the middle street."""
+    """The corridor that the space-time diagram shows: eastbound on the middle street."""
     return size // 2
 
 

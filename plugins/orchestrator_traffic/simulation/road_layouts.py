@@ -13,7 +13,7 @@ SPEED_LIMIT = 30.0
 EIGHT_RADIUS = 30.0
 EIGHT_LENGTH = (4 + 3 * math.pi) * EIGHT_RADIUS
 CROSSING = 9.4
-"""From a stop line to the far side."""
+"""The distance from a stop line to the far side of the crossing."""
 MAJOR_LINE = EIGHT_LENGTH - CROSSING / 2
 MINOR_LINE = EIGHT_LENGTH / 2 - CROSSING / 2
 EIGHT_VIEW = 100.0
@@ -31,7 +31,8 @@ MERGE_PLACES = 128
 RAMP_VIEW = 4.5
 """SUMO's default: only this near the line does a driver on the ramp see the highway."""
 IMPATIENCE, IMPATIENCE_SECONDS = 0.5, 180.0
-"""The share of its braking that a driver will force on another, and the wait that adds 1 to it."""
+"""The share of full braking that a merging driver will force on another, and the wait that raises
+this share by 1."""
 
 # The length and the lanes of each stretch.
 BOTTLENECK = ((100.0, 4), (310.0, 4), (140.0, 4), (280.0, 2), (155.0, 1))
@@ -41,7 +42,7 @@ BOTTLENECK_PLACES = 64
 BOTTLENECK_LANES = [(k, lane) for k, (_, lanes) in enumerate(BOTTLENECK) for lane in range(lanes)]
 """Each lane's stretch and number."""
 CONTROLLED_LANES = slice(4, 14)
-"""Those of the three middle stretches. Each half of one has a speed limit."""
+"""The lanes of the three middle stretches. Each half of a lane has its own speed limit."""
 
 
 def ring_points(along: ArrayLike, length: float) -> Floats:

@@ -81,7 +81,7 @@ class RoadScene(NamedTuple):
     places: int
     """The most vehicles that a lane reports."""
     seconds: float
-    """Of an episode with its warm-up."""
+    """The length of an episode with its warm-up."""
     warm_up_seconds: float
     is_recorded: bool
 

@@ -15,7 +15,7 @@ from orchestrator_traffic.sumo.host import Host, Rejected
 
 log = logging.getLogger(__name__)
 _LABELS = ("Warning: ", "Error: ")
-"""SUMO goes on after some errors."""
+"""The starts of the lines that count as warnings. SUMO keeps running after some errors."""
 
 
 class SumoFailure(Exception):
@@ -57,7 +57,7 @@ class SumoCopies:
         return self._receive(self.workers[0])
 
     def recording(self) -> Recording | None:
-        """Of the first copy's episode, unless that was lost with its worker."""
+        """The recording of the first copy's episode, unless it was lost with its worker."""
         return None if self.failed[0] else self.ask("recording", {0: ()})[0]
 
     def warnings(self) -> list[str]:

@@ -17,7 +17,7 @@ from orchestrator_traffic.sumo.markup import document, element
 _SHORTEST_WAYPOINT = 2.5
 _LONGEST_CREEP = 2.0
 _HASTE = 1.1
-"""It lets a vehicle make up lost time. A waypoint's `until` keeps it from being early."""
+"""A factor on speeds, to make up lost time. A waypoint's `until` prevents arriving early."""
 
 
 class Sighting(NamedTuple):
@@ -48,7 +48,7 @@ def scenario(
     journeys: Mapping[str, Journey],
     lights: Mapping[str, Sequence[str]],
 ) -> dict[str, bytes]:
-    """The files by suffix. `configuration` ties them together."""
+    """The content of each file, by suffix. The `.sumocfg` names the others."""
     seen = sorted(
         ((name, journey) for name, journey in journeys.items() if journey.sightings),
         key=lambda pair: pair[1].sightings[0].time,
@@ -87,7 +87,7 @@ def _type_name(journey: Journey) -> str:
 
 
 def _vehicle_type(journey: Journey, step: float) -> Element:
-    """So nimble that it does what its waypoints say."""
+    """A type that brakes and accelerates hard and yields to nobody, to keep to its waypoints."""
     nimble = {"accel": 20, "decel": 20, "emergencyDecel": 20, "sigma": 0, "speedDev": 0}
     return element(
         "vType",
@@ -152,7 +152,7 @@ def _waypoints(sightings: Sequence[Sighting], step: float) -> Iterator[Element]:
 
 
 def _program(light: str, states: Sequence[str], times: Sequence[float], step: float) -> Element:
-    """A frame shows the state under which the vehicles came to where they are in it."""
+    """A frame's state held during the time before it, so each phase ends at a frame's time."""
     phases, since = [], times[0] - step
     for state, group in groupby(zip(states, times, strict=True), lambda pair: pair[0]):
         until = [time for _, time in group][-1]

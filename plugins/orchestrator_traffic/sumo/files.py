@@ -27,7 +27,7 @@ def cached_file(text: str, suffix: str) -> Path:
 
 
 def sumo_home() -> Path:
-    """Of the `eclipse-sumo` package, whatever other SUMO the machine has."""
+    """The folder of the `eclipse-sumo` package, whatever other SUMO the machine has."""
     require("sumo", "sumo", "SUMO")
     spec = importlib.util.find_spec("sumo")
     assert spec and spec.origin

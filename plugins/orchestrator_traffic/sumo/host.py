@@ -16,7 +16,7 @@ class Host:
     """Holds an object of the class `module:Name`, whose module may import libsumo."""
 
     _to_parent: ClassVar[int | None] = None
-    """In a process that `call_afresh` made."""
+    """The pipe to the parent. It is set only in a process that `call_afresh` forked."""
 
     def __init__(self, target: str, *arguments: object) -> None:
         from libsumo import FatalTraCIError, TraCIException

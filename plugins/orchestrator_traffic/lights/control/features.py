@@ -4,29 +4,31 @@ KNOTS_M = (0.0, 15.0, 40.0, 80.0, 130.0, 200.0)
 
 EXISTS = 0
 SHORTFALL = 1
-"""How far the rule's score is below that of its choice, as a logarithm. Where lights may lock each
-other it is the most that a column holds, which nothing learned outweighs."""
+"""How far the rule's score for this green is below its best score, as a logarithm. Where lights may
+lock each other it is `HIGHEST`, so that nothing learned can overrule the rule."""
 IS_ON, AGE, RED_FOR, CHANGE, IS_FREE = range(2, 7)
 """Whether it is the light's green, the age of that one, the time since this one was on, the length
 of the change to it, and whether the light may change."""
 SCORE = 7
-"""The rule's. From here on, the columns are counts."""
+"""The rule's score for this green. This column and all later ones are scaled as counts."""
 DISCOUNTED, YIELDING, BLOCKED = 8, 9, 10
-"""Of those with green: the ones in a stuck lane, who must yield, and behind one who has red."""
+"""Vehicles that this green serves, but that are in a stuck lane, must yield, or stand behind a
+vehicle that has red."""
 MINUTES, MOST_MINUTES = 11, 12
-"""That they have waited."""
+"""The total and the longest wait of the vehicles that this green serves."""
 SOON, LATER = 13, 14
-"""Those who could cross within 10 and within 20 seconds."""
+"""Vehicles that could cross within 10 and within 20 seconds."""
 QUEUES = 15
 """The lanes with a queue that it would start."""
 TO_GREEN, TO_RED, TO_QUEUE = 16, 17, 18
-"""What meets them at the next light, the nearer the more."""
+"""Served vehicles that meet a green, a red or a queue at the next light, weighted by nearness."""
 RELEASED, HELD_UPSTREAM = 19, 20
-"""Those who will come through another light first, which shows them green or red."""
+"""Vehicles that must first pass another light, which shows them green or red."""
 ON_FOOT, INSIDE = 21, 22
-"""Of those with green: pedestrians, and slow vehicles inside this or another junction."""
+"""The pedestrians that this green serves, and its slow vehicles inside this or another junction."""
 HELD, HELD_HALTED = 23, 24
-"""Those who could go neither now nor under this green."""
+"""Vehicles that could go neither now nor under this green: all of them, and the halted ones."""
 STREAMS = 25
-"""Who would go on, who would start and who would have to stop: moving and halted, by distance."""
+"""The first of the columns for vehicles that would keep going, start or have to stop under this
+green. Each kind is counted as moving and halted, at each distance of `KNOTS_M`."""
 FEATURES = STREAMS + 3 * 2 * len(KNOTS_M)

@@ -23,7 +23,7 @@ _RULE, _NEARNESS = Weights(), Weights(per_minute=0.0)
 _FEW = 0.02
 """Added to every score, so that the choice between nobody and one far away is left to learning."""
 _TIE = 1e-12
-"""By this an empty junction keeps its green."""
+"""Added to the score of the current green, so that an empty junction keeps it."""
 
 
 @kernel
@@ -124,14 +124,14 @@ def _count(
 
 @inlined
 def _drive_seconds(distance: float, speed: float, limit: float) -> float:
-    """On a free road."""
+    """The time to cover this distance on a free road, accelerating up to the limit."""
     reached = min(max(limit, speed), np.sqrt(speed**2 + 2 * _ACCELERATION * distance))
     return float((distance + (reached - speed) ** 2 / (2 * _ACCELERATION)) / max(reached, 0.1))
 
 
 @inlined
 def _look_along(rows: Floats, layout: Layout, phase: Ints, metres: float, table: Floats) -> None:
-    """What passes between neighbouring lights."""
+    """Fill the columns for traffic that goes to the next light or comes from the one before."""
     full = fullness(rows, layout)
     for index, row in enumerate(rows):
         light, link = int(row[column.LIGHT]), int(row[column.LINK])

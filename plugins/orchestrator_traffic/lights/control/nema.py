@@ -73,7 +73,8 @@ def _movement(phase: Mapping[str, str]) -> _Movement:
 
 
 def _pairs(parameters: Mapping[str, str]) -> list[tuple[int, int]]:
-    """In the order of the rings. The ring with fewer phases before a barrier holds its first."""
+    """The pairs of phases that run together, in order. If one ring has fewer phases before a
+    barrier, its first phase lasts longer."""
 
     def numbers(text: str) -> list[int]:
         return [int(number) for number in text.split(",")]

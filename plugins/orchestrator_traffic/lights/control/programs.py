@@ -85,7 +85,7 @@ def greens_of(
 
 
 def in_whole_steps(change: Sequence[Phase], step_seconds: float) -> list[Phase]:
-    """A light changes only between SUMO's steps, which must not shorten any part of a change."""
+    """Round each part of a change up to SUMO's step, as lights change only between steps."""
     return [
         Phase(state, math.ceil(seconds / step_seconds - 1e-6) * step_seconds)
         for state, seconds, _ in change
@@ -101,7 +101,7 @@ def _going(phase: Phase) -> set[int]:
 
 
 def _is_green(phase: Phase, before: Phase, crossings: Collection[int]) -> bool:
-    """It lets a new stream go, or carries vehicles on for more than a clearance."""
+    """Whether the phase starts a new stream, or serves vehicles for longer than a clearance."""
     ranks = [[RANKS.get(letter, 0) for letter in x.state] for x in (before, phase)]
     if any(new > old for old, new in zip(*ranks, strict=False)):
         return True
@@ -121,7 +121,8 @@ def _run(program: Sequence[Phase], index: int, direction: int) -> list[Phase]:
 
 
 def _is_step(program: Sequence[Phase], index: int) -> bool:
-    """It only staggers the start or the end of a longer green, so it keeps its length."""
+    """Whether the phase only staggers the start or end of a longer green. Such a phase belongs to a
+    change, and keeps its length."""
     phase = program[index]
     longest = phase.limits[1] if phase.limits else phase.seconds
     if longest >= _LEAD_IN_SECONDS:
@@ -151,7 +152,7 @@ def _is_clearance(program: Sequence[Phase], index: int, crossings: Collection[in
 
 
 def with_yellow(shown: Sequence[Phase], seconds: float, crossings: Collection[int]) -> list[Phase]:
-    """The phases between the first and the last."""
+    """The phases between the first and the last, with yellow added where a link has too little."""
     change: list[Phase] = []
     state = shown[0].state
     warned = [0.0] * len(state)

@@ -17,4 +17,4 @@ FAR_S = 1000.0
 """The gap on an empty road."""
 HALTING_SPEED, SLOW_SPEED = 0.1, 5.0
 HIGHEST = 4.0
-"""Of any value that a learning light sees."""
+"""The upper bound of every value that a learning light observes."""

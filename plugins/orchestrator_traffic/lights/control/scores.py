@@ -10,11 +10,11 @@ from orchestrator_traffic.simulation.arrays import Flags, Floats, Ints
 from orchestrator_traffic.simulation.jit import inlined, kernel
 
 _SPACING_M, _JUNCTION_M = 7.5, 13.0
-"""Of a vehicle in a queue, and of the way across a junction, where none should stand."""
+"""The length that a queued vehicle takes, and that of a junction, which must stay clear."""
 _CLOSE_M = 40.0
-"""Between two stop lines."""
+"""Two lights count as close if their stop lines are nearer than this."""
 _DUE_M, _DUE_SECONDS = 35.0, 5.0
-"""A vehicle this near, and this much driving more, gets across before the next decision."""
+"""A vehicle within this distance plus this much driving crosses before the next decision."""
 _START_SECONDS = 5.0
 """A vehicle that still stands after this much green is stuck."""
 _TENFOLD_SECONDS = 10.0
@@ -26,9 +26,10 @@ class Weights(NamedTuple):
     halted_metres: float = 150.0
     """A vehicle's weight falls to 1/e at these distances."""
     per_minute: float = 0.5
-    """What waiting adds."""
+    """The weight that a halted vehicle gains for each minute that it has waited."""
     inside: float = 30.0
-    """What each of the guards in `rule_scores` adds."""
+    """The score that a green gains for clearing a junction, or for protecting a turn that could
+    block one."""
     spill: float = 1.0
     """The share of its weight that a vehicle loses if the road to its next light is full.
     These two keep junctions from locking up."""
@@ -38,7 +39,7 @@ class Layout(NamedTuple):
     """The lights, padded to one size."""
 
     counts: Ints
-    """Of each light's greens."""
+    """The number of each light's greens."""
     ranks: Ints
     """`[light, green, link]`: 2 with the right of way, 1 if it must yield, and 0 on red."""
     entries: Ints
@@ -133,8 +134,8 @@ def rule_scores(
 
 @inlined
 def may_lock(rows: Floats, layout: Layout) -> Flags:
-    """The lights that the guards for turns depend on: one with a turning queue that reaches the
-    junction behind it, and two close ones with such a queue about to pass between them."""
+    """The lights at risk of gridlock: one whose turning queue reaches the junction behind it, and
+    two close ones with such a queue about to pass between them."""
     lights, coming = np.zeros(len(layout.counts), np.bool_), np.zeros(layout.entries.shape)
     for row in rows:
         light = int(row[column.LIGHT])
@@ -162,7 +163,7 @@ def _due_at_close_light(rows: Floats) -> Ints:
 
 @inlined
 def _yields(layout: Layout, light: int, link: int) -> bool:
-    """Under any of the light's greens."""
+    """Whether the link must yield under any of the light's greens."""
     return bool((layout.ranks[light, :, link] == 1).any())
 
 

@@ -18,7 +18,7 @@ from orchestrator_traffic.lights.control.controllers import (
 
 Kind = TypeVar("Kind", FixedTime, ScaledProgram, Actuated, MaxPressure)
 _BATCH = 128
-"""The scenes at a time, on a simulator that sets no limit."""
+"""How many scenes run at once, on a simulator that sets no limit."""
 _TILE = 5
 """On a larger grid, lights this many blocks apart are tuned together."""
 
@@ -33,7 +33,7 @@ def mean_delays(
     candidates: Sequence[Kind],
     cases: Sequence[Case],
 ) -> Any:
-    """Each candidate's, over the same cases."""
+    """Each candidate's mean delay over the same cases."""
     trials = list(itertools.product(candidates, cases))
     rounds = -(-len(trials) // (max_copies or _BATCH))
     copies = -(-len(trials) // rounds)

@@ -55,7 +55,7 @@ def _fuel_rate(speed: float, acceleration: float) -> float:
 
 @inlined
 def _coasts(speed: float, acceleration: float) -> bool:
-    """SUMO then cuts the fuel off. Rewards do not, or they would pay for a jittery throttle."""
+    """Whether SUMO cuts the fuel off. Rewards ignore it, or they would favour a jerky throttle."""
     return speed > 0.5 and acceleration < -0.108 - 0.013 * speed
 
 

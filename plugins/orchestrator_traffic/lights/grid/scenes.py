@@ -66,7 +66,8 @@ class GridScenes(Resumable, LightScenes):
         super().__init__(task, copies, timings, views.LIGHT_SIZE, state)
         self._streets, self._engine = streets, engine
         self._settings, self._rate = settings, settings.inflow / 3600
-        # No draw comes near this many vehicles. The last place holds one that is never due.
+        # Room for eight standard deviations more vehicles than expected. The last place holds a
+        # vehicle that is never due, which ends the kernels' loops.
         expected = self._rate * self._seconds
         capacity = min(self._seconds, math.ceil(expected + 8 * math.sqrt(expected) + 8)) + 1
         self.traffic = empty_traffic(copies, len(streets.lights), capacity)

@@ -17,7 +17,7 @@ from orchestrator_traffic.simulation.grid_layout import lay_out
 
 _BASELINES = ("fixed_time", "actuated", "max_pressure")
 MAX_VEHICLES = 20_000_000
-"""In all copies of a grid's episode together, at about 50 bytes each."""
+"""The most vehicles in one episode of all copies together. Each takes about 50 bytes."""
 
 
 @dataclass

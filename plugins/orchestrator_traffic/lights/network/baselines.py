@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 PLANS = ("fixed_time", "actuated_plan")
 """The baselines that plain SUMO can run."""
 _CLOSE = 1.15
-"""Settings with more than this times the least delay on the first case play no others."""
+"""Settings whose delay on the first case exceeds the best by this factor play no further cases."""
 
 
 def scored(tuning: Trials, trials: Trials, cases: Sequence[Case]) -> dict[str, list[Outcome]]:
@@ -83,7 +83,7 @@ def _search(
     starts: Sequence[Any],
     options: Mapping[str, Sequence[Any]],
 ) -> Any:
-    """The best start, and then the best value of each option in turn. Of equals, the first."""
+    """Choose the best start, then the best value of each option in turn. Ties go to the first."""
 
     def best_of(methods: Sequence[Any]) -> Any:
         for some in (cases[:1], cases):

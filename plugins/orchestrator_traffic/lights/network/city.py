@@ -57,7 +57,7 @@ class City:
             self._resources = stack.pop_all()
 
     def arguments(self, runs_own_programs: bool, plan: Path | None = None) -> list[str]:
-        """For SUMO. A plan's programs take the place of the scenario's."""
+        """SUMO's command line. A plan's programs take the place of the scenario's."""
         bundle = self._own if runs_own_programs and not plan else self._steered
         arguments = _arguments(bundle)
         # Only where needed, as it changes which random numbers a vehicle gets.
@@ -69,7 +69,7 @@ class City:
         return arguments
 
     def digest(self) -> str:
-        """Equal for scenarios whose files say the same."""
+        """A hash of the scenario's files, which does not depend on where they are."""
         files = sorted(self._own.folder.iterdir())
         return hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).hexdigest()
 

@@ -31,7 +31,7 @@ class Demand(NamedTuple):
     during: float
     after: float
     triggered: float
-    """They wait for a passenger or a load, and have no time of their own."""
+    """Vehicles that wait for a passenger or a load, and so have no time of departure."""
     is_exact: bool
 
 
@@ -50,7 +50,7 @@ class _Series(NamedTuple):
 
 @dataclass
 class Contents:
-    """Show `note` each element. Values are kept as text until SUMO has accepted the files."""
+    """Call `note` for each XML element. Values stay text until SUMO has accepted the files."""
 
     nema: dict[tuple[str, str], Nema] = field(default_factory=dict)
     """By light and program."""
@@ -107,7 +107,8 @@ class Contents:
     def note_order(
         self, tag: str, attributes: Attributes, ancestors: Sequence[str], chain: Sequence[Path]
     ) -> None:
-        """For an element of a route file, which is the last of a chain of includes."""
+        """Check that a route file's departures are sorted. `chain` is the includes that lead to the
+        file, and ends with the file itself."""
         if tag not in _DEPARTING:
             return
         self.has_included_departures |= len(chain) > 1
@@ -119,7 +120,7 @@ class Contents:
             self.unsorted.append(chain[-1].name)
 
     def demand(self, survey: Survey, seconds: float) -> Demand:
-        """For an episode of this length."""
+        """The vehicles that are due before, during and after an episode of this length."""
         before = during = after = triggered = 0.0
         is_exact, finish = True, survey.begin + seconds
         for kind, series in self._series(survey, finish):

@@ -68,7 +68,7 @@ class Bundle:
     sources: dict[str, Path] = field(default_factory=dict)
     """The user's file behind each copy's name."""
     copies: dict[str, list[Path]] = field(default_factory=dict)
-    """Of the files of each input option."""
+    """The paths of the copies, for each of SUMO's input options."""
     silenced: list[str] = field(default_factory=list)
     """The outputs that the user's files asked for."""
     ignored: list[str] = field(default_factory=list)
@@ -95,7 +95,7 @@ class Bundle:
         return config
 
     def in_users_terms(self, message: str) -> str:
-        """A message of SUMO's, with the user's paths for those of the copies."""
+        """SUMO's message, with each copy's path replaced by that of the user's file."""
         for name in sorted(self.sources, key=len, reverse=True):
             message = message.replace(str(self.folder / name), str(self.sources[name]))
         return message

@@ -15,18 +15,18 @@ TOTALS = (
 
 class Report(NamedTuple):
     sightings: Floats
-    """With the columns of `sightings`."""
+    """A table with the columns that the module `sightings` names."""
     lost: Floats
     """Seconds lost at each light in this step, and last those lost anywhere else."""
     crawling: Sequence[tuple[int, int]] = ()
     """The light and link of each vehicle that has passed its stop line, and hardly moves."""
     totals: dict[str, float] | None = None
-    """At the episode's end."""
+    """Set only in an episode's last report."""
 
 
 class Light(NamedTuple):
     states: list[str]
-    """Of its greens."""
+    """The state of each of its greens."""
     changes: dict[tuple[int, int], list[Phase]]
     """What is shown between two greens."""
 
@@ -42,7 +42,7 @@ class Control(NamedTuple):
     """How one episode is played."""
 
     arguments: list[str]
-    """For SUMO."""
+    """SUMO's command line."""
     lights: dict[str, Light]
     sight: Sight | None
     """None if the lights run their programs."""

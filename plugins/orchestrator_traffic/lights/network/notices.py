@@ -22,9 +22,10 @@ _shown: set[str] = set()
 @dataclass
 class Notices:
     said: set[str]
-    """A command loads its scenario many times, so a task and its copies share this."""
+    """What has been logged. A task and its copies share it, as a command loads a scenario often."""
     is_for_a_run: bool
-    """A new run's log repeats what was shown of the user's own files, and the screen does not."""
+    """Whether this is a run's copy of the scenario. Notices that were shown for the user's own
+    files then go to the run's log, but not to the screen again."""
 
     def say(self, text: str, level: int = logging.WARNING, kind: str | None = None) -> None:
         kind = kind or text
@@ -35,7 +36,7 @@ class Notices:
             _shown.add(kind)
 
     def from_sumo(self, warnings: Iterable[str]) -> None:
-        """The first of each kind."""
+        """Log the first of SUMO's warnings of each kind."""
         kinds: dict[str, list[str]] = {}
         for warning in dict.fromkeys(warnings):
             kinds.setdefault(_PARTICULARS.sub("_", warning), []).append(warning)

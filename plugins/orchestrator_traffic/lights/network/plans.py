@@ -23,7 +23,7 @@ class Plan(NamedTuple):
     kind: str = "static"
     """SUMO's type of program."""
     factor: float = 1.0
-    """On the length of each green."""
+    """Multiplies the length of each green."""
     flows: Mapping[str, Sequence[float]] | None = None
     """Vehicles a second on each link, for Webster's greens in place of the program's."""
     gap: float = 3.0

@@ -41,7 +41,7 @@ def keep_plans(trials: Trials, names: Sequence[str], folder: Path) -> None:
 def keep_junctions(
     trials: Trials, policies: Mapping[str, Policy], evaluation: Evaluation, plots: Path
 ) -> None:
-    """The table and the map."""
+    """Write the table of junctions and the map of delays."""
     task, folder, label = copy.copy(trials.task), plots.parent, evaluation.label
     cases = evaluation.cases[: task.report_cases]
     (played,) = trials.play([None], cases, counted=True)
@@ -111,7 +111,7 @@ def _figures(episodes: Sequence[Sequence[Approach]]) -> dict[str, Any]:
 
 
 def _changes(before: Sequence[Count], after: Sequence[Count]) -> dict[str, float]:
-    """Of the seconds that a vehicle loses on each edge."""
+    """The change in the seconds that a vehicle loses on each edge."""
 
     def per_vehicle(counts: Sequence[Count]) -> dict[str, float]:
         edges = {edge for count in counts for edge in count.edges}

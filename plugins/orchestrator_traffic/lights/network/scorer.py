@@ -9,7 +9,8 @@ from orchestrator import UserError
 from orchestrator_traffic.lights.control.features import EXISTS, FEATURES, IS_ON, SHORTFALL
 
 _MOST_LEARNED = 4.0
-"""Of a score. A queue that training never saw still outweighs what was learned, in the end."""
+"""The most that learning adds to a score or takes from it. With this bound, a long enough queue
+gets its green even if training never saw one like it."""
 
 
 def _choices(space: Any) -> int:

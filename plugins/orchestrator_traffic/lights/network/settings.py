@@ -50,7 +50,7 @@ class NetworkSettings(LightsTask):
     view: Literal["movements", "detectors", "streams"] | None = field(default=None, kw_only=True)
     """What a light sees. By default `streams` in a cycle, and otherwise `movements`."""
     view_metres: Annotated[float, Field(ge=10, le=2000)] = field(default=300.0, kw_only=True)
-    """How far before its stop lines."""
+    """How far before its stop lines a light sees."""
     max_greens: Annotated[int, Field(ge=2, le=64)] = field(default=8, kw_only=True)
     """The actions of `phases=any`. A policy fits every light that has no more greens."""
     scale: Annotated[float, Field(gt=0, le=10)] = field(default=1.0, kw_only=True)
@@ -58,7 +58,7 @@ class NetworkSettings(LightsTask):
     scale_spread: Annotated[float, Field(ge=0, le=0.9)] = field(default=0.0, kw_only=True)
     """In training and in the test set `varied`, demand is up to this share lower or higher."""
     jitter_seconds: Annotated[float, Field(ge=0, le=3600)] = field(default=0.0, kw_only=True)
-    """There, each departure is also later by a random time up to this."""
+    """In training and in the set `varied`, each departure is later by a random time up to this."""
     test_routes: Path | list[Path] | None = field(default=None, kw_only=True)
     """Route files that training never sees, for the test set `test_routes`."""
     compare_with: list[BaselineName] = field(
@@ -89,7 +89,7 @@ class NetworkSettings(LightsTask):
 
     @property
     def shown(self) -> str:
-        """The view that holds."""
+        """The view in use: `view`, or else the default for `phases`."""
         return self.view or ("streams" if self.phases == "cycle" else "movements")
 
     def varied(self, seed: int) -> Case:

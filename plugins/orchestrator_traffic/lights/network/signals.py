@@ -74,7 +74,7 @@ class NetworkSignals(Signals):
         return np.asarray(changing)
 
     def wait(self) -> None:
-        """Until the next decision."""
+        """Advance the lights' clocks to the next decision."""
         self.age += self._seconds
         self.red_for += self._seconds
         self.red_for[np.arange(len(self.phase))[:, None], self._lights, self.phase] = 0.0

@@ -22,8 +22,8 @@ _SPOILS_SCORES = re.compile(
     r"max-depart-delay|teleport|remove-vehicles|collision\.(action|stoptime)|ignore-accidents"
     r"|volumetric-fuel|tls\.all-off"
 )
-"""They would rid a controller of vehicles that it holds up, hide collisions or the time that they
-cost, turn grams into litres, or put the lights out."""
+"""Options that we drop, because they would remove vehicles that a controller holds up, hide
+collisions or the time that they cost, turn grams into litres, or switch the lights off."""
 
 
 @dataclass

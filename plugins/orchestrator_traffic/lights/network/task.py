@@ -24,7 +24,8 @@ class NetworkTask(NetworkSettings):
     """See docs/cities.md. Files that are named here replace those of the config."""
 
     tuned_on = cast("NetworkTask | None", None)
-    """For test routes, which the baselines may not see beforehand either: the task of training."""
+    """For a task with test routes, the training task. Baselines are tuned on that, so that they see
+    the test routes no earlier than the policy does."""
 
     def make_scenes(self, copies: int) -> Scenes:
         from orchestrator_traffic.lights.network.scenes import NetworkScenes

@@ -56,7 +56,7 @@ class Trials:
         phases: str = "cycle",
         counted: bool = False,
     ) -> list[list[Trial]]:
-        """By method and case. The methods are of one kind."""
+        """The trials, by method and then by case. All methods must be of one kind."""
         task = self._task_for(methods[0], phases)
         task.counts = [] if counted else None
         rules = [*self._scenario, counted, *(getattr(task, key) for key in _RULES)]
@@ -150,7 +150,7 @@ def _read(file: Path) -> Any:
 
 @functools.cache
 def _code_digest() -> str:
-    """So that no other release, of ours or of SUMO, reads these outcomes."""
+    """A hash of this plugin's code and SUMO's version, so that a change voids the cache."""
     files = sorted(Path(__file__).parents[2].rglob("*.py"))
     version = importlib.metadata.version("libsumo").encode()
     return hashlib.sha256(b"".join([version, *map(Path.read_bytes, files)])).hexdigest()

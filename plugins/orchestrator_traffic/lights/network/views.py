@@ -28,7 +28,7 @@ def stickiness(decision_seconds: float) -> float:
 
 
 class Views:
-    """Show `note` each scene's sightings after each step."""
+    """Call `note` with each scene's sightings after each step."""
 
     def __init__(self, task: NetworkSettings, city: City, signals: NetworkSignals) -> None:
         self._task, self.signals = task, signals

@@ -17,7 +17,7 @@ from orchestrator_traffic.sumo.worker.camera import Camera
 from orchestrator_traffic.sumo.worker.running import Collisions, Emissions, load
 
 _LETTERS = ("Grry", "ryGr")
-"""For each street, at twice the phase, plus one during the change to it."""
+"""Each street's signal letters. The index is twice the phase, plus 1 during the change to it."""
 
 
 @dataclass

@@ -95,15 +95,15 @@ class RoadWorker:
         raise NotImplementedError
 
     def _command(self, actions: list[float] | None) -> None:
-        """Before the steps for which these actions hold."""
+        """Take new actions. It is called once, before the steps for which they hold."""
         raise NotImplementedError
 
     def _steer(self) -> None:
-        """Before each step."""
+        """Set the automated vehicles' speeds before each step."""
         raise NotImplementedError
 
     def _settle(self, names: Sequence[str], speeds: Sequence[float]) -> None:
-        """After each step."""
+        """Update the scene's own state after each step."""
         raise NotImplementedError
 
     def _lanes(self) -> list[tuple[Sequence[str], Sequence[float]]]:

@@ -28,7 +28,7 @@ class Accounts:
         self._totals["metres"] -= sum(map(vehicle.getDistance, present))
         self._lost = {name: vehicle.getTimeLoss(name) for name in present}
         self._late: dict[str, float] = {}
-        """How long each that cannot enter has waited."""
+        """How long each vehicle that cannot enter has waited."""
         self._expected = set(vehicle.getLoadedIDList()).difference(present)
         """The vehicles that SUMO has read, and that have not been on the road yet."""
         self._departed: list[str] = []
@@ -67,7 +67,7 @@ class Accounts:
         return np.array(lost)
 
     def close(self) -> None:
-        """Before SUMO is closed."""
+        """Read the totals that need a running simulation. Call it before SUMO is closed."""
         totals, self._end = self._totals, simulation.getTime()
         kinds = vehicletype.getIDList()
         self._buses = {kind for kind in kinds if vehicletype.getVehicleClass(kind) in _BUSES}

@@ -81,14 +81,14 @@ class NetworkWorker:
         return report._replace(totals=self._finish()) if until == self._control.seconds else report
 
     def recording(self) -> Recording | None:
-        """Of the episode that has ended."""
+        """The recording of the episode that has ended."""
         return self._recording
 
     def count(self) -> Count | None:
         return self._counter.count() if self._counter else None
 
     def _advance(self, time: float) -> None:
-        """To this time, or by one step for 0."""
+        """Simulate up to this time, or for one step if it is 0."""
         simulation.step(time)
         self._accounts.follow()
 

@@ -84,7 +84,8 @@ class Sensors:
         return np.array(rows, np.float64).reshape(-1, COLUMNS), heading_for
 
     def crawling(self) -> list[tuple[int, int]]:
-        """One that has stood for long is left out, as no green will help it."""
+        """The light and link of each slow vehicle inside a junction. One that has stood for long is
+        left out, as no green will help it."""
         return [
             link
             for via, link in self._vias.items()

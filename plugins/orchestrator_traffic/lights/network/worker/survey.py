@@ -16,7 +16,7 @@ _STATIC, _ACTUATED = 0, 3
 
 
 def survey() -> Survey:
-    """Of the simulation that has just been loaded."""
+    """The lights and the times of the simulation that has just been loaded."""
     junctions = {}
     for name in trafficlight.getIDList():
         running = trafficlight.getProgram(name)
