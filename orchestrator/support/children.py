@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
+from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,20 @@ class Child:
             for folder in self._scratch:
                 shutil.rmtree(folder, ignore_errors=True)
         return self.process.wait()
+
+
+class ConnectedChild(Child):
+    """A child with a two-way `connection`. Its last argument is the descriptor of its own end."""
+
+    def __init__(self, command: Sequence[str], grace_seconds: float, **options: Any) -> None:
+        self.connection, theirs = Pipe()
+        with theirs:
+            number = theirs.fileno()
+            super().__init__([*command, str(number)], grace_seconds, pass_fds=[number], **options)
+
+    def end(self, patience_seconds: float = 0) -> int:
+        self.connection.close()
+        return super().end(patience_seconds)
 
 
 def ending(code: int) -> str:

@@ -18,13 +18,12 @@ import time
 import traceback
 import weakref
 from collections.abc import Callable, Mapping
-from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import IO, Any, NoReturn
 
 import cloudpickle
 
-from orchestrator.support.children import Child, ending
+from orchestrator.support.children import ConnectedChild, ending
 from orchestrator.support.errors import Crash, RunError, UserError
 from orchestrator.support.failures import explained
 from orchestrator.support.signals import leave_stopping_to_parent
@@ -60,25 +59,23 @@ class Worker:
         quiet: bool = False,
         scratch: bool = False,
     ) -> None:
-        self._connection, theirs = Pipe()
         self._errors = tempfile.TemporaryFile("a+b") if quiet else None  # noqa: SIM115
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL} if quiet else {}
         own = {
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
             "OMP_NUM_THREADS": "1",
         }
-        with theirs:
-            self._child = Child(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
-                ORPHAN_SECONDS,
-                scratch=tempfile.mkdtemp(prefix="orchestrator-") if scratch else None,
-                pass_fds=[theirs.fileno()],
-                env={**os.environ, **own, **(environment or {})},
-                stderr=self._errors,
-                **streams,
-            )
-        self.process, self._is_starting = self._child.process, True
-        self._end = weakref.finalize(self, _end, self._child, self._connection)
+        self._child = ConnectedChild(
+            [sys.executable, "-P", "-m", __name__],
+            ORPHAN_SECONDS,
+            scratch=tempfile.mkdtemp(prefix="orchestrator-") if scratch else None,
+            env={**os.environ, **own, **(environment or {})},
+            stderr=self._errors,
+            **streams,
+        )
+        self.process, self._connection = self._child.process, self._child.connection
+        self._is_starting = True
+        self._end = weakref.finalize(self, self._child.end)
         if self._errors:
             weakref.finalize(self, self._errors.close)
         self.send(make, *arguments)
@@ -133,17 +130,11 @@ class Worker:
 
     def close(self, patience_seconds: float = 0) -> None:
         """Give it this long to exit, and then kill it."""
-        self.hang_up()
         self._child.end(patience_seconds)
         self._end()
 
     def __getstate__(self) -> NoReturn:
         raise TypeError("its episodes are in other processes")
-
-
-def _end(child: Child, connection: Connection) -> None:
-    connection.close()
-    child.end()
 
 
 def _serve(connection: Connection) -> None:

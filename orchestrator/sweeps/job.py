@@ -82,6 +82,7 @@ class JobProcess:
         self._starter: Starter | None = _free_starter({**os.environ, **own, **(environment or {})})
         self._job, self._output_dir, self._is_stopping = job, output_dir, False
         self._failure = ""
+        # Go through JSON, so that a job gets the same values as it would from a stored sweep.
         self._starter.send(_slow_imports(job), (json.dumps(asdict(job)), output_dir, remote))
 
     def stop(self) -> None:

@@ -14,11 +14,10 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
-from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import IO, Any
 
-from orchestrator.support.children import Child
+from orchestrator.support.children import ConnectedChild
 
 SAVING_SECONDS = 3.0
 """After its sweep was killed, a job has this long to save. Then it is killed too."""
@@ -30,19 +29,16 @@ class Starter:
     def __init__(self, module: str, environment: Mapping[str, str]) -> None:
         self.surroundings = dict(environment), os.getcwd()  # noqa: PTH109
         self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115  # closed by `end`
-        self._connection, theirs = Pipe()
-        with theirs:
-            self._child = Child(
-                [sys.executable, "-m", module, str(theirs.fileno())],
-                SAVING_SECONDS,
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=self._output,
-                stderr=self._output,
-                env=environment,
-            )
-        self.process = self._child.process
-        self.end = weakref.finalize(self, _end, self._child, self._connection, self._output)
+        child = ConnectedChild(
+            [sys.executable, "-m", module],
+            SAVING_SECONDS,
+            stdin=subprocess.DEVNULL,
+            stdout=self._output,
+            stderr=self._output,
+            env=environment,
+        )
+        self.process, self._connection = child.process, child.connection
+        self.end = weakref.finalize(self, _end, child, self._output)
 
     def send(self, imports: Sequence[str], order: object) -> None:
         """The starter imports these modules, and then forks a process that gets the order."""
@@ -74,10 +70,9 @@ class Starter:
                     os.kill(pid, signal.SIGKILL)
 
 
-def _end(child: Child, *files: Any) -> None:
+def _end(child: ConnectedChild, output: IO[bytes]) -> None:
     child.end()
-    for file in files:
-        file.close()
+    output.close()
 
 
 def next_order() -> Any:
