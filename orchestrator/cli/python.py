@@ -61,7 +61,7 @@ def train(
         request = Request([*_env_words(env), *words])
         if request.is_sweep or request.flags.cfg or request.flags.info:
             raise UserError("train makes one run. Call it in a loop, or use the command line's -m.")
-        run, _ = train_one(request)
+        run = train_one(request)
     result = run.result()
     facts = (result[key] for key in ("run_id", "test", "status", "model_uri"))
     return TrainedRun(run.name, run.folder, *facts)

@@ -31,6 +31,15 @@ def parts(
         yield from parts(part, None if batch is None else batch[key], f"{name}.{key}")
 
 
+def from_parts(layout: Layout, arrays: Mapping[str, Any], name: str = "observation") -> Any:
+    """Undo `parts`: build the nested observation from its arrays by name."""
+    if "parts" not in layout:
+        return np.asarray(arrays[name])
+    pairs = zip(layout["keys"], layout["parts"], strict=True)
+    members = {key: from_parts(part, arrays, f"{name}.{key}") for key, part in pairs}
+    return members if layout["kind"] == "dict" else tuple(members.values())
+
+
 def with_gains_of(other: Layout, layout: Layout) -> Layout:
     """The layout for weights that were trained with the other, which may have no gains."""
     if any("gain" in part for _, part, _ in parts(other, None)):

@@ -6,15 +6,17 @@ import subprocess
 from importlib import metadata
 from pathlib import Path
 
+from orchestrator.support.installed import DISTRIBUTION, entries
+
 _PACKAGES = (
-    *("rl-orchestrator", "gymnasium", "hydra-core", "mlflow", "numba", "numpy", "ray"),
+    *(DISTRIBUTION, "gymnasium", "hydra-core", "mlflow", "numba", "numpy", "ray"),
     *("stable-baselines3", "torch"),
 )
 
 
 def provenance() -> dict[str, str]:
     facts = {"version.python": platform.python_version()}
-    plugins = {e.dist.name for e in metadata.entry_points(group="orchestrator") if e.dist}
+    plugins = {entry.dist.name for entry in entries() if entry.dist}
     for package in sorted({*_PACKAGES, *plugins}):
         with contextlib.suppress(metadata.PackageNotFoundError):
             facts[f"version.{package}"] = metadata.version(package)

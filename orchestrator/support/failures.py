@@ -7,10 +7,14 @@ from collections.abc import Iterator
 
 from orchestrator.support.errors import Crash, RunError, UserError
 
-DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ACCESS_ERRORS = (errno.EACCES, errno.EPERM, errno.EROFS)
 # Torch, the loader of libraries and Python's threads have no exception class for it.
 _NO_MEMORY = ("t allocate memory", "failed to map segment", "can't start new thread", "bad_alloc")
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in _DISK_ERRORS
 
 
 @contextlib.contextmanager

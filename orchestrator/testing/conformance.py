@@ -3,13 +3,12 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from orchestrator.config.compose import component
-from orchestrator.config.compose import compose_config as load_config
+from orchestrator.config.compose import component, compose_config
 from orchestrator.evaluation.scoring import evaluate
 from orchestrator.policy.layout import ActionDecoder
 from orchestrator.policy.policy import GROUP, Policy
@@ -48,7 +47,7 @@ class Subject:
     backend: str
     algo: str
     actions: ActionKind
-    overrides: Sequence[str] = field(default=())
+    overrides: Sequence[str] = ()
     as_group: bool = False
     """Whether the backend's `GroupTrainer` is tested, in place of its `Trainer`."""
 
@@ -70,7 +69,7 @@ class Subject:
             f"algo.{k}={x}" for k, x in SETTINGS.items() if k in setting_types(locate(algo[TARGET]))
         ]
         words += [f"env.problem={problem}", f"env.actions={self.actions}"]
-        config = load_config([*words, *overrides, *self.overrides], stored)
+        config = compose_config([*words, *overrides, *self.overrides], stored)
         preflight(config)
         return config
 

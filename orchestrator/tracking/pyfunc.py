@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.policy.layout import Array, Layout, mask_size, parts
+from orchestrator.policy.layout import Array, from_parts, mask_size, parts
 from orchestrator.policy.policy import MASK_KEY, Policy
 from orchestrator.policy.storage import read_policy
 from orchestrator.support.nests import take
@@ -37,7 +37,7 @@ class PolicyModel:
     def predict(self, observations: Any, params: Mapping[str, Any] | None = None) -> Array:
         policy = self._policy
         named = observations if isinstance(observations, Mapping) else {"observation": observations}
-        seen, masks = _nested(policy.preprocessing.layout, named), named.get(MASK_KEY)
+        seen, masks = from_parts(policy.preprocessing.layout, named), named.get(MASK_KEY)
         if not (params or {}).get(ONE_EPISODE):
             if has_state(policy):
                 warnings.warn(
@@ -54,13 +54,6 @@ class PolicyModel:
             actions.append(decision.actions)
             state = decision.state
         return np.concatenate(actions)
-
-
-def _nested(layout: Layout, named: Mapping[str, Any], name: str = "observation") -> Any:
-    if "parts" not in layout:
-        return np.asarray(named[name])
-    pairs = zip(layout["keys"], layout["parts"], strict=True)
-    return {key: _nested(part, named, f"{name}.{key}") for key, part in pairs}
 
 
 def _load_pyfunc(path: str) -> PolicyModel:

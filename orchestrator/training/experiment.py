@@ -24,7 +24,7 @@ from orchestrator.runs.provenance import provenance
 from orchestrator.runs.trust import seal
 from orchestrator.support.confidential import concealed
 from orchestrator.support.errors import Crash, RunError, UserError
-from orchestrator.support.failures import DISK_ERRORS, explained
+from orchestrator.support.failures import explained, is_disk_full
 from orchestrator.support.files import write_atomically
 from orchestrator.support.logs import log_to_file
 from orchestrator.support.signals import StopRequest, stop_requests
@@ -73,8 +73,8 @@ def relabel(run: Run, config: Config) -> None:
 
 def train_and_test(
     run: Run, config: Config, thresholds: PruningThresholds = (), track: bool = True
-) -> dict[str, Score]:
-    """Take the run as far as it goes, from wherever it is. Returns its test scores.
+) -> None:
+    """Take the run as far as it goes, from wherever it is.
 
     `track` is off where the run's sweep mirrors it into MLflow.
     """
@@ -96,11 +96,10 @@ def train_and_test(
             if track:
                 stack.enter_context(tracked(run))
             with stop_requests() as stop, explained():
-                return _carry_out(run, config, start, stop, thresholds)
+                _carry_out(run, config, start, stop, thresholds)
         except BaseException as error:
-            is_disk_full = isinstance(error, OSError) and error.errno in DISK_ERRORS
             _record_failure(run, error)
-            if is_disk_full:
+            if is_disk_full(error):
                 raise RunError(
                     f"The disk is full ({error}). Earlier checkpoints are intact. Free some "
                     f"space, then go on with: resume run={run.name}"
@@ -130,7 +129,7 @@ def _carry_out(
     start: Checkpoint | None,
     stop: StopRequest,
     thresholds: PruningThresholds,
-) -> dict[str, Score]:
+) -> None:
     with (
         contextlib.closing(Progress(config.train.steps, config.env.objective)) as progress,
         contextlib.closing(Recorder(run, config, progress)) as recorder,
@@ -169,7 +168,6 @@ def _carry_out(
             tables=tables + difference_tables(scores, objective),
             ended=time.time(),
         )
-        return scores
 
 
 def _test(run: Run, config: Config, record: Callable[[dict[str, float]], None]) -> dict[str, Score]:

@@ -5,7 +5,7 @@ import copy
 import logging
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.utils import JobReturn, JobStatus
@@ -14,8 +14,6 @@ from orchestrator.config.session import as_current, as_mistakes
 from orchestrator.runs.folder import Run, best_objective
 from orchestrator.support.logs import show_logger
 from orchestrator.support.typed import Tree
-
-T = TypeVar("T")
 
 
 class HydraCallbacks:
@@ -46,18 +44,18 @@ class HydraCallbacks:
             ended = {"job_return": self._ended} if kind == "run" else {}
             self._notify(f"on_{kind}_end", config_name=name, **ended)
 
-    def job(self, run: Run, work: Callable[[], T]) -> T:
+    def job(self, run: Run, work: Callable[[], None]) -> None:
         if not self._callbacks.callbacks:
-            return work()
+            work()
+            return
         self._node["runtime"]["output_dir"] = str(run.folder)
         self._notify("on_job_start", task_function=work)
         with as_current(self._tree, self._node) as config:
             words, name = self._node["overrides"]["task"], self._node["job"]["name"]
             self._ended = ended = JobReturn(words, config, config, os.getcwd(), name)  # noqa: PTH109
         try:
-            outcome = work()
+            work()
             ended.status, ended.return_value = JobStatus.COMPLETED, best_objective(run.result())
-            return outcome
         except BaseException as error:
             ended.status, ended.return_value = JobStatus.FAILED, error
             raise

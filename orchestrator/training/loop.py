@@ -18,7 +18,7 @@ from orchestrator.runs.checkpoints import Checkpoint, Checkpoints
 from orchestrator.runs.code import loaded_code
 from orchestrator.runs.folder import Run, Status
 from orchestrator.support.errors import Crash, RunError, UserError
-from orchestrator.support.failures import DISK_ERRORS, explained
+from orchestrator.support.failures import explained, is_disk_full
 from orchestrator.training.edits import is_outdated, score_again
 from orchestrator.training.recorder import Recorder
 from orchestrator.training.state import TrainingState, random_state, set_random_state
@@ -69,8 +69,7 @@ class Loop:
                         raise
                     self._check_weights(state)
                     crashed_at.append(state.env.steps)
-                    is_disk_full = isinstance(error, OSError) and error.errno in DISK_ERRORS
-                    if is_disk_full or len(crashed_at) > self._config.train.max_failures:
+                    if is_disk_full(error) or len(crashed_at) > self._config.train.max_failures:
                         raise
                     log.warning(
                         "Training crashed (%s: %s). That is failure %s of the %s allowed.",

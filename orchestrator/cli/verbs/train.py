@@ -58,7 +58,7 @@ def main(words: Sequence[str]) -> int:
         elif flags.cfg:
             show_config(flags, [x for x in request.words if not is_for_sweeps(x)], start, master)
         elif not request.is_sweep:
-            return suggest_next(train_one(request)[0])
+            return suggest_next(train_one(request))
         elif options.name:
             raise UserError(f"name={options.name} names one run. With -m, write sweep=NAME.")
         else:
@@ -67,7 +67,7 @@ def main(words: Sequence[str]) -> int:
     return 0
 
 
-def train_one(request: Request) -> tuple[Run, Config]:
+def train_one(request: Request) -> Run:
     request.check_is_one_run()
     options, master = request.options, request.master
     config = new_config(request.words, request.start, options.output_dir)
@@ -78,7 +78,7 @@ def train_one(request: Request) -> tuple[Run, Config]:
     with callbacks.around("run"):
         run = create_run(config, options.output_dir, options.name, command=request.command)
         callbacks.job(run, lambda: _train(run, stored_config(run)))
-    return run, config
+    return run
 
 
 def _check_new_run(config: Config, output_dir: Path, name: str | None) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from orchestrator.envs.spaces import observation_layout
 from orchestrator.evaluation.rollouts.trajectory import PER_STEP, Trajectory, in_order, split
-from orchestrator.policy.layout import Layout, parts
+from orchestrator.policy.layout import from_parts, parts
 from orchestrator.policy.policy import GROUP
 from orchestrator.roles.agents import Group
 from orchestrator.support.errors import UserError
@@ -84,18 +84,10 @@ def _read_group(file: Any, prefix: str, group: str) -> list[Trajectory]:
         {"case": case, "group": group, "episode": row} | {k: x[row] for k, x in stored.items()}
         for row, case in enumerate(cases)
     ]
-    observations = _nested(file, layout, f"{prefix}observations")
+    observations = from_parts(layout, file, f"{prefix}observations")
     return split(
         facts, file[f"{prefix}lengths"], observations, {k: file[prefix + k] for k in PER_STEP}
     )
-
-
-def _nested(file: Any, layout: Layout, name: str) -> Any:
-    if "parts" not in layout:
-        return file[name]
-    pairs = zip(layout["keys"], layout["parts"], strict=True)
-    members = {key: _nested(file, part, f"{name}.{key}") for key, part in pairs}
-    return members if layout["kind"] == "dict" else tuple(members.values())
 
 
 def write_minari(path: Path, trajectories: Sequence[Trajectory], group: Group) -> None:
