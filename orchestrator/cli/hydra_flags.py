@@ -26,7 +26,7 @@ _CHOICES = {
     "cfg": ("job", "hydra", "all"),
     "info": ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath"),
 }
-"""The first is meant where the flag has no value."""
+"""The values that these flags take. The first is the default."""
 
 
 @dataclass

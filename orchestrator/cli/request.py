@@ -38,7 +38,8 @@ class Request:
         typed = {word.partition("=")[0] for word in words}
         places = {key: str(getattr(given, key)) for key in PLACE_KEYS if key in typed}
         for key, text in places.items():
-            is_absolute = key == "output_dir" and "${" in text  # `read_options` has made it so.
+            # `read_options` made it absolute, which would break an interpolation.
+            is_absolute = key == "output_dir" and "${" in text
             places[key] = text.removeprefix(f"{Path.cwd()}/") if is_absolute else text
         fixed = [x for x in self.words if not (is_for_sweeps(x) or parse(x).is_sweep_override())]
         place_words = [f"{key}={_quoted(text)}" for key, text in places.items()]

@@ -31,7 +31,7 @@ class Aggregate(Ranking):
 
 
 def with_aggregate(comparison: Comparison) -> Comparison:
-    """It comes first, where at least two methods were tested on each of at least two envs."""
+    """Put a ranking over all envs first, if two or more methods were tested on two or more envs."""
     by_env: defaultdict[str, list[Ranking]] = defaultdict(list)
     for ranking in comparison.rankings:
         if ranking.split == "test" and len(ranking.entries) > 1:

@@ -32,7 +32,7 @@ def read_journals(runs: Sequence[Run]) -> list[list[Point]]:
 
 
 def curve(journals: Sequence[Sequence[Point]], key: str, axis: Axis) -> Curve | None:
-    """Over the stretch that every seed covers, so that no part of it rests on the lucky ones."""
+    """The curve over the range that every seed covers, so that no part rests on only some seeds."""
     seeds = []
     for points in journals:
         pairs = np.array([(p[axis], p["metrics"][key]) for p in points if key in p["metrics"]])

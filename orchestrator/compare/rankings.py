@@ -67,7 +67,7 @@ class Ranking:
 
     @property
     def ranks(self) -> list[int]:
-        """Equal scores share one, as in 1, 1, 3."""
+        """Each entry's rank. Equal scores share one, as in 1, 1, 3."""
         ranks = [1]
         for place, (above, entry) in enumerate(pairwise(self.entries), 2):
             is_tie = math.isclose(above.score.value, entry.score.value, rel_tol=1e-12)

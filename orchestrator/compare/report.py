@@ -22,7 +22,7 @@ FILES = ("report.html", "compare.csv")
 PRINTED_GROUPS = 20
 DRAWN_RANKINGS = 4
 DRAWN_JOURNALS = 160
-"""Shared among the drawn groups. Reading journals is what takes the time."""
+"""The most journals read for one page, over all its groups, since reading them is slow."""
 # Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 HEADER = ("", "group", "seeds", "IQM", "95 % interval", "P(1 beats it)", "steps", "seconds")

@@ -65,14 +65,14 @@ def chance_above_on_average(ours: Sequence[ArrayLike], theirs: Sequence[ArrayLik
     # Brunner and Munzel's interval, from how the seeds differ in their share of wins.
     variances = [sum(x.mean(axis).var(ddof=1) / x.shape[1 - axis] for axis in (0, 1)) for x in wins]
     half = stdtrit(_freedom(variances, fewest), 0.975) * math.sqrt(sum(variances)) / len(wins)
-    # It has no width when one group wins every pair. Agresti and Coull's has: it takes the chance
-    # for a success rate, with a trial for each seed of the smaller group.
+    # That interval has no width when one group wins every pair. So also take Agresti and Coull's,
+    # which treats the chance as a success rate with a trial per seed of the smaller group.
     low, high = rate_interval(chance, fewest * len(wins))
     return Estimate(chance, max(0.0, min(chance - half, low)), min(1.0, max(chance + half, high)))
 
 
 def rate_interval(rate: Any, trials: int) -> tuple[Any, Any]:
-    """Agresti and Coull's, for one rate or an array."""
+    """The 95 % Agresti-Coull interval, for one rate or an array of them."""
     added = ndtri(0.975) ** 2
     centre = (rate * trials + added / 2) / (trials + added)
     reach = np.sqrt(added * centre * (1 - centre) / (trials + added))
@@ -86,13 +86,13 @@ def _freedom(variances: ArrayLike, seeds: int) -> float:
 
 
 def _middle_mean(values: Array) -> Array:
-    """Of each row."""
+    """The interquartile mean of each row."""
     quarter = values.shape[-1] // 4
     return np.asarray(np.sort(values)[..., quarter : values.shape[-1] - quarter].mean(-1))
 
 
 def stratified_iqm(scores: Array) -> Estimate:
-    """Over all runs together. A row is a seed, and a column an env.
+    """The interquartile mean of all runs together. A row is a seed, and a column an env.
 
     The bootstrap draws seeds within each env. It draws one fewer than there are, and Student's
     quantile takes the place of the percentiles, since those are too narrow for a few seeds.

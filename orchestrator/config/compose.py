@@ -25,7 +25,7 @@ from orchestrator.support.typed import Tree, build_settings, setting_types, with
 
 log = logging.getLogger(__name__)
 PLACE_KEYS = ("name", "sweep", "output_dir")
-"""They say where a run goes. A config file may set them too."""
+"""The keys that say where a run is stored. A config file may set them too."""
 Picks = dict[str, str]
 """The word that Hydra gets for each config group, and for `hydra.searchpath`."""
 
@@ -99,7 +99,8 @@ def written(
     if start is not None and not is_primary(start):
         of_hydra = written([word for word in words if parse(word).is_hydra_override()])
         return Written(_amended(start, words), of_hydra.hydra, of_hydra.picks)
-    is_sweep = is_sweep and bool(start or session.user_dirs)  # Ours have no mandatory group.
+    # Only the user's own configs can have a mandatory group.
+    is_sweep = is_sweep and bool(start or session.user_dirs)
     picks, values = _sort(words, start)
     tree, node = _picked(picks, values, start, is_sweep)
     fitted, name = _with_preset(picks, tree, node)
@@ -123,7 +124,8 @@ def _with_preset(picks: Picks, tree: Tree, node: Tree) -> tuple[Picks, str | Non
     searchpath = [f"hydra.searchpath={node['searchpath']}"] * bool(node["searchpath"])
     presets = session.options("preset", None, searchpath)
     is_named = "preset" in picks or preset != f"{env}_{algo}"
-    if is_named and isinstance(preset, str) and preset not in presets:  # To Hydra it is optional.
+    # Hydra would skip an unknown preset in silence, as that group is optional.
+    if is_named and isinstance(preset, str) and preset not in presets:
         raise unknown("preset", preset, presets)
     # A preset that was asked for by name may set the env's id too.
     plain = [f"{group}={chosen[group]}" for group in ("env", "algo") if chosen.get(group)]

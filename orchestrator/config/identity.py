@@ -1,4 +1,4 @@
-"""Which env a config runs. An override can make it another than its `env` file stands for."""
+"""Which env a config really runs. An override such as `env.id=` can change it to another."""
 
 import logging
 from collections.abc import Callable

@@ -17,7 +17,7 @@ _IN_OUR_DEFAULTS = (*plugins.GROUPS, "hydra/launcher", "hydra/sweeper")
 
 
 def is_primary(start: Tree | None) -> bool:
-    """Whether Hydra composes it. Else it is a stored config, with every value written out."""
+    """Whether Hydra must compose `start`. If not, it is a stored config with every value in it."""
     return start is not None and "defaults" in start
 
 
@@ -75,7 +75,7 @@ def _on_top_of_ours(given: list[Any]) -> list[Any]:
         key, name = next(iter(entry.items())) if isinstance(entry, dict) and entry else ("", entry)
         group = re.sub(r"^((override|optional) +)*/?", "", str(key))
         if entry in ({"simulator": None}, {"optional preset": "${env}_${algo}"}):
-            continue  # Ours says the same, and lets the env choose.
+            continue  # Our defaults list already has these, and lets the env choose.
         if group in _IN_OUR_DEFAULTS or str(key).startswith("override "):
             is_off = name == "none" and group in ("simulator", "preset")
             overrides.append({f"override {group}": None if is_off else name})

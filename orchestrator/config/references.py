@@ -19,7 +19,7 @@ _WRITTEN_AS: dict[tuple[Place, str], Any] = {}
 
 
 def environment_variables(tree: Any) -> set[str]:
-    """Those that the tree reads."""
+    """The names of the environment variables that the tree reads with `${oc.env:...}`."""
     return set(re.findall(r"\$\{\s*oc\.env\s*:\W*(\w+)", repr(tree)))
 
 

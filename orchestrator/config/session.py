@@ -69,7 +69,7 @@ def own_config_dirs() -> Iterator[None]:
 
 @contextlib.contextmanager
 def as_mistakes(prefix: str = "") -> Iterator[None]:
-    """What Hydra and OmegaConf complain of is a mistake of the user's."""
+    """Turn errors from Hydra, OmegaConf and YAML into a one-line `UserError`."""
     try:
         yield
     except (HydraException, OmegaConfBaseException, YAMLError, UnicodeError) as error:
@@ -103,7 +103,7 @@ def hydra_session(primary: Tree | None = None) -> Iterator[str]:
 
 
 def composed(words: Sequence[str], primary: Tree | None = None, is_sweep: bool = False) -> Tree:
-    """With its `hydra` node, and unresolved. It is shared, so copy it to change it.
+    """The unresolved config with its `hydra` node. It is cached, so copy it before changing it.
 
     `words` choose among config groups. A sweep may leave a mandatory group open.
     """

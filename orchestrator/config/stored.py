@@ -16,7 +16,7 @@ from orchestrator.support.typed import TARGET, Tree, build_settings, to_tree
 FORMAT = 1
 COMPONENTS = ("env", "simulator", "algo", "backend")
 LABELS = ("tags", "note")
-"""They change nothing in a run."""
+"""The keys that only describe a run, and change nothing in it."""
 MAX_BYTES = 1_000_000
 INPUTS = "inputs"
 """A run's copies of the user's files."""
@@ -29,7 +29,7 @@ _LATER_KEYS: dict[str, Tree] = {
     "orchestrator.PPO": {"memory": "none", "memory_size": 64},
     "orchestrator.SAC": {"learn_temperature": True},
 }
-"""By section or by class."""
+"""Keys added since the first release, by section or class, with the values that older runs had."""
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -59,7 +59,7 @@ def config_text(config: Config, run_folder: Path) -> str:
 
 
 def read_config(path: Path) -> Tree:
-    """The config of a run, or of one of its checkpoints, with its paths leading somewhere."""
+    """The config of a run or a checkpoint, with its paths into `inputs/` made absolute."""
     folder = path.absolute().parent
     run_folder = folder.parents[1] if folder.parent.name == "checkpoints" else folder
     tree: Tree = _moved(read_tree(path), _IN_RUN, f"{run_folder / INPUTS}{os.sep}")

@@ -121,14 +121,14 @@ class Copies(Resumable, SyncVectorEnv):
         self._poles = CartPoles.of(self.envs)
 
     def plain_envs(self) -> list[Env]:
-        """For code that may read or change them, from now on."""
+        """The plain envs. This turns off CartPole's fast path, since the caller may change them."""
         if self._poles:
             self._poles.write()
         self._poles = None
         return self.envs
 
     def step(self, actions: Any) -> Any:
-        """As Gymnasium's, which takes longer over its own arrays than a small env does."""
+        """Step as `SyncVectorEnv` does, without the overhead that outweighs a small env's step."""
         info: dict[str, Any] = {}
         if self._poles:
             observations, rewards, terminated, cut = self._poles.step(actions, self._autoreset_envs)
@@ -175,7 +175,7 @@ class Copies(Resumable, SyncVectorEnv):
         return self._joined(), info
 
     def action_masks(self) -> list[Any] | None:
-        """An env that has ended for good is not asked."""
+        """Each copy's mask, or None if no copy has one. A copy that has terminated is not asked."""
         methods = [method_of(env) for env in self.envs]
         has_ended = self._terminations & self._autoreset_envs
         pairs = zip(methods, has_ended, strict=True)

@@ -60,7 +60,7 @@ class CartPoles:
                 env.unwrapped.state, env._elapsed_steps = state.copy(), int(steps)
 
     def step(self, actions: Array, ended: Array) -> tuple[Array, Array, Array, Array]:
-        """Those that had `ended` begin anew instead."""
+        """Step every copy, but reset those that `ended` at the previous step."""
         if actions.dtype.kind not in "iu" or np.count_nonzero(actions >> 1):
             raise ValueError(f"CartPole's actions are the integers 0 and 1, and not {actions}.")
         self._state += self._usual.tau * self._rates(self._pushes[actions])

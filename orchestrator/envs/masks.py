@@ -29,7 +29,7 @@ def offered_mask(method: Any, observation: Any, info: Mapping[str, Any]) -> Any:
 
 
 def mask_size_of(actions: gym.Space[Any]) -> int:
-    """0 for continuous actions."""
+    """The length of an action mask for this space, or 0 for continuous actions."""
     return mask_size(action_layout(actions, masked=True))
 
 
@@ -46,7 +46,7 @@ def mask_row(given: Any, size: int) -> Array:
 
 
 def usable_masks(masks: Array, counts: Sequence[int], acts: Array, steps: Array) -> Array:
-    """An empty mask is a fault where an agent `acts` next. Elsewhere it is filled.
+    """Refuse a mask that allows nothing where an agent `acts` next. Elsewhere, make it allow all.
 
     `steps` has the length of the episode in each scene.
     """

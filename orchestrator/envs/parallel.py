@@ -81,7 +81,7 @@ class SceneEnv(ParallelEnv):  # type: ignore[misc]
         return {name: idle_actions(group, 1) for name, group in self._scenes.groups.items()}
 
     def _pass_empty_steps(self) -> None:
-        """To PettingZoo, an env with no agents has ended."""
+        """Step until an agent is present, since to PettingZoo an env with none has ended."""
         while not self._seated and not self._scenes.step(self._idle())[0][0]:
             self._admit()
 

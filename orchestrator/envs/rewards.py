@@ -12,7 +12,7 @@ from orchestrator.support.resumable import Resumable
 
 
 class RewardShaper(Resumable):
-    """Sign, clip, divide by the deviation of the discounted return, scale: those that are set."""
+    """Applies those that are set, in this order: sign, clipping, normalising and scaling."""
 
     saved: ClassVar = {"returns": "returns", "moments": "moments"}
 
@@ -38,7 +38,7 @@ class RewardShaper(Resumable):
         return Moments.of(running) if len(running) else Moments.empty(())
 
     def unnormalised(self, rewards: Array) -> Array:
-        """After the steps that stay the same throughout a run."""
+        """The rewards without normalising, which is the only step that changes during a run."""
         return np.asarray(self.bounded(rewards) * self._scale, np.float32)
 
     def normalise(self, unnormalised: Array) -> Array:

@@ -58,7 +58,7 @@ def given_masks(agents: Agents) -> Any:
 
 
 def group_masks(agents: Agents, group: Group, acts: Array, steps: Array) -> Array | None:
-    """For a group with discrete actions. One that gives no masks may take every action."""
+    """The group's checked masks, or None for continuous actions. No mask allows everything."""
     layout = action_layout(group.action_space, masked=True)
     if not (size := mask_size(layout)):
         return None
@@ -66,7 +66,7 @@ def group_masks(agents: Agents, group: Group, acts: Array, steps: Array) -> Arra
     if isinstance(given, tuple):
         given = np.concatenate(given, axis=-1)
     if given is not None and np.size(given) != math.prod(shape):
-        mask_row(given[0, 0], size)  # It says what is wrong.
+        mask_row(given[0, 0], size)  # This raises the error that explains the wrong size.
     masks = np.ones(shape, bool) if given is None else np.asarray(given, bool).reshape(shape)
     return usable_masks(masks, layout["counts"], acts, steps)
 
@@ -96,7 +96,7 @@ class OneAgent(Resumable):
     def _view(
         self, present: Array, observations: Any, rewards: Array, info: Any, rows: Any = None
     ) -> View:
-        """With an axis for the slot. Arrays are copied, as an env may write into its last ones."""
+        """Add the slot axis. Arrays are copied, since an env may reuse them at its next step."""
         arrays = each_array(lambda x: np.array(x)[:, None], (present, observations, rewards))
         if self._masks is None:
             return {GROUP: Agents(*arrays)}
@@ -127,7 +127,7 @@ class MonitoredScenes(Resumable):
         """The slots whose agent has not acted yet."""
         self.lengths = np.zeros(copies, int)
         self.returns = {name: np.zeros(copies) for name in self.groups}
-        """Of the env's own rewards, beneath any wrapper."""
+        """Each group's return so far, from the env's own rewards beneath any wrapper."""
 
     def make_env(self) -> None:
         self.env = make_scenes(self._task, self.copies)

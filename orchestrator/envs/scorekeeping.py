@@ -44,13 +44,13 @@ class _Restart(Exception):
 
 
 class Tally(gym.Wrapper[Any, Any, Any, Any]):
-    """Beneath the wrappers. It also sees the steps that they take inside a reset."""
+    """Adds up the env's own rewards beneath the wrappers, even for steps taken inside a reset."""
 
     # The defaults are on the class so that envs in older checkpoints have them too.
     earned = 0.0
-    """In the running game, and not yet reported."""
+    """Reward earned in the running game, and not yet reported."""
     earned_earlier = 0.0
-    """In games before it, and not yet reported."""
+    """Reward earned in earlier games, and not yet reported."""
     last_step: Step | None = None
     is_over = has_restarted = False
     was_cut_short = False
@@ -81,7 +81,7 @@ class Tally(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class Scorekeeper(gym.Wrapper[Any, Any, Any, Any]):
-    """Above the wrappers. It adds the tally's findings to the info."""
+    """The outermost wrapper. It adds the raw reward, and whether the game goes on, to the info."""
 
     plays_whole_games = False
     """For evaluation: an episode is a game, however many the wrappers make of it."""
@@ -125,8 +125,8 @@ class Scorekeeper(gym.Wrapper[Any, Any, Any, Any]):
     ) -> tuple[Any, bool, bool]:
         """Reset the wrappers as training does, which may press the button for the next life.
 
-        If they ask for a new game, then their end is a time limit or a rule of the user's task, and
-        it stands. The loss of a life never does.
+        If they ask for a new game, the episode was ended by a time limit or a rule of the user's
+        task, and it stays ended. After a lost life, play always goes on.
         """
         tally, observation, stands = self.tally, copy.deepcopy(observation), False
         tally.is_kept = True

@@ -42,7 +42,7 @@ def save_episodes(env: object) -> bytes | str:
 
 
 def replaced(new: Any, state: Any) -> Any:
-    """The env that this state makes of a newly built one, which is closed if it is not needed."""
+    """The env in its saved state. If that is another object than `new`, then `new` is closed."""
     if (env := restored(new, state)) is not new:
         if isinstance(env, dict):
             raise TypeError("the checkpoint holds another kind of env")
@@ -51,14 +51,15 @@ def replaced(new: Any, state: Any) -> Any:
 
 
 def restore_episodes(new: Any, saved: bytes | str, make_anew: Callable[[], None]) -> Any:
-    """The env in its saved episodes, or after a warning None.
+    """The env with its saved episodes restored. If that fails, warn and return None.
 
     `make_anew` must replace the newly built env, which a failure may have left half restored.
     """
     if isinstance(saved, bytes):
         try:
             env = replaced(new, loads(saved))
-            dumps(state_of(env))  # This refuses whatever is left of format 1's stand-ins.
+            # This raises if the env still holds a placeholder for a class of format 1.
+            dumps(state_of(env))
             return env
         except Exception as error:
             saved = _reason(error)

@@ -59,14 +59,14 @@ def image_layout(space: spaces.Box) -> Layout | None:
 
 
 def is_picture(space: gym.Space[Any]) -> bool:
-    """By SB3's rule, which divides these by 255 for any network."""
+    """Whether SB3 would take it for an image, and so divide it by 255 for any network."""
     if not isinstance(space, spaces.Box) or space.dtype != np.uint8:
         return False
     return len(space.shape) == 3 and bool((space.high == 255).all())
 
 
 def _limits(space: gym.Space[Any], clip: bool) -> dict[str, Any]:
-    """So that a deployed policy clips as the one that was scored did."""
+    """The bounds to store in a layout, so that a deployed policy clips as the scored one did."""
     if not clip:
         return {}
     bounds = Bounds(space)
@@ -74,7 +74,7 @@ def _limits(space: gym.Space[Any], clip: bool) -> dict[str, Any]:
 
 
 def _check_part(space: Any, key: Any) -> None:
-    """A Dict may do without a part that no network reads, such as the text of a mission."""
+    """Refuse a part of a Dict that no network reads, such as text, and say how to leave it out."""
     if isinstance(space, spaces.Dict) and not _is_supported(space[key]):
         kept = [name for name, part in space.items() if _is_supported(part)]
         wrapper = f"_target_:gymnasium.wrappers.FilterObservation,filter_keys:[{','.join(kept)}]"

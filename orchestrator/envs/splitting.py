@@ -48,7 +48,7 @@ class SplitScenes(Resumable):
         self._parts = {name: _parts(name, x) for name, x in scenes.groups.items() if name in names}
 
     def __getattr__(self, name: str) -> Any:
-        """What scenes may have beside their role, such as `render`."""
+        """Pass on optional attributes of the scenes, such as `render`."""
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._scenes, name)

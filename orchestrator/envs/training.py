@@ -44,7 +44,7 @@ class Report:
     observations: Moments = field(default_factory=lambda: Moments.empty(()))
     returns: Moments = field(default_factory=lambda: Moments.empty(()))
     fault: str | None = None
-    """The first observation outside its space. In a worker nobody hears the warning."""
+    """The first observation outside its space. It is passed on, as a worker's log is not seen."""
 
     def add(self, metric: str, values: Array) -> None:
         self.totals[metric] = np.add(self.totals.get(metric, 0.0), [values.sum(), values.size])
@@ -57,7 +57,7 @@ class Report:
 
 
 def training_seed(seed: int, stream: int, steps: int) -> int:
-    """Below those of the held-out cases, also once a copy's number is added."""
+    """A seed that stays below the held-out cases' seeds, even with a copy's index added."""
     entropy = np.random.SeedSequence([seed, stream, steps])
     return int(entropy.generate_state(1)[0]) % (FIRST_SEED["validation"] - MAX_ENVS)
 

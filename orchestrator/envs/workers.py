@@ -25,7 +25,7 @@ from orchestrator.support.resumable import Resumable, state_of
 from orchestrator.support.workers import ORPHAN_SECONDS, Worker, WorkerLost
 
 CLOSING_SECONDS = 5.0
-"""For the envs' own `close`."""
+"""The time allowed for the envs' own `close`."""
 
 
 def make_batch(task: Task, copies: int) -> Batch:
@@ -54,7 +54,10 @@ class WorkerBatch(Resumable, VectorEnv[Any, Any, Any]):
         self.action_space = batch_space(self.single_action_space, copies)
 
     def _ask(self, method: str, arguments: Sequence[Any] | None = None) -> list[Any]:
-        """Each worker's answer to its own argument. All are heard before an error is raised."""
+        """Call a method in every worker, each with its own argument.
+
+        All replies are read before an error is raised, so that none is left in a pipe.
+        """
         replies, self._is_busy = [], True
         for index, worker in enumerate(self._workers):
             worker.send(method, *([] if arguments is None else [arguments[index]]))

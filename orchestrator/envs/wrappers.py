@@ -75,9 +75,10 @@ def layers(env: Any) -> Iterator[Any]:
 
 
 def _tally_beneath_lives(env: Env) -> Tally | None:
-    """For an env that comes with Atari's wrappers already on it.
+    """Insert a `Tally` beneath a wrapper that ends episodes at a lost life, if the env has one.
 
-    Its other wrappers are part of the env. SB3, RLlib and CleanRL each have a class of this name.
+    That wrapper is found by name, because SB3, RLlib and CleanRL each have their own class. Other
+    wrappers that the env comes with count as part of the env.
     """
     for layer in reversed(list(layers(env))[:-1]):
         if type(layer).__name__ == "EpisodicLifeEnv" or vars(layer).get("terminal_on_life_loss"):
@@ -120,7 +121,7 @@ def _needs_image(env: Env, key: str, colour: bool) -> None:
 
 
 class MaxAndSkip(gym.Wrapper[Any, Any, Any, Any]):
-    """Gymnasium's gives frames of the step before when an episode ends inside a skip."""
+    """Replaces Gymnasium's wrapper, which gives stale frames when an episode ends inside a skip."""
 
     __setstate__ = renaming("_skip", "skip")
 

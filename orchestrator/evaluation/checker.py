@@ -71,7 +71,7 @@ def check_env(task: Task, steps: int, seconds: float) -> Findings:
 
 
 def _check_task(task: Task, steps: int, seconds: float) -> Findings:
-    """The bare env goes first, so that its faults are not blamed on a wrapper."""
+    """Check the bare env before the wrapped one, so that its faults are not blamed on a wrapper."""
     if isinstance(task, MultiAgentTask):
         return _check(_made(task.make_scenes), steps, seconds, task.action_mask)
 

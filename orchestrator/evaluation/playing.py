@@ -71,7 +71,7 @@ class CaseRunner:
         return {GROUP: np.asarray(rule(take(view[GROUP].observations, np.s_[:, 0])))[:, None]}
 
     def _next_cases(self, free: Array) -> dict[str, Any] | None:
-        """The options of the reset that begins them, or None once every case has ended."""
+        """Give each free scene its next case. Returns the reset's options, or None at the end."""
         self.playing[free] = [next(self._waiting, -1) for _ in range(np.count_nonzero(free))]
         if self.playing.max() < 0:
             return None

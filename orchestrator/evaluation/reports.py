@@ -24,7 +24,7 @@ class Score:
     policies: Mapping[str, Policy]
 
     def rows(self, objective: str) -> list[dict[str, Any]]:
-        """The policy's, with each baseline's objective on the same case beside it."""
+        """The policy's row for each case, with each baseline's objective on that case added."""
         rows = self.policy.rows
         for name, baseline in self.baselines.items():
             for row, outcome in zip(rows, baseline.outcomes, strict=True):

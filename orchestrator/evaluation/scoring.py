@@ -40,7 +40,8 @@ def evaluate(
     """Score a baseline's rule, or the most likely actions of a policy or of one for each group."""
     players = {GROUP: players} if isinstance(players, Policy) else players
     deciders = players if callable(players) else {name: _acting(x) for name, x in players.items()}
-    if callable(players) and isinstance(task, MultiAgentTask):  # A rule knows the task's groups.
+    # A baseline's rule expects the task's own groups, not split ones.
+    if callable(players) and isinstance(task, MultiAgentTask):
         (task := copy.copy(task)).split_groups = ()
     outcomes: dict[int, Outcome] = {}
     with closing(CaseRunner(task, cases, task.evaluation_envs or max(task.num_envs, 32))) as runner:
@@ -67,7 +68,7 @@ def evaluate_baselines(task: Task, set_name: str, cases: Sequence[Case]) -> dict
 
 
 def _outcome(task: Task, runner: CaseRunner, scene: int, info: dict[str, Any]) -> Outcome:
-    """Of the episode that has just ended in this scene."""
+    """The outcome of the episode that has just ended in this scene."""
     scenes, case = runner.scenes, runner.cases[runner.playing[scene]]
     length = int(scenes.lengths[scene])
     if length == ENDLESS and not runner.has_limit:

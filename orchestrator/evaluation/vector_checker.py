@@ -1,4 +1,7 @@
-"""Tries a task's own vector env for the two habits that would corrupt episodes in silence."""
+"""Checks a task's own vector env for two faults that would silently corrupt episodes.
+
+One is to ignore `reset_mask`. The other is to reset in the step that ends an episode.
+"""
 
 import copy
 import time
@@ -65,7 +68,7 @@ def _ignores_mask(env: Batch, seconds: float) -> bool:
     is_kept, has_moved = _same(before[-1:], after), not _same(before[-1:], before)
     if is_kept and has_moved and isinstance(env.single_observation_space, gym.spaces.Box):
         return False
-    # One observation proves nothing if it is noisy, or hides the state. What follows it does.
+    # One observation may be noisy or hide the state, so compare the steps that follow it.
     (again, masked), (_, full), (_, untouched) = (
         _around_a_reset(env, options, _MOST_STEPS, seconds / 3)
         for options in ({"reset_mask": _FIRST_ONLY.copy()}, {}, None)

@@ -25,7 +25,7 @@ class UserEncoder(nn.Module):
     """From a backend's inputs, without their mask, to the features of the user's module."""
 
     is_always_traced = True
-    """For `TorchBridge`. It may look like plain layers and differ on rare inputs, by a clamp."""
+    """Tells `TorchBridge` to trace it: it may act as plain layers do on all but rare inputs."""
 
     def __init__(self, own: Spaces, settings: Mapping[str, Any]) -> None:
         super().__init__()
@@ -45,7 +45,7 @@ class UserEncoder(nn.Module):
         return features
 
     def apply(self, fn: Callable[[nn.Module], None]) -> Self:
-        """A library initialises its layers through this. These keep the weights that they have."""
+        """Do nothing, so that a library's weight initialisation leaves the user's module alone."""
         return self
 
 

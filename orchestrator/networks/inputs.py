@@ -17,7 +17,7 @@ from orchestrator.policy.layout import Layout, encoded_shape
 from orchestrator.roles.trainer import Spaces
 
 FORBIDDEN = -1e8
-"""In place of a forbidden action's logit or value. Minus infinity would make the entropy NaN."""
+"""The logit or value given to a forbidden action. Minus infinity would make the entropy NaN."""
 
 
 def split_masks(own: Spaces, observations: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -38,7 +38,10 @@ def has_channels_first(space: gym.Space[Any]) -> bool:
 
 
 def encoder_space(space: gym.Space[Any], frames: int) -> gym.Space[Any]:
-    """Pictures have their channels first and stack frames there, and all else on its last axis."""
+    """The space as an encoder sees it, with its frames stacked.
+
+    Pictures get their channels first, and stack along them. All else stacks along its last axis.
+    """
     if isinstance(space, spaces.Dict):
         return spaces.Dict([(key, encoder_space(part, frames)) for key, part in space.items()])
     if isinstance(space, spaces.Tuple):

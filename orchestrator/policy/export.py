@@ -21,7 +21,7 @@ from orchestrator.policy.preprocessing import CLIP
 from orchestrator.support.errors import RunError
 
 TOLERANCE = 1e-4
-"""Of a Box action's range. ONNX computes in float32."""
+"""The error allowed, as a share of a Box action's range, since ONNX computes in float32."""
 _ZERO, _LOWEST = np.float32(0), np.float32(-np.inf)
 
 

@@ -41,7 +41,10 @@ def from_parts(layout: Layout, arrays: Mapping[str, Any], name: str = "observati
 
 
 def with_gains_of(other: Layout, layout: Layout) -> Layout:
-    """The layout for weights that were trained with the other, which may have no gains."""
+    """`layout`, without its gains if `other` has none.
+
+    Weights that were trained with `other` need their inputs scaled as they were then.
+    """
     if any("gain" in part for _, part, _ in parts(other, None)):
         return layout
     if "parts" in layout:
@@ -107,7 +110,7 @@ def mask_size(actions: Layout) -> int:
 
 
 def with_masks(inputs: Array, masks: Array | None) -> Array:
-    """As a backend gets them: each row flat, with its mask at the end."""
+    """The inputs as a backend gets them: with masks, each row is flat and ends in its mask."""
     if masks is None:
         return inputs
     return np.hstack([inputs.reshape(len(inputs), -1), masks.astype(inputs.dtype)])

@@ -51,11 +51,11 @@ class Network:
     encoder: Encoder | None = None
     critic_encoder: Encoder | None = None
     gsde_log_std: Array | None = None
-    """In place of `log_std`: that of gSDE's noise on each weight of the actor's last layer."""
+    """With gSDE, in place of `log_std`: the noise's log deviation for each last-layer weight."""
 
     @property
     def memory_size(self) -> int:
-        """Of the actor. 0 if it has no memory."""
+        """The size of the actor's recurrent state, or 0 if it has none."""
         return self.encoder.memory_size if self.encoder else 0
 
     def named_layers(self) -> Iterator[tuple[str, Layer]]:

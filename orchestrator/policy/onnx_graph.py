@@ -92,7 +92,7 @@ class Graph:
 
 
 def _check_self_contained(message: Any) -> None:
-    """A stored graph may be someone else's, so it may only compute."""
+    """Refuse a graph that reads files or uses custom operators, since it may be someone else's."""
     if isinstance(message, onnx.TensorProto) and message.data_location != message.DEFAULT:
         raise UserError("The policy's encoder names a file, and a stored policy may read none.")
     if isinstance(message, onnx.NodeProto) and message.domain not in ("", "ai.onnx"):

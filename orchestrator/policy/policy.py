@@ -18,7 +18,7 @@ from orchestrator.policy.preprocessing import Moments, Preprocessing
 GROUP = "default"
 """The name of the only group, and so of the only policy, of a task with one agent."""
 MASK_KEY = "action_mask"
-"""In an observation or an info."""
+"""The key of the action mask in an observation or an info."""
 Rngs = Sequence[np.random.Generator]
 
 
@@ -43,7 +43,7 @@ class Policy:
         reward_moments: Moments | None = None,
     ) -> None:
         self.reward_moments = reward_moments
-        """Of the discounted return, if rewards were normalised: the scale that values are in."""
+        """Statistics of the discounted return, if rewards were normalised. Values use its scale."""
         self.preprocessing, self.network, self.action_layout = preprocessing, network, actions
         self._decode = ActionDecoder(actions)
         self._torso, self._outputs = runner(network.actor[:-1]), runner(network.actor[-1:])

@@ -25,7 +25,7 @@ class Moments:
 
     @classmethod
     def of(cls, batch: Array) -> Self:
-        """As NumPy's `mean` and `var`, which take several times as long on a small batch."""
+        """The batch's moments. NumPy's `mean` and `var` are much slower on a small batch."""
         mean = np.add.reduce(batch, 0, np.float64) / len(batch)
         return cls(len(batch), mean, np.add.reduce(np.square(batch - mean), 0) / len(batch))
 
@@ -43,7 +43,7 @@ class Moments:
 
 
 Statistics = tuple[Moments | None, Moments | None]
-"""Of observations and of returns, where they are normalised."""
+"""The moments of observations and of returns. Each is None unless it is normalised."""
 
 
 @dataclass

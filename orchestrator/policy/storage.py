@@ -21,7 +21,7 @@ FORMAT = 2
 
 
 def save_policies(policies: Mapping[str, Policy], folder: Path) -> None:
-    """The names of a group's arrays and of its ONNX file start with the group's and a dot."""
+    """Write `policy.npz`. With groups, each array and ONNX file is prefixed with its group."""
     arrays: dict[str, Any] = {}
     if list(policies) != [GROUP]:
         arrays["description"] = _as_array({"format": 1, "groups": list(policies)})
@@ -84,7 +84,7 @@ def _arrays(policy: Policy, onnx_file: Path) -> dict[str, Any]:
 
 
 def read_policies(folder: Path) -> dict[str, Policy]:
-    """By group. A single agent's is under `GROUP`. In place of its folder, it takes the file."""
+    """The policies by group, from `policy.npz` or its folder. One agent has the group `GROUP`."""
     path, folder = (folder, folder.parent) if folder.is_file() else (folder / FILE, folder)
     try:
         with np.load(path, allow_pickle=False) as file:

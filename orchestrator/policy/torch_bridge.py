@@ -34,7 +34,7 @@ _PLAIN_SETTINGS = {
     "start_dim": 1,
     "end_dim": -1,
 }
-"""What a `Layer` takes for granted of each module that has such a setting."""
+"""The settings that a `Layer` assumes. A module with any other value must be traced instead."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class TorchBridge:
     twin: Sequence[Any] = ()
     """A second critic. It is not stored, and starts from the first's weights."""
     shape: Sequence[int] | None = None
-    """Of one input. By default, that which the first linear module takes."""
+    """The shape of one input. By default, that which the first linear module takes."""
     critic_encoders: Sequence[Any] = ()
     """For a critic that reads an action or a state after the features: the module that gives them.
     A twin's comes second."""
@@ -131,12 +131,12 @@ def _take(
 
 
 def _kind(module: Any) -> str:
-    """Its class in `torch.nn`. A class of the user's has none, whatever its name."""
+    """The name of its class if that is from `torch.nn`. For a user's class it is empty."""
     return type(module).__name__ if type(module).__module__.startswith("torch.nn.") else ""
 
 
 def _steps(modules: Iterable[Any], shape: Sequence[int] | None) -> Iterator[Any]:
-    """Containers are opened if all they do is to apply their children in turn."""
+    """The modules, with each container replaced by its children if it only applies them in turn."""
     for module in modules:
         if _kind(module) == "Sequential":
             yield from _steps(module, shape)
@@ -162,7 +162,7 @@ def _is_chain(module: Any, inner: list[Any], shape: Sequence[int] | None) -> boo
 def _input_shape(
     steps: list[Any], given: Sequence[int] | None, is_first: bool
 ) -> Sequence[int] | None:
-    """`given` is that of the whole network's input."""
+    """The shape of these steps' input. `given` is the shape of the whole network's input."""
     if is_first and given:
         return given
     first: Any = next((x for step in steps for x in step.modules() if _kind(x) in _WEIGHTED), None)
@@ -170,7 +170,7 @@ def _input_shape(
 
 
 def _are_plain(steps: Sequence[Any]) -> bool:
-    """Whether `Layer`s compute the same."""
+    """Whether these modules can be stored as `Layer`s, with no ONNX graph."""
     before = ""
     for step in steps:
         kind, settings = _kind(step), vars(step)

@@ -15,7 +15,7 @@ def prepare_torch(torch: Any, threads: int) -> None:
 
 
 def write_torch_state(torch: Any, path: Path, state: dict[str, Any], device: Any) -> None:
-    """The state, with torch's random generators."""
+    """Save the state, together with that of torch's random generators."""
     cuda = torch.cuda.get_rng_state() if device.type == "cuda" else None
     # Save to memory first, because torch's own error for a full disk does not name the cause.
     torch.save({**state, "torch": torch.get_rng_state(), "cuda": cuda}, content := io.BytesIO())

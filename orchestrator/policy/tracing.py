@@ -37,7 +37,7 @@ class _Steps(nn.Module):
 
 @contextlib.contextmanager
 def evaluating(*modules: nn.Module) -> Iterator[None]:
-    """With no dropout, and with no effect on batch statistics or on torch's random numbers."""
+    """Put the modules in eval mode, and restore their modes and torch's random state afterwards."""
     modes = {part: part.training for module in modules for part in module.modules()}
     try:
         with torch.random.fork_rng(devices=[]):

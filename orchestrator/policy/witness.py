@@ -10,7 +10,7 @@ from orchestrator.policy.policy import Decision, Policy, as_floats
 
 ROWS = 48
 TOLERANCE = 1e-3
-"""Of the outputs' size. The library computes in float32."""
+"""The error allowed, as a share of the largest output, since the library computes in float32."""
 
 
 class Witness:

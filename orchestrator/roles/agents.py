@@ -49,7 +49,7 @@ class Agents:
     """Who acts next. When a scene ends, those who are still present are cut short."""
     observations: Any
     rewards: NDArray[Any]
-    """For those who were present before the step."""
+    """The rewards of the agents that were present before the step."""
     truncated: NDArray[Any] | None = None
     """Which of those who left were only cut short, so that the value of their last observation
     stands in for the rest. The others have nothing more to earn."""
@@ -60,7 +60,7 @@ class Agents:
 
     @property
     def going_on(self) -> NDArray[Any]:
-        """Who has more to earn."""
+        """The agents whose return is not complete: those present, and those only truncated."""
         return self.present if self.truncated is None else self.present | self.truncated
 
 
@@ -75,7 +75,7 @@ class Scenes(Protocol):
 
     @property
     def groups(self) -> Mapping[str, Group]:
-        """By names of lower-case letters, digits and underscores."""
+        """The groups by name. A name has only lower-case letters, digits and underscores."""
 
     def reset(self, *, seed: int | None, options: Mapping[str, Any]) -> Mapping[str, Agents]:
         """Begin new episodes, and show all scenes.

@@ -36,7 +36,7 @@ OPTIONAL_KEYS = {
     "algo.learn_temperature": True,
     "env.action_mask": False,
 }
-"""With the value that asks nothing of a backend."""
+"""Keys that a backend need not support, each with the value that turns its feature off."""
 
 
 @dataclass
@@ -117,7 +117,7 @@ class Config:
         return task.with_state() if is_read and isinstance(task, MultiAgentTask) else task
 
     def group(self, name: str) -> GroupSettings:
-        """A part of a split group has the settings of the whole, beneath any of its own."""
+        """A group's settings. A part of a split group inherits those of the whole group."""
         own, (whole, _, slot) = self.groups.get(name, {}), name.rpartition("_")
         if slot.isdigit() and whole in self.groups and (shared := self.group(whole)).split:
             algo = own.get("algo", {})
@@ -170,7 +170,7 @@ class GroupJob:
 
 
 def is_large(config: Config, spaces: Spaces) -> bool:
-    """Whether the network gains more from a GPU or from threads than handing it over costs."""
+    """Whether the network is large enough that a GPU or more threads repay their overhead."""
     sizes = [*config.algo.hidden_sizes, *(config.algo.critic_hidden_sizes or ())]
     is_cnn = len(spaces.input_shape) > 1 or bool(config.algo.encoder and spaces.has_nested_image)
     return is_cnn or max(sizes, default=0) > 256

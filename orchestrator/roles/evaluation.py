@@ -43,7 +43,7 @@ class Evaluation:
         return metric.startswith("success") and set(self.values(metric)) <= {0, 1}
 
     def interval(self, metric: str) -> tuple[float, float]:
-        """95 % for the mean over cases."""
+        """The 95 % confidence interval of the metric's mean over cases."""
         from orchestrator.support import intervals
 
         values = self.values(metric)

@@ -7,7 +7,7 @@ from orchestrator.roles.task import Case, Outcome
 
 
 class LabelledCase(dict[str, float]):
-    """To an env it is a plain case, so labels change no result and no fingerprint."""
+    """A case with text labels. An env sees a dict, so labels change no score or fingerprint."""
 
     def __init__(self, values: Case, labels: Mapping[str, str], units: Mapping[str, str]) -> None:
         super().__init__(values)

@@ -136,7 +136,7 @@ class Experience:
     advantages: Array
 
     def minibatch_size(self, wanted: int) -> int:
-        """Near the wanted size, but leaving no small last minibatch: agents come and go."""
+        """A size near `wanted` that leaves no small last minibatch, as the row count varies."""
         rows = len(self.values)
         return -(-rows // max(1, round(rows / wanted)))
 
@@ -164,7 +164,7 @@ class Transitions:
     rewards: Array
     next_observations: Array
     ends: Array
-    """Where the agent had nothing more to earn."""
+    """True where the agent terminated, so that its next value is 0."""
 
 
 class ReplayGroupTrainer(Protocol):
@@ -176,7 +176,7 @@ class ReplayGroupTrainer(Protocol):
     def learn(
         self, draw: Callable[[], Transitions], updates: int, progress: float
     ) -> Mapping[str, float]:
-        """So many updates, each on a batch of its own. Returns the losses."""
+        """Make `updates` gradient steps, each on a new batch from `draw`. Returns the losses."""
 
     def update_target(self) -> None: ...
 

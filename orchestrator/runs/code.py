@@ -16,14 +16,14 @@ from orchestrator.support.installed import own_packages
 from orchestrator.support.typed import TARGET
 
 Checksums = Mapping[str, str]
-"""Of a module's file, by the module's name."""
+"""The checksum of each module's file, by the module's name."""
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _AS_LOADED = "orchestrator_checksum"
 
 
 def loaded_code(task: Task) -> Checksums:
-    """The packages that the task names, and each other loaded module that is not installed."""
+    """Checksums of the packages that the task names, and of other loaded modules not installed."""
     named = [type(task).__module__, *(name.partition(":")[0] for name in task.code_names())]
     for wrapper in task.wrappers.custom:
         target = str(wrapper.get(TARGET, ""))
@@ -53,7 +53,7 @@ def edited(checksums: Checksums) -> list[str]:
 
 
 def _checksum(name: str) -> str | None:
-    """A loaded module keeps its first one: editing its file does not change what runs."""
+    """A module's checksum. It is fixed once taken, as editing a loaded module changes nothing."""
     with contextlib.suppress(ImportError, OSError, ValueError):
         if (spec := importlib.util.find_spec(name)) and spec.origin:
             if _AS_LOADED not in vars(spec):  # A loaded module's spec keeps the mark.

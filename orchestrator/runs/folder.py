@@ -119,13 +119,13 @@ def phase(result: Mapping[str, Any]) -> str:
 
 
 def mlflow_ids(sent: Mapping[str, Any]) -> dict[str, str | None]:
-    """What a result repeats of its run's `tracking`. With groups, the model is the first one's."""
+    """The MLflow ids to copy into `result.json`. With groups, the model is the first one's."""
     model = next(iter(sent.get("models", {}).values()), None)
     return {"run_id": sent["run_id"], "model_uri": model and f"models:/{model}"}
 
 
 def shown_name(run: Run, result: Mapping[str, Any]) -> str:
-    """In MLflow, whose table cuts a name short. So a job's name begins with what sets it apart."""
+    """The run's name in MLflow. Its table cuts names short, so what sets a job apart is first."""
     title = str(result.get("title", run.name))
     keys = re.findall(r"(?:^| )[\w.]*?(\w+)=", title)
     if len(set(keys)) == len(keys):

@@ -12,13 +12,13 @@ from orchestrator.support.files import check_format, sync
 FORMAT = 1
 FILE = "metrics.jsonl"
 SYSTEM_FILE = "system.jsonl"
-"""Of the machine's load, in the same form. Its step counts the samples."""
+"""The journal of the machine's load, in the same form. Its step counts the samples."""
 
 
 class Point(TypedDict):
     step: int
     seconds: float
-    """Of training, over all of a run's starts."""
+    """Training time, summed over all of a run's starts."""
     time: float
     metrics: dict[str, float]
 
@@ -26,7 +26,7 @@ class Point(TypedDict):
 def read_points(
     folder: Path, offset: int = 0, having: str = "", name: str = FILE
 ) -> tuple[list[Point], int]:
-    """The points after a byte offset whose line has some text, and the offset to go on from."""
+    """The points after a byte offset whose line contains `having`, and the offset to go on from."""
     path = folder / name
     if not path.exists():
         return [], 0
@@ -50,7 +50,7 @@ def series(points: list[Point], key: str) -> list[tuple[int, float]]:
 
 
 class Journal:
-    """A metric's steps only rise, so going over a stretch again after a resume adds nothing."""
+    """Appends points, but skips steps that a metric already has, so a resume logs nothing twice."""
 
     def __init__(self, folder: Path, name: str = FILE) -> None:
         self._path = folder / name

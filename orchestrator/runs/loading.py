@@ -37,12 +37,12 @@ def load_policy(
 
 
 def load_policies(run_folder: str | Path) -> dict[str, Policy]:
-    """The best checkpoint's, by group."""
+    """The policies of the best checkpoint, by group."""
     return read_policies(Checkpoints(Path(run_folder)).choose("best").folder)
 
 
 def load_config(run: Run, overrides: Sequence[str] = (), builds_network: bool = False) -> Config:
-    """Among the overrides, `allow_code=true` lets a run from elsewhere name any code."""
+    """The run's config with the overrides. `allow_code=true` lets a foreign run name any code."""
     given = dict(word.lstrip("+~").partition("=")[::2] for word in overrides)
     for key in given.keys() & {"env.wrappers.frame_stack", "env.wrappers.normalize_observation"}:
         raise UserError(f"{key} is part of the saved policy and cannot be changed. Leave it out.")

@@ -51,7 +51,7 @@ def refuse_to_overwrite(path: Path, *inputs: object) -> None:
 
 
 def _names(value: object, seen: dict[int, object]) -> Iterator[str]:
-    """Plain text counts too, since that is how `env.kwargs` name a file."""
+    """Every path in the value. Strings count too, since that is how `env.kwargs` name a file."""
     if isinstance(value, str | Path):
         yield str(value)
     elif id(value) not in seen and (members := _members(value)):

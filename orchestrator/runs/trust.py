@@ -1,4 +1,4 @@
-"""A config can name any code. One that someone else wrote may only name installed plugins'."""
+"""Limits what a run from elsewhere may import or read, since a config can name any code."""
 
 import contextlib
 import dataclasses
@@ -38,7 +38,7 @@ def seal(config_text: bytes) -> str | None:
 
 
 def _make_key(path: Path) -> None:
-    """Of several jobs that start at once, the first one's stays."""
+    """Create the user's key. If several jobs do so at once, the first one's key is kept."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".key-{secrets.token_hex(8)}")
     try:
@@ -63,7 +63,7 @@ def is_own(run: Run) -> bool:
 
 
 def check_tree(run: Run, tree: Tree) -> None:
-    """What building this config would import or read, and where writing results would lead."""
+    """Refuse a foreign run that has links or interpolations, or names code outside the plugins."""
     for link in (path for path in run.folder.rglob("*") if path.is_symlink()):
         raise _refusal(run, f"holds the link {link.relative_to(run.folder)}")
     for interpolation in re.findall(r"\$\{[^}]*\}?", repr(tree)):
@@ -79,13 +79,16 @@ def check_tree(run: Run, tree: Tree) -> None:
 
 
 def check_encoder_name(run: Run, encoder: Mapping[str, Any] | None) -> None:
-    """For a command that builds the run's network again."""
+    """Refuse a foreign run's own encoder, which building its network again would import."""
     for name in set(_targets(encoder)) - {NESTED_IMAGE_ENCODER}:
         raise _refusal(run, f"names the code {name}")
 
 
 def check_names(run: Run, names: Iterable[str]) -> None:
-    """Each is called with the config's arguments, so even in a plugin not all code will do."""
+    """Allow only envs and dataclasses of installed plugins.
+
+    Each name is called with the config's arguments, so a plugin's other code is not safe.
+    """
     for name in names:
         found = _class_in_a_plugin(name)
         bases = {base.__name__ for base in found.__mro__} if found else set()
@@ -94,7 +97,7 @@ def check_names(run: Run, names: Iterable[str]) -> None:
 
 
 def check_paths(run: Run, settings: object, prefix: str, given: Container[str]) -> None:
-    """Those that the user has not `given` on the command line must stay in the run's folder."""
+    """Refuse paths outside the run's folder, unless they were `given` on the command line."""
     for key in setting_types(type(settings)) if settings else ():
         value = getattr(settings, key)
         for path in value if isinstance(value, list) else [value]:

@@ -15,7 +15,9 @@ def treat_as_secret(variables: list[str]) -> None:
 
 
 def secrets() -> dict[str, str]:
-    """Values, longest first, and their variables: those named like a secret or read by a config.
+    """Each secret value, longest first, with the name of its environment variable.
+
+    A variable is secret if its name looks like one, or if a config reads it.
 
     The path of a file or a folder is no secret.
     """
@@ -29,7 +31,7 @@ def secrets() -> dict[str, str]:
 
 
 def without_passwords(text: str) -> str:
-    """Of any URI in the text, before its host or in its query."""
+    """The text without the credentials of any URI in it, before the host or in the query."""
     text = re.sub(r"(?<=://)(?!git@)([^/\s:]*:\S*|[^/\s]*)@", "", text)
     return re.sub(r"(?i)([?&;]\w*(?:password|passwd|pwd|token|secret)=)[^&;\s]*", r"\1***", text)
 

@@ -9,7 +9,7 @@ from orchestrator.support.errors import Crash, RunError, UserError
 
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ACCESS_ERRORS = (errno.EACCES, errno.EPERM, errno.EROFS)
-# Torch, the loader of libraries and Python's threads have no exception class for it.
+# Torch, the dynamic loader and threads report a lack of memory only in their message.
 _NO_MEMORY = ("t allocate memory", "failed to map segment", "can't start new thread", "bad_alloc")
 
 
@@ -19,7 +19,10 @@ def is_disk_full(error: BaseException) -> bool:
 
 @contextlib.contextmanager
 def explained(exits: bool = True) -> Iterator[None]:
-    """Raise those as a `UserError` or a `RunError`. `exits` is off where `sys.exit` is meant."""
+    """Turn a lack of memory, a denied file or a `sys.exit` into a `UserError` or a `RunError`.
+
+    With `exits=False`, `sys.exit` passes through.
+    """
     try:
         yield
     except (UserError, RunError):

@@ -40,7 +40,7 @@ def require(module: str, extra: str, purpose: str) -> None:
 
 
 def install_line(extra: str) -> str:
-    """From where this copy came, as pip recorded it."""
+    """The pip command that adds an extra, from the source that this copy was installed from."""
     with contextlib.suppress(metadata.PackageNotFoundError, ValueError, KeyError):
         origin = json.loads(metadata.distribution(DISTRIBUTION).read_text("direct_url.json") or "")
         if not origin.get("dir_info", {}).get("editable"):

@@ -1,4 +1,4 @@
-"""95 % intervals that keep their promise with few values, and with skewed ones.
+"""95 % confidence intervals that keep their coverage on small or skewed samples.
 
 docs/comparing.md gives how often each holds the truth in a simulation.
 """
@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import betaincinv, stdtrit
 
 SKEWED_QUANTILE = 0.98
-"""In place of 0.975 for Student's interval, which holds the truth less often on skewed values."""
+"""Used in place of 0.975, because Student's interval is too narrow on skewed values."""
 
 
 def of_rate(successes: int, count: int) -> tuple[float, float]:
-    """Clopper and Pearson's. Wilson's falls to 84 % for the rates near 100 % that we aim for."""
+    """The Clopper-Pearson interval. Wilson's covers as little as 84 % at rates near 100 %."""
     failures = count - successes
     low = betaincinv(successes, failures + 1, 0.025) if successes else 0.0
     high = betaincinv(successes + 1, failures, 0.975) if failures else 1.0
@@ -22,7 +22,7 @@ def of_rate(successes: int, count: int) -> tuple[float, float]:
 
 
 def of_mean(values: Sequence[float]) -> tuple[float, float]:
-    """Student's, stretched to the side of the long tail by Hall's transformation."""
+    """Student's interval, widened on the side of the long tail by Hall's transformation."""
     count, mean = len(values), float(np.mean(values))
     if count < 2:
         return math.nan, math.nan

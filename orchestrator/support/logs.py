@@ -25,7 +25,7 @@ class _File(logging.FileHandler):
         return concealed(super().format(record))
 
     def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk is reported once, by the checkpoint that it stops."""
+        """Stay silent: a full disk is reported once, when a checkpoint cannot be written."""
 
 
 def _loggers() -> list[logging.Logger]:
@@ -43,7 +43,7 @@ def show_our_loggers() -> None:
 
 
 def log_to_screen() -> None:
-    """For a process of our own. An uncaught error shows no secret either."""
+    """Log to the screen, and hide secrets in tracebacks too. Only for a process that we own."""
     show_our_loggers()
     sys.excepthook = lambda _, error, __: sys.stderr.write(
         concealed("".join(traceback.format_exception(error)))

@@ -14,7 +14,7 @@ from orchestrator.support.numba_cache import guard_numba_cache
 
 
 def cores() -> int:
-    """Those that this process may run on, within a container's quota."""
+    """The number of cores that this process may use, within any container's quota."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with contextlib.suppress(OSError, ValueError):  # no such file, or the word "max"
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
@@ -23,7 +23,7 @@ def cores() -> int:
 
 
 def threads() -> int:
-    """A sweep divides the cores between its jobs by OMP_NUM_THREADS."""
+    """The number of threads to use. A sweep gives each job its share in OMP_NUM_THREADS."""
     share = os.environ.get("OMP_NUM_THREADS", "")
     return int(share) if share.isdecimal() and int(share) else cores()
 
@@ -31,11 +31,11 @@ def threads() -> int:
 class MemoryLimit(NamedTuple):
     room_bytes: float
     name: str
-    """As in "the limit is ..."."""
+    """Words that complete the message "the limit is ..."."""
 
 
 def memory_limit() -> MemoryLimit:
-    """The tightest of the machine's, a container's and the shell's."""
+    """The tightest of the machine's memory, a container's quota and the shell's `ulimit`."""
     import psutil
 
     total, used = psutil.virtual_memory().total, psutil.Process().memory_info()
@@ -64,7 +64,7 @@ def cache_root() -> Path:
 
 
 def tune_process() -> None:
-    """For processes of our own, before NumPy is imported."""
+    """Speed up a process that we own. Call it before NumPy is imported."""
     # Idle BLAS threads spin, and NumPy only ever multiplies small matrices here.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing torch makes a million objects, which the collector would scan again and again.

@@ -48,7 +48,7 @@ _MODULES_IN_FORMAT_1 = {
     "orchestrator_traffic.simulator": "NativeSimulator SumoSimulator",
     "orchestrator_traffic.task": "TrafficTask",
 }
-"""Each one's names. `Old=New` is a class that has been renamed."""
+"""The names that each module had. `Old=New` is a class that has been renamed."""
 OLD_NAMES = {
     f"{module}.{name.split('=')[0]}": f"{module.split('.')[0]}.{name.split('=')[-1]}"
     for module, names in _MODULES_IN_FORMAT_1.items()
@@ -73,7 +73,10 @@ def stable_name(cls: type) -> str:
 
 
 def importable_name(made: Any) -> str:
-    """`module:Name`. What has none, such as a lambda, gets one in the calling script."""
+    """The object's `module:Name`.
+
+    An object that cannot be imported, such as a lambda, is first given a name in `__main__`.
+    """
     module, name = getattr(made, "__module__", MAIN), getattr(made, "__name__", "")
     if getattr(sys.modules.get(module), name, None) is made:
         return f"{module}:{name}"
@@ -85,13 +88,16 @@ def importable_name(made: Any) -> str:
 
 
 def defined_in_script(value: Any) -> dict[str, Any]:
-    """What the names in a value's text stand for, where no other process could import it."""
+    """The objects of `__main__` that the value's repr names.
+
+    A worker process cannot import them, so they must be sent to it.
+    """
     known = vars(sys.modules[MAIN])
     return {x: known[x] for x in re.findall(rf"{MAIN}[:.](\w+)", repr(value)) if x in known}
 
 
 def define_in_script(objects: dict[str, Any]) -> None:
-    """In a worker, for what `defined_in_script` has found."""
+    """Put the objects that `defined_in_script` found into a worker's own `__main__`."""
     vars(sys.modules[MAIN]).update(objects)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 
 def each_array(function: Callable[..., Any], *nests: Any) -> Any:
-    """The function of the arrays at each place of some nests of one form, in that form."""
+    """Apply the function to the matching arrays of several nests. The result is nested alike."""
     first = nests[0]
     if isinstance(first, Mapping):
         return {key: each_array(function, *(nest[key] for nest in nests)) for key in first}

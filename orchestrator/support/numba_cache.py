@@ -20,7 +20,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def guard_numba_cache() -> None:
-    """Holds for every function that is decorated from here on. It does not import numba."""
+    """Protect the cache of each function decorated from now on, without importing numba."""
     if _AtImport not in sys.meta_path:
         sys.meta_path.insert(0, _AtImport)
         if _MODULE in sys.modules:
@@ -28,7 +28,7 @@ def guard_numba_cache() -> None:
 
 
 class _AtImport(SourceFileLoader):
-    """Waits for numba's import, which most commands never need and which is slow."""
+    """An import hook that patches numba when it loads, since importing it here would be slow."""
 
     @classmethod
     def find_spec(cls, name: str, path: Any, target: Any = None) -> ModuleSpec | None:

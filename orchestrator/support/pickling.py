@@ -24,7 +24,7 @@ def dumps(value: Any) -> bytes:
 
 
 def loads(content: bytes) -> Any:
-    """Of either format."""
+    """Read a pickle of format 1 or 2."""
     reader = _Unpickler if content.startswith(_HEADER) else Format1Unpickler
     return reader(io.BytesIO(content.removeprefix(_HEADER))).load()
 
@@ -41,7 +41,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 class Format1Unpickler(pickle.Unpickler):
-    """It also reads any pickle that names no class of ours."""
+    """Reads a pickle of format 1, or any pickle that names no class of ours."""
 
     def find_class(self, module: str, name: str) -> Any:
         if f"{module}.{name}" in OLD_NAMES:

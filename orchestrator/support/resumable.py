@@ -33,7 +33,10 @@ class Resumable:
 
 
 def state_of(value: Any) -> Any:
-    """A value of any other kind is its own state, and is left to pickle."""
+    """What a checkpoint stores for this value.
+
+    `Resumable`s and our dataclasses become dicts. Anything else is left as it is, for pickle.
+    """
     if isinstance(value, Resumable):
         return value.get_state()
     if _is_record(value):

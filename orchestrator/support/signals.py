@@ -62,6 +62,9 @@ def stop_requests() -> Iterator[StopRequest]:
 
 
 def leave_stopping_to_parent() -> None:
-    """A scheduler signals every process, but a run needs its helpers until it has saved."""
+    """Ignore requests to stop, in a helper process.
+
+    A scheduler signals every process, but a run needs its helpers until it has saved.
+    """
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)

@@ -53,7 +53,7 @@ def may_close() -> Iterator[None]:
 
 
 class _Output:
-    """A standard stream that goes nowhere from its first error on."""
+    """A standard stream that discards all output after its first write error."""
 
     def __init__(self, name: str) -> None:
         self._name, self._stream = name, getattr(sys, name)

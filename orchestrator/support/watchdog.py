@@ -1,7 +1,8 @@
 """Ends a child whose parent has died: `python watchdog.py PARENT CHILD SECONDS [FOLDER]`.
 
-It is a process of its own, because no thread runs in a child that hangs with Python's lock held.
-It is run as a script, with the standard library alone, so that it is small and starts at once.
+It is a separate process, because a thread inside the child could not run while the child hangs
+holding the GIL. It is run as a script, with the standard library alone, so that it is small and
+starts at once.
 """
 
 import contextlib

@@ -29,7 +29,7 @@ def values_of(override: Override) -> list[str]:
 
 
 def key_of(override: Override) -> str:
-    """With a group's package, and without a `+`."""
+    """The override's key, with any `@package` and without a leading `+` or `~`."""
     return override.get_key_element().lstrip("+~")
 
 

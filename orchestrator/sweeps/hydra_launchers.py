@@ -24,8 +24,11 @@ from orchestrator.sweeps.processes import Processes, Stop
 
 @dataclass(frozen=True)
 class _Task:
-    """What the launcher calls for each job. A launcher only answers once all its jobs have ended,
-    and cannot stop them, so both kinds of news go through files."""
+    """What Hydra's launcher calls for each job.
+
+    A launcher returns only when all its jobs have ended, and cannot stop them. So each job's
+    result, and any request to stop, is passed as a file in `mailbox`.
+    """
 
     jobs: Sequence[SweepJob]
     output_dir: Path

@@ -36,7 +36,7 @@ _idle: list[Starter] = []
 @dataclass(frozen=True)
 class SweepJob:
     name: str
-    """Of its run's folder."""
+    """The name of its run's folder."""
     title: str
     """What sets it apart from the other jobs, and its name in MLflow."""
     config: Tree
@@ -49,7 +49,7 @@ class SweepJob:
     trial: int | None = None
     """Its number, in a search."""
     hydra: Tree = field(default_factory=dict)
-    """Hydra's own config, if that has callbacks."""
+    """Hydra's own config. It is empty unless the user has set `hydra.callbacks`."""
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> Self:
@@ -114,7 +114,7 @@ class JobProcess:
 
 
 def _slow_imports(job: SweepJob) -> list[str]:
-    """Only libraries, and never the user's modules, which each job imports for itself."""
+    """The modules to import before forking. The user's own are left for each job to import."""
     with contextlib.suppress(Exception):  # The job meets the same error, and reports it.
         return [*_CORE_IMPORTS, *locate(job.config["backend"][TARGET]).slow_imports]
     return []
@@ -136,7 +136,7 @@ def end_idle_starters() -> None:
 
 
 def hydra_of_job(node: Tree, number: int, words: Sequence[str]) -> Tree:
-    """From the sweep's. Only callbacks read it."""
+    """One job's `hydra` config, made from the sweep's. It is empty if there are no callbacks."""
     if not node.get("callbacks"):
         return {}
     own = {"job": {"num": number, "id": str(number)}, "overrides": {"task": list(words)}}

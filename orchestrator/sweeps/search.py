@@ -69,14 +69,14 @@ def _distribution(override: Override) -> distributions.BaseDistribution:
 
 
 class Search:
-    """All of its state is in `study.db` and the runs' folders, so it goes on from any point."""
+    """A search keeps all its state in `study.db` and the runs' folders, so it can always resume."""
 
     def __init__(
         self, sweep: Run, settings: SearchSettings, space: Space, checker: Checker, hydra: Tree
     ) -> None:
         self._hydra = hydra
         self._sweep, self._settings, self._space, self._checker = sweep, settings, space, checker
-        # These stay open in the study, so that a resume tries them again.
+        # Trials that crashed stay open in the study, so that a resume tries them again.
         self._crashed: set[int] = set()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._study = optuna.create_study(
@@ -142,7 +142,7 @@ class Search:
         trial.set_user_attr("jobs", jobs)
 
     def _thresholds(self) -> list[tuple[float, float]]:
-        """The median rule, worked out in advance: a job may have no way to reach the study."""
+        """Thresholds for median pruning, computed here since a job may not reach the study."""
         complete = self._study.get_trials(states=[TrialState.COMPLETE])
         if not self._settings.prune or len(complete) < self._settings.n_startup_trials:
             return []
@@ -162,7 +162,7 @@ class Search:
         return [SweepJob.read(job) for job in trial.user_attrs["jobs"]]
 
     def _statuses(self, trial: FrozenTrial) -> list[str | None]:
-        """A run that diverged would do so again, so it counts as pruned."""
+        """Each run's status. A run that diverged would do so again, so it counts as pruned."""
         output_dir, statuses = self._sweep.output_dir, []
         for job in self._jobs(trial):
             status = job.status(output_dir)
@@ -195,7 +195,7 @@ class Search:
             self._study.tell(trial.number, score)
 
     def _mark(self, trial: FrozenTrial, state: str, score: float | None) -> None:
-        """Each of a trial's runs says how the whole trial went."""
+        """Record the whole trial's state and score in each of its runs."""
         facts = {"number": trial.number, "state": state, "score": score}
         for run in (job.run(self._sweep.output_dir) for job in self._jobs(trial)):
             if run.folder.exists() and run.result().get("trial") != facts:

@@ -24,7 +24,7 @@ SAVING_SECONDS = 3.0
 
 
 class Starter:
-    """The sweep's end. `module` is the other end's program, which calls `next_order`."""
+    """The sweep's handle on a starter process. That runs `module`, which must call `next_order`."""
 
     def __init__(self, module: str, environment: Mapping[str, str]) -> None:
         self.surroundings = dict(environment), os.getcwd()  # noqa: PTH109
@@ -76,7 +76,7 @@ def _end(child: ConnectedChild, output: IO[bytes]) -> None:
 
 
 def next_order() -> Any:
-    """The starter's end. It returns only in a job's own process."""
+    """The starter's main loop. It forks for each order, and returns the order in the fork."""
     connection = Connection(int(sys.argv[1]))
     with contextlib.suppress(EOFError, OSError):  # The sweep is gone.
         while True:
@@ -85,7 +85,8 @@ def next_order() -> Any:
             for name in imports if sys.platform == "linux" else ():
                 with contextlib.suppress(Exception):  # The job reports it, if it needs the module.
                     importlib.import_module(name)
-            gc.freeze()  # Or each job's collector would copy their memory, by writing to it.
+            # Otherwise each job's garbage collector would touch, and so copy, the shared memory.
+            gc.freeze()
             if not (job := os.fork()):
                 connection.close()
                 return order
@@ -94,7 +95,7 @@ def next_order() -> Any:
 
 
 def _wait(job: int) -> int:
-    """Meanwhile a request to stop goes to the job, and the starter stays to report its end."""
+    """Wait for the job's exit code. Pass stop signals on to it, and stay to report its end."""
 
     def pass_on(number: int, _: object) -> None:
         with contextlib.suppress(ProcessLookupError):

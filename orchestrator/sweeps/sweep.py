@@ -46,7 +46,7 @@ class Plan:
     working_dir: str
     config_dirs: list[str]
     jobs: list[dict[str, Any]]
-    """A grid's. A search keeps its own in its study."""
+    """The jobs of a grid. A search keeps its jobs in its study instead."""
     callbacks: list[Tree] = field(default_factory=lambda: [{}, {}])
     """The sweep's config and Hydra's own, if that has callbacks."""
 
@@ -138,7 +138,7 @@ def resume_sweep(run: Run, words: Sequence[str]) -> int:
 
 
 def _warn_of_edits(sweep: Run) -> None:
-    """Each job warns too, but only in its own log."""
+    """Warn on the screen if the env's code has changed. Each job warns only in its own log."""
     runs = folder.jobs_of(sweep, folder.survey(sweep.output_dir))
     names = {name for _, result in runs for name in edited(result.get("code", {}))}
     if names:

@@ -134,7 +134,7 @@ def bootstraps_at_a_time_limit_only(subject: Subject) -> None:
 
 
 def _learnt_value(config: Config) -> float | None:
-    """Of the observation 1, in the env's own rewards. None for a method that has no critic."""
+    """The learnt value of the observation 1, in the env's own rewards. None with no critic."""
     with _trained(config, config.train.steps) as state:
         policy = state.trainer.policies()[GROUP]
     (value,) = policy.act(np.ones((1, 1), np.float32)).values

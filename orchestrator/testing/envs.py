@@ -18,7 +18,7 @@ STEPS_BEFORE_DRIFT = 125
 
 
 def _action_space(kind: ActionKind) -> gym.Space[Any]:
-    """None of them is from 0 or from -1 to 1, so a backend that skips the core's scaling fails."""
+    """A space neither from 0 nor from -1 to 1, so a backend that skips the core's scaling fails."""
     if kind == "Box":
         return spaces.Box(2.0, 6.0, (1,), np.float32)
     if kind == "Discrete":

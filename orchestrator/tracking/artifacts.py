@@ -11,7 +11,7 @@ from orchestrator.runs.folder import Run
 from orchestrator.tracking.location import is_database, tracking_uri
 
 Files = dict[str, list[int]]
-"""The size and the time of each, by its path in the run's folder."""
+"""The size and modification time of each file, by its path in the run's folder."""
 
 
 def files_of(run: Run) -> Files:
@@ -19,7 +19,7 @@ def files_of(run: Run) -> Files:
 
 
 def send_files(run: Run, repository: Any, sent: Files, present: Files) -> None:
-    """Make an artifact repository of MLflow's hold what is present, and `sent` say so."""
+    """Upload new and changed files, delete those that are gone, and record both in `sent`."""
     # Upload manifests and the result last, so that a reader never sees them before their files.
     for name in sorted(present, key=lambda n: (n == "result.json", n.endswith("manifest.json"))):
         if sent.get(name) != present[name]:
@@ -34,7 +34,10 @@ def send_files(run: Run, repository: Any, sent: Files, present: Files) -> None:
 
 
 def _outermost_lost(folder: Path, name: str) -> str | None:
-    """None for a name that leads out of the run, as one from elsewhere might."""
+    """The outermost part of this path that no longer exists.
+
+    None if the path leads out of the run, as one in a run from elsewhere might.
+    """
     if (path := PurePosixPath(name)).is_absolute() or ".." in path.parts:
         return None
     return next((str(x) for x in (*path.parents[::-1], path) if not (folder / x).exists()), None)

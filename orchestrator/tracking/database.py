@@ -62,7 +62,7 @@ class Database:
                     execute(f"DELETE FROM {table} WHERE {where}", run=run_id, keys=f"{prefix}%")
 
     def place_run(self, run_id: str, uri: str) -> None:
-        """MLflow puts artifacts beside their experiment's, which several output folders share."""
+        """Set where a run's artifacts go. MLflow's default is shared by several output folders."""
         with self._session() as execute:
             execute("UPDATE runs SET artifact_uri = :uri WHERE run_uuid = :id", uri=uri, id=run_id)
 
@@ -72,7 +72,7 @@ class Database:
             execute(change, uri=uri, id=model_id)
 
     def follow_move(self, root: str) -> None:
-        """MLflow keeps absolute paths, but output folders get moved. This is for SQLite."""
+        """Rewrite the absolute paths in an SQLite store after its output folder has moved."""
         with self._session() as execute:
             stored = execute("SELECT DISTINCT artifact_location FROM experiments").scalars().all()
             for old in (x for x in stored if x and x != root and x.endswith("/artifacts")):
@@ -88,7 +88,7 @@ class Database:
 
 
 def set_aside_if_damaged(path: Path, thoroughly: bool) -> None:
-    """The run folders are the record, so a new store can take its place."""
+    """Rename a damaged database, so that a new one is built from the run folders."""
     if path.exists() and _is_damaged(path, thoroughly):
         with FileLock(path.with_name(f".{path.name}.lock")):
             if path.exists() and _is_damaged(path, thoroughly):

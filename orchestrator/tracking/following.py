@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def follow(output_dir: Path, thoroughly: bool = True) -> None:
     """Send what the store lacks, and build it anew if it is lost or damaged.
 
-    Without `thoroughly`, neither every page of the database nor every file of a run is checked.
+    `thoroughly` also checks every page of the database and every file of each run.
     """
     everything = [*survey(output_dir, "sweeps"), *survey(output_dir)]
     listing = _Listing(output_dir, everything, thoroughly)
@@ -99,7 +99,7 @@ class _Listing:
             self._runs = database.runs()
 
     def _is_purged(self, receipt: Receipt) -> bool:
-        """As by `mlflow gc`, which leaves the run's folder of artifacts behind, empty."""
+        """Whether `mlflow gc` removed the run. That leaves its folder of artifacts empty."""
         files = location.artifact_root(self._output_dir) / str(receipt.get("run_id"))
         is_missing = self._is_whole and receipt.get("run_id") not in (self._runs or {})
         was_sent = is_missing and bool(receipt.get("files")) and files.is_dir()

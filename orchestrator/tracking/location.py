@@ -20,7 +20,7 @@ PATIENCE_SECONDS = 120.0
 """How long a server that has gone away is waited for."""
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _PACKAGES = {"psycopg": "psycopg[binary]", "psycopg2": "psycopg2-binary", "MySQLdb": "mysqlclient"}
-"""Of the drivers whose module has another name."""
+"""The pip package of each database driver whose module has another name."""
 
 
 def configured_uri() -> str | None:
@@ -48,7 +48,7 @@ def is_database(uri: str) -> bool:
 
 
 def artifact_root(output_dir: Path) -> Path:
-    """For a database. An SQLite file has its artifacts beside it."""
+    """Where a database store's artifacts go: beside an SQLite file, or in the output folder."""
     database = database_file(tracking_uri(output_dir))
     return (database.parent if database else output_dir.resolve()) / "artifacts"
 

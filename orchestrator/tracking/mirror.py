@@ -35,7 +35,7 @@ def _say(run: Run, message: str) -> None:
 
 
 def _unsent_children(sweep: Run) -> Iterator[Run]:
-    """A sweep's mirror serves its jobs too, which saves each of them MLflow's import."""
+    """The sweep's jobs that are due to be sent. They share its mirror, as MLflow imports slowly."""
     if sweep.folder.parent.name == "sweeps":
         uid = sweep.result()["uid"]
         for folder in sorted((sweep.output_dir / "runs").glob(f"{glob.escape(sweep.name)}-*")):
@@ -83,7 +83,8 @@ def mirror(run: Run) -> int:
                 _say(run, "MLflow is back and has caught up.")
                 continue
             if deadline:
-                if store.is_new:  # It may stand in for one that was lost.
+                # A new store may replace a lost one, so send it the other runs too.
+                if store.is_new:
                     follow(run.output_dir, thoroughly=False)
                 return 0
         if deadline:

@@ -3,15 +3,15 @@
 import re
 
 UID = "orchestrator.uid"
-"""Of the run's folder. Its copies have the same."""
+"""The uid of the run's folder. A copy of the folder has the same one."""
 FOLDER = "orchestrator.folder"
 COPY_OF = "orchestrator.copy_of"
 STATUS = "orchestrator.status"
 CHECKSUM = "orchestrator.checksum"
-"""Of a logged model's policy."""
+"""The checksum of a logged model's policy."""
 DESCRIPTION = "mlflow.note.content"
 OF_THE_TEST = ("test/", "baseline/")
-"""These metrics hold only while the run stands as it was tested."""
+"""Prefixes of the test's metrics, which no longer apply once the run trains further."""
 
 
 def as_key(name: str) -> str:

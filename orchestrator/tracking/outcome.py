@@ -87,7 +87,7 @@ class Outcome:
         return models
 
     def models(self) -> Iterator[Any]:
-        """Those that were logged from here, and are still there."""
+        """The models that we logged for this run and that still exist."""
         for output in self._found.outputs.model_outputs if self._found.outputs else ():
             with contextlib.suppress(MlflowException):
                 if names.CHECKSUM in (model := self._client.get_logged_model(output.model_id)).tags:

@@ -16,7 +16,7 @@ ONE_EPISODE = "one_episode"
 
 
 def inputs_of(policy: Policy) -> dict[str, tuple[str, list[int]]]:
-    """The dtype and the shape of each, by the names that the ONNX export has too."""
+    """The dtype and shape of each input, under the same names as in the ONNX export."""
     inputs = {k: (x["dtype"], x["shape"]) for k, x, _ in parts(policy.preprocessing.layout, None)}
     if (size := mask_size(policy.action_layout)) and f"observation.{MASK_KEY}" not in inputs:
         inputs[MASK_KEY] = "bool", [size]

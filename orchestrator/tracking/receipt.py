@@ -6,12 +6,15 @@ from orchestrator.runs.folder import Run
 from orchestrator.tracking.location import LOCAL, store_name
 
 CONTENTS = 2
-"""Rises when runs get something new in MLflow, so that earlier ones get it too."""
+"""The version of what we send to MLflow. Raise it to have earlier runs sent again."""
 
 
 class Receipt(dict[str, Any]):
-    """The output folder's own store also shows the runs that belong to another store. It is then
-    a guest, whose receipt lies inside theirs."""
+    """What the current store has been sent of one run.
+
+    A run belongs to one store, but the output folder's local store shows it too. The local store is
+    then a guest, and its receipt is kept inside the owner's, under the key `local`.
+    """
 
     def __init__(self, run: Run, takes_over: bool) -> None:
         """If it `takes_over`, the run belongs to the present store from now on."""

@@ -51,7 +51,7 @@ class Store:
         self._opened: dict[Path, str] = {}
 
     def experiment(self, name: str) -> str:
-        """Its id. One that the user has deleted stays deleted, and gives up its name."""
+        """Find or create the experiment, and give its id. A deleted one is renamed first."""
         client = self._client
         with FileLock(self._output_dir / ".experiments.lock"):
             found = client.get_experiment_by_name(name)
@@ -83,7 +83,7 @@ class Store:
             return None
 
     def _search(self, experiment: str, uid: str) -> list[Any]:
-        """A run comes before its copies."""
+        """The MLflow runs with this uid, the original before any copies."""
         if (found := self._client.get_experiment_by_name(experiment)) is None:
             return []
         query = f"tags.`{names.UID}` = '{re.sub(r'[^0-9a-f]', '', uid)}'"
@@ -107,7 +107,7 @@ class Store:
         return None, bool(candidates)
 
     def deleted(self) -> dict[str, Listed]:
-        """For a server. It lists only the deleted runs."""
+        """Our runs that have been deleted on a server, by their ids."""
         view = entities.ViewType
         experiments = [x.experiment_id for x in self._client.search_experiments(view.ALL, 50_000)]
         found = self._client.search_runs(
@@ -195,7 +195,8 @@ class Store:
                 entities.Metric(names.as_key(key), value, int(point["time"] * 1000), point["step"])
                 for point in points
                 for key, value in point["metrics"].items()
-                if not key.startswith(names.OF_THE_TEST)  # The result says which of those hold.
+                # Test scores are sent from the result instead.
+                if not key.startswith(names.OF_THE_TEST)
             ]
             for batch in batches(metrics, 1000):
                 self._client.log_batch(receipt["run_id"], metrics=batch)
@@ -258,7 +259,10 @@ class Store:
 
 
 def _create_database(path: Path) -> bool:
-    """One process builds it beside its place, so none ever opens half of one."""
+    """Create the database if it is missing, and return whether this call did.
+
+    It is built elsewhere and then moved, so that no process opens a half-built one.
+    """
     if path.exists():
         return False
     path.parent.mkdir(parents=True, exist_ok=True)

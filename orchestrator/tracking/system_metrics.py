@@ -22,7 +22,7 @@ class Sampler:
         self._journals: dict[Run, Journal] = {}
 
     def sample(self, runs: Sequence[Run]) -> None:
-        """If it is time. Even the shortest run gets one point."""
+        """Take a sample if one is due. The first is logged at once, so a short run gets one."""
         monitor = self._monitor
         if time.monotonic() < self._due:
             return

@@ -88,7 +88,7 @@ def train_and_test(
                 (run.folder / "evaluations" / f"test_{folder.slug(name)}.csv").unlink(True)
             text = config_text(config, run.folder).encode()
             write_atomically(run.folder / "config.yaml", text)
-            # The test was of the run as it stood, and no longer holds.
+            # Clear the earlier test's results, since the run is about to change.
             void = {
                 name: dict[str, Any]() for name in ("test", "baselines", "differences", "cases")
             }

@@ -26,7 +26,7 @@ from orchestrator.training.state import TrainingState, random_state, set_random_
 log = logging.getLogger(__name__)
 CURVE_POINTS = 200
 PruningThresholds = Sequence[tuple[float, float]]
-"""For pruning: the least best validation score from each share of the run onwards."""
+"""Pairs of a share of the run and a score. From there on, a run whose best is lower is pruned."""
 
 
 class Loop:
@@ -158,7 +158,8 @@ class Loop:
     def _validate(self, policies: Mapping[str, Player]) -> dict[str, object]:
         task, random = self._config.env, random_state()
         sets = {name: evaluate(task, policies, c, name).means for name, c in self._cases.items()}
-        set_random_state(random)  # An env may draw from it, and training must not notice.
+        # An env may use the global generators, and validating must not change training.
+        set_random_state(random)
         if any(task.objective not in metrics for metrics in sets.values()):
             raise RunError(
                 f"No validation episode reported env.objective={task.objective}, as happens when "

@@ -11,7 +11,7 @@ from orchestrator.support.resumable import Resumable
 
 
 class ActionNoise(Resumable):
-    """An Ornstein-Uhlenbeck process per env copy. Normal noise is the one that keeps nothing."""
+    """An Ornstein-Uhlenbeck process per env copy. Normal noise is the case with no memory."""
 
     saved: ClassVar = {"rng": "_rng", "value": "_value"}
 

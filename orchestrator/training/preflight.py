@@ -36,9 +36,12 @@ def support() -> dict[str, type[Backend]]:
 
 
 def new_config(words: Sequence[str], stored: Tree | None, output_dir: Path, job: int = 0) -> Config:
-    """The network of `init_from` beats a preset's, and the words beat both."""
+    """Compose a new run's config.
+
+    The network settings of `init_from` override a preset's, and the user's words override both.
+    """
     config = compose_config(words, stored, job)
-    # A group's own source counts where the task's keys shape its policy, as presets choose those.
+    # Presets set a task's `shaping_keys`, so inherit those from a group's own source too.
     of_groups = [config.group(name).init_from for name in config.groups if config.env.shaping_keys]
     if not (source := config.train.init_from or next(filter(None, of_groups), None)):
         return config
@@ -103,8 +106,10 @@ def _check_actor(algo: Algorithm) -> None:
 
 
 def _choose_encoders(config: Config, spaces: Mapping[str, Spaces]) -> None:
-    """An image inside a Dict gets a CNN. The run's config names it, so that a stored run without
-    one stays as it is. So does a run that starts from another's weights."""
+    """Give a CNN to an image inside a Dict, unless the run has an encoder or starts from another.
+
+    The choice is written into the config, so that older stored runs keep their networks.
+    """
     for name, own in spaces.items():
         is_open = not (config.for_group(name).algo.encoder or config.source_of(name))
         if own.has_nested_image and is_open and "algo.encoder" in config.backend.optional_keys:

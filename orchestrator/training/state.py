@@ -71,7 +71,7 @@ class TrainingState:
 
 
 def _for_one_agent(config: Config, policy: Policy | None, stream: int) -> _Parts:
-    """The library collects, so that its users' subclasses and callbacks work."""
+    """With one agent the library collects, so that users' subclasses and callbacks work."""
     env, initial = TrainingEnv(config, stream=stream), policy.network if policy else None
     if policy:
         env.take_over(policy)
@@ -79,7 +79,7 @@ def _for_one_agent(config: Config, policy: Policy | None, stream: int) -> _Parts
 
 
 def _for_groups(config: Config, start: Checkpoint | None, stream: int) -> _Parts:
-    """The core collects, since the libraries cannot follow agents that come and go at its speed."""
+    """With groups the core collects, as the libraries are slower with agents that come and go."""
     given = read_policies(start.folder) if start else starting_policies(config)
     env = TrainingScenes(config, given, stream)
     spaces = [collector.spaces for collector in env.collectors.values()]

@@ -23,7 +23,7 @@ _SHAPING_KEYS = ("encoder", "actor", "memory", "memory_size", "critic_hidden_siz
 
 
 def starting_policies(config: Config) -> dict[str, Policy]:
-    """By group. The sources have been settled."""
+    """The policy that each group starts from. `settle_sources` must have been called."""
     found = {}
     if config.train.init_from:
         found = load_policies(config.train.init_from)
@@ -58,7 +58,8 @@ def settle_sources(config: Config, spaces: Mapping[str, Spaces], output_dir: Pat
             policy = policies[group := _counterpart(name, policies)]
             word = f"groups.{name}.init_from={reference}" if reference else given
             fixes = _differences(config, name, Path(source), group, policy)
-            if fixes and not config.group(name).frozen:  # That keeps the source's settings.
+            # A frozen group keeps its source's settings.
+            if fixes and not config.group(name).frozen:
                 typed = " ".join(shlex.quote(x) if "{" in x else x for x in fixes)
                 raise UserError(
                     f"{word} was trained with {typed}, and the networks must match. Add it."
@@ -77,7 +78,10 @@ def _counterpart(name: str, policies: Mapping[str, Policy]) -> str:
 
 
 def _network_settings(policy: Policy) -> dict[str, object]:
-    """Those that give this network. A frozen policy's are not what its run's config says."""
+    """The settings that build this network, read from the policy itself.
+
+    Its run's config would be wrong for a group that was frozen there.
+    """
     layers = policy.network.actor
     hidden = layers[4 if is_convolutional(layers) else 0 : -1]  # A CNN begins with four layers.
     settings: dict[str, object] = {}
@@ -111,7 +115,7 @@ def _differences(config: Config, name: str, source: Path, group: str, policy: Po
 def inherited_words(
     config: Config, reference: str, words: Sequence[str], output_dir: Path
 ) -> list[str]:
-    """The network of a source with one policy, as far as the user's words leave it open."""
+    """The overrides that copy a single-policy source's network, except keys the user has set."""
     source = find_run(reference, output_dir).folder
     (group, policy), *others = load_policies(source).items()
     if others or config.env.has_groups == (group == GROUP):

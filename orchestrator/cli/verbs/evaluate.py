@@ -111,7 +111,7 @@ def _chosen_cases(task: Task, options: EvaluateOptions) -> dict[str, list[Case]]
 
 
 def _print_first(cases: Sequence[Case], path: Path) -> None:
-    """So that a lost row or a wrong unit shows before any result does."""
+    """Show the first case, so that the user sees a lost row or a wrong unit before any result."""
     if not cases:
         raise UserError(f"cases={path} holds no case. Add one.")
     first = cases[0]
@@ -124,7 +124,7 @@ def _print_first(cases: Sequence[Case], path: Path) -> None:
 
 
 def _shared_name(name: str, options: EvaluateOptions, overrides: Sequence[str]) -> str:
-    """The same for each run that is evaluated with the same words, so that MLflow lines them up."""
+    """A metric name that all runs evaluated with the same words share, so MLflow lines them up."""
     settings = dict(word.lstrip("+").partition("=")[::2] for word in overrides)
     simulator, _ = settings.pop("simulator", ""), settings.pop(ALLOW, "")
     own_cases = options.cases and options.cases.read_bytes()
@@ -138,7 +138,7 @@ def _shared_name(name: str, options: EvaluateOptions, overrides: Sequence[str]) 
 def _label(
     name: str, step: int, simulator: str | None, cases: Sequence[Case], overrides: Sequence[str]
 ) -> str:
-    """One evaluation never takes the place of another that differs from it."""
+    """A file name made from the cases and overrides, so no other evaluation is overwritten."""
     content = cases, sorted(overrides), *filter(None, map(labels_of, cases))
     digest = hashlib.sha256(repr(content).encode()).hexdigest()[:6]
     return "_".join(filter(None, [slug(name), str(step), slug(str(simulator or "")), digest]))

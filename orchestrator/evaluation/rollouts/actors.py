@@ -24,11 +24,11 @@ from orchestrator.support.errors import UserError
 from orchestrator.support.nests import each_array, take
 
 _ACTIONS = 1
-"""Sets the actions' stream apart from the env's, which the same number may seed."""
+"""Part of the actions' seed, so that they differ from the env's numbers under the same seed."""
 
 
 class Generators:
-    """Those of one group's agents. Each is seeded by its case, its slot and its first step."""
+    """A random generator for each agent of a group, seeded by its case, slot and first step."""
 
     def __init__(self, seed: int, runner: CaseRunner, name: str) -> None:
         self._seed, self._runner, self._name = seed, runner, name
@@ -149,7 +149,7 @@ def _extras(policy: Callable[..., Any]) -> Sequence[str]:
         signature = inspect.signature(policy() if is_class else policy)
         after_first = list(signature.parameters.values())[1:]
         extras = [x.name for x in after_first if x.name in ("state", "rng")]
-        # One with a default is the callable's own argument.
+        # A `mask` parameter with a default is the callable's own, so it is not filled in.
         extras += [x.name for x in after_first if x.name == "mask" and x.default is x.empty]
         signature.bind(None, **dict.fromkeys(extras))
     except ValueError:  # compiled, with no signature to read

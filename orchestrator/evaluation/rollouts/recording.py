@@ -15,7 +15,7 @@ from orchestrator.support.errors import UserError
 from orchestrator.support.nests import each_array, join, take
 
 MEMORY_SHARE = 0.25
-"""Sorting and writing each take a copy."""
+"""The share of memory that trajectories may fill. Sorting and writing each need another copy."""
 _ARRAY_HEADER_BYTES = 128
 
 
@@ -83,7 +83,7 @@ class _GroupRecorder:
 def record(
     runner: CaseRunner, steps: Iterable[Step], shapers: Mapping[str, RewardShaper], first: int
 ) -> list[Trajectory]:
-    """Of the groups that `shapers` names. Episodes are numbered from `first`."""
+    """The trajectories of the groups in `shapers`. Episodes are numbered from `first`."""
     groups = [_GroupRecorder(runner, name, shaper, first) for name, shaper in shapers.items()]
     limit, begun, wanted = MEMORY_SHARE * psutil.virtual_memory().total, 0, len(runner.cases)
     for step in steps:

@@ -53,7 +53,7 @@ def split(
     observations: Any,
     columns: Mapping[str, Any],
 ) -> list[Trajectory]:
-    """Views of arrays in which they lie end to end. `facts` has the other fields."""
+    """Cut arrays that hold trajectories end to end into views. `facts` has the other fields."""
     return [
         Trajectory(
             observations=take(observations, slice(start + number, end + number + 1)),

@@ -26,7 +26,7 @@ class GroupStep:
     stays: Array
     """Who acts again in the same episode."""
     last_values: Array
-    """For the others, what is still to come: nothing, unless they were cut short."""
+    """The value to bootstrap from for an agent that does not stay: 0 unless it was truncated."""
 
 
 def advantages(steps: Sequence[GroupStep], final: Array, gamma: float, decay: float) -> Array:
@@ -72,7 +72,7 @@ class Collector(Slots):
         return trainer.learn(experience, progress) if experience else {}
 
     def experience(self, trainer: GroupTrainer, gamma: float, decay: float) -> Experience | None:
-        """All since the last call, if that is enough for an update."""
+        """The experience since the last call, or None if it is too little for an update."""
         steps, self._steps = self._steps, []
         if sum(len(step.values) for step in steps) < 2:
             return None

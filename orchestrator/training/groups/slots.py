@@ -90,7 +90,7 @@ class Slots(Resumable):
         return Policy(preprocessing, network, self._action_layout, self._rewards.moments)
 
     def begin(self, agents: Agents, scenes: Array) -> None:
-        """These scenes were reset."""
+        """Start new episodes in the scenes that `scenes` marks, which were just reset."""
         fresh = agents.present & scenes[:, None]
         self._see(agents, fresh, fresh)
         self._present, self._rewards.returns[scenes] = agents.present, 0
@@ -108,7 +108,7 @@ class Slots(Resumable):
         raise NotImplementedError
 
     def _take_in(self, agents: Agents, ended: Array) -> Array:
-        """Gives who had acted."""
+        """Record a step's observations and rewards. Returns the slots whose agents acted in it."""
         acted, self._present = self._present, agents.present
         self._see(agents, agents.present | (acted & agents.going_on), ~acted)
         if acted.any():
