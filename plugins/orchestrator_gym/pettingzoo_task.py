@@ -59,8 +59,10 @@ class PettingZooTask(MultiAgentTask):
 
         if ":" in self.id:
             return locate(self.id)
-        is_mpe = registries.is_from(registries.PETTINGZOO, self.id)
-        if is_mpe := is_mpe and not (self.id.isidentifier() and find_spec(self.id)):
+        looks_like_mpe = registries.is_from(registries.PETTINGZOO, self.id)
+        # A module of the user's own may have the name of one of MPE's envs.
+        is_mpe = looks_like_mpe and not (self.id.isidentifier() and find_spec(self.id))
+        if is_mpe:
             registries.register(registries.PETTINGZOO, self.id)
         if self._is_code():
             module = f"mpe2.{self.id.rpartition('.')[2]}" if is_mpe else self.id

@@ -29,7 +29,7 @@ def _top_speeds(rng: np.random.Generator, limit: float, count: int) -> Floats:
     return np.minimum(limit * np.clip(rng.normal(1, 0.1, count), 0.7, 1.3).round(2), at.SPEED_LIMIT)
 
 
-def _filled(traffic: RoadTraffic) -> tuple[slice, Flags]:
+def filled_places(traffic: RoadTraffic) -> tuple[slice, Flags]:
     """The places that any lane uses, and which of them hold a vehicle."""
     places = max(1, int(traffic.count.max()))
     return slice(places), np.arange(places) < traffic.count[..., None]
@@ -76,7 +76,7 @@ class Merge(Problem):
         )
 
     def observe(self, traffic: RoadTraffic, gained: Floats) -> Floats:
-        used, is_filled = _filled(traffic)
+        used, is_filled = filled_places(traffic)
         fleet = traffic.automated[:, at.HIGHWAY, used] & is_filled[:, at.HIGHWAY]
         rank = np.cumsum(fleet, axis=1)
         row, place = np.nonzero(fleet & (rank <= self._slots))
@@ -96,7 +96,7 @@ class Merge(Problem):
         return observations.reshape(len(x), -1)
 
     def reward(self, traffic: RoadTraffic, gained: Floats, controls: Floats) -> Floats:
-        used, is_filled = _filled(traffic)
+        used, is_filled = filled_places(traffic)
         speeds = traffic.speed[..., used]
         if self._is_shaped:
             total = (speeds * is_filled)[:, at.HIGHWAY].sum(axis=1)
@@ -152,7 +152,7 @@ class Bottleneck(Problem):
         return np.column_stack([counts / 20, sums / np.maximum(counts, 1) / 50, self._flow(gained)])
 
     def reward(self, traffic: RoadTraffic, gained: Floats, controls: Floats) -> Floats:
-        used, is_filled = _filled(traffic)
+        used, is_filled = filled_places(traffic)
         last_two = np.s_[:, -3:-1, used]
         is_near = traffic.position[last_two] > at.BOTTLENECK[-2][0] / 2
         queue = (is_filled[last_two] & is_near & (traffic.speed[last_two] < self.CRAWL)).sum((1, 2))
@@ -161,7 +161,7 @@ class Bottleneck(Problem):
     def _census(self, traffic: RoadTraffic) -> list[Floats]:
         """The vehicles and the sum of their speeds, by `[copy, is automated, lane segment]`."""
         copies, segments = len(traffic.count), self._cuts.sum()
-        found = row, lane, _ = np.nonzero(_filled(traffic)[1])
+        found = row, lane, _ = np.nonzero(filled_places(traffic)[1])
         cuts = self._cuts[lane]
         within = np.minimum(traffic.position[found] / self._lengths[lane] * cuts, cuts - 1)
         segment = (np.cumsum(self._cuts) - self._cuts)[lane] + within.astype(int)

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from orchestrator_traffic.roads.highways import Merge
+from orchestrator_traffic.roads.highways import Merge, filled_places
 from orchestrator_traffic.simulation import road_layouts as at
 from orchestrator_traffic.simulation.arrays import Floats
 from orchestrator_traffic.simulation.driver import LENGTH, SUMO_DRIVER
@@ -42,10 +42,10 @@ class MergeZones(Merge):
         return controls
 
     def observe(self, traffic: RoadTraffic, gained: Floats) -> Floats:
-        zones, places = self._steered.shape[1], max(1, int(traffic.count.max()))
-        x, v = traffic.position[:, at.HIGHWAY, :places], traffic.speed[:, at.HIGHWAY, :places]
-        is_filled = np.arange(places) < traffic.count[..., None]
-        fleet = traffic.automated[:, at.HIGHWAY, :places] & is_filled[:, at.HIGHWAY]
+        zones = self._steered.shape[1]
+        used, is_filled = filled_places(traffic)
+        x, v = traffic.position[:, at.HIGHWAY, used], traffic.speed[:, at.HIGHWAY, used]
+        fleet = traffic.automated[:, at.HIGHWAY, used] & is_filled[:, at.HIGHWAY]
         rows, gap, lead = (
             np.arange(len(x)),
             np.full(x.shape, _FAR_M),
@@ -65,6 +65,6 @@ class MergeZones(Merge):
             pace = (v * inside).sum(1) / np.maximum(count, 1) / at.SPEED_LIMIT
             seen += [own[rows, place] * has_one[:, None], count * zones / at.MERGE_PLACES, pace]
         on_ramp = traffic.count[:, at.RAMP]
-        standing = ((traffic.speed[:, at.RAMP, :places] < 1) & is_filled[:, at.RAMP]).sum(1)
+        standing = ((traffic.speed[:, at.RAMP, used] < 1) & is_filled[:, at.RAMP]).sum(1)
         first = (traffic.position[:, at.RAMP, 0] - at.MERGE_STARTS[at.RAMP]) / at.RAMP_LENGTH
         return np.column_stack([*seen, on_ramp / _QUEUE, standing / _QUEUE, first * (on_ramp > 0)])

@@ -28,7 +28,6 @@ class Sighting(NamedTuple):
     lane: str
     position: float
     speed: float
-    driven: float
 
 
 @dataclass

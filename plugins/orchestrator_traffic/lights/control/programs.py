@@ -92,6 +92,12 @@ def in_whole_steps(change: Sequence[Phase], step_seconds: float) -> list[Phase]:
     ]
 
 
+def starting_links(old: str, new: str) -> set[int]:
+    """The links that gain a green, or the right of way, from one state to the next."""
+    pairs = enumerate(zip(old, new, strict=False))
+    return {link for link, (was, then) in pairs if RANKS.get(then, 0) > RANKS.get(was, 0)}
+
+
 def _is_steady(phase: Phase) -> bool:
     return not set(phase.state) & set(_YELLOW + "u")
 
@@ -102,8 +108,7 @@ def _going(phase: Phase) -> set[int]:
 
 def _is_green(phase: Phase, before: Phase, crossings: Collection[int]) -> bool:
     """Whether the phase starts a new stream, or serves vehicles for longer than a clearance."""
-    ranks = [[RANKS.get(letter, 0) for letter in x.state] for x in (before, phase)]
-    if any(new > old for old, new in zip(*ranks, strict=False)):
+    if starting_links(before.state, phase.state):
         return True
     has_vehicles = bool(_going(phase).difference(crossings))
     return has_vehicles and (phase.limits is not None or phase.seconds > before.seconds)

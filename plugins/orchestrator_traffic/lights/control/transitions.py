@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
-from orchestrator_traffic.lights.control.programs import RANKS, Green, Phase
+from orchestrator_traffic.lights.control.programs import RANKS, Green, Phase, starting_links
 
 
 def yellow_only(old: str, new: str, seconds: float, crossings: Collection[int]) -> list[Phase]:
@@ -48,7 +48,7 @@ def _endings(greens: Sequence[Green], link: int) -> Iterator[tuple[float, float]
     for before, (phase, change) in zip([greens[-1], *greens], greens, strict=False):
         shortest, longest = phase.limits or (phase.seconds, phase.seconds)
         # A green that starts no stream, or that may not be cut short, is part of a clearance.
-        clears = longest == math.inf or not _starting(before.phase.state, phase.state)
+        clears = longest == math.inf or not starting_links(before.phase.state, phase.state)
         cycle.append((phase.state[link], shortest, clears))
         cycle += [(step.state[link], step.seconds, True) for step in change]
     for index, (letter, *_) in enumerate(cycle):
@@ -61,17 +61,12 @@ def _endings(greens: Sequence[Green], link: int) -> Iterator[tuple[float, float]
             yield yellow, clearance
 
 
-def _starting(old: str, new: str) -> set[int]:
-    pairs = enumerate(zip(old, new, strict=False))
-    return {link for link, (was, then) in pairs if RANKS.get(then, 0) > RANKS.get(was, 0)}
-
-
 def _lead_in(before: Green, waiting: str, new: str) -> list[Phase]:
     """The program's last steps before a green: red with yellow, and head starts."""
     steps: list[Phase] = []
     leading = {x for x, then in enumerate(new) if then in RANKS and waiting[x] not in RANKS}
     for state, seconds, _ in reversed(before.change):
-        early = _starting(before.phase.state, state)
+        early = starting_links(before.phase.state, state)
         if not (leading := {x for x in leading if state[x] == "u" or x in early}):
             break
         letters = [state[link] if link in leading else held for link, held in enumerate(waiting)]

@@ -56,9 +56,8 @@ class NetworkScenes:
             case = cases[scene] or self._training_case()
             plan = options.get("plans", nothing)[scene]
             arguments = self.city.arguments(self._task.runs_own_programs, plan)
-            if (
-                cases[scene] or self._task.log_info
-            ):  # It slows SUMO, and training has no use for it.
+            # Measuring emissions slows SUMO, so training does it only if infos are logged.
+            if cases[scene] or self._task.log_info:
                 arguments.append("--device.emissions.probability=1")
             control = self._control(arguments, case)
             is_counted = bool(cases[scene]) and self._task.counts is not None

@@ -65,7 +65,7 @@ class Camera:
                 index = vehicle.getRouteIndex(name)
                 if not journey.sightings or index != journey.sightings[-1].route_index:
                     journey.route = vehicle.getRoute(name)
-                journey.sightings.append(Sighting(now, index, lane_name, position, speed, driven))
+                journey.sightings.append(Sighting(now, index, lane_name, position, speed))
             along = self._anchors.get(name, math.nan) + driven
             rows.append(
                 (journey.number, journey.automated, *vehicle.getPosition(name), speed, along)
