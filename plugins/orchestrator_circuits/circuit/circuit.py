@@ -55,6 +55,10 @@ class Grid:
         """The designs at these shares of the way through each range, in logarithms."""
         return self.nearest(self.log_low + shares * (self.log_high - self.log_low))
 
+    def shares(self, designs: Designs) -> Floats:
+        """The inverse of `at_shares`."""
+        return (self.logs(designs) - self.log_low) / (self.log_high - self.log_low)
+
     def random(self, rng: np.random.Generator, count: int) -> Designs:
         return rng.integers(0, self.last + 1, (count, len(self.names)))
 
@@ -105,7 +109,7 @@ class Circuit:
 
     @property
     def outline(self) -> Outline:
-        """Of the first corner."""
+        """The outline of the first corner's deck."""
         return self.corners[0].outline
 
     @property

@@ -22,7 +22,7 @@ _DRAWN, _FIRST, _ADDED_A_FAMILY = 16_384, 2048, 20
 """Targets: in all, those that the search begins with, and those that it adds at a time."""
 _GENERATIONS, _LARGEST_BROOD = 100, 5000
 _REGIONS, _REGION_TARGETS = 32, 32
-# Of the generations.
+# Percent of the generations: random designs end, breeding by region ends, and targets are added.
 _RANDOM_PERCENT, _REGIONS_PERCENT, _ADDING_PERCENTS = 5, 50, (60, 75)
 _log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 class _Champions(NamedTuple):
     """For each target, the design whose least margin is greatest.
 
-    Targets and specs are times their signs, so that more is better.
+    Targets and specs are multiplied by their signs, so that more is better.
     """
 
     targets: Floats
@@ -74,8 +74,7 @@ class _Regions:
         self._best = [_Champions.unmet(circuit, targets[:_REGION_TARGETS]) for _ in self._centres]
 
     def challenge(self, designs: Designs, specs: Floats) -> None:
-        grid, centres = self._grid, self._centres
-        shares = (grid.logs(designs) - grid.log_low) / (grid.log_high - grid.log_low)
+        shares, centres = self._grid.shares(designs), self._centres
         nearest = ((centres**2).sum(axis=1) - 2 * shares @ centres.T).argmin(axis=1)
         for region, best in enumerate(self._best):
             best.challenge(designs[nearest == region], specs[nearest == region])

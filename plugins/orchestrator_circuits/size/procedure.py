@@ -26,6 +26,7 @@ from orchestrator_circuits.variation.draws import YieldGoal
 from orchestrator_circuits.variation.sampling import Sampler
 
 Least = Literal["current", "area"]
+COST_NAMES: dict[Least, str] = {"current": "supply current", "area": "gate area"}
 _log = logging.getLogger(__name__)
 
 
@@ -38,7 +39,7 @@ class Request:
     seed: int = 0
     goal: YieldGoal | None = None
     sampler: Sampler | None = None
-    """With a `goal`."""
+    """Draws the dies that verify the `goal`. None if there is no goal."""
 
 
 def cost_of(circuit: Circuit, least: Least) -> Cost:
@@ -85,7 +86,7 @@ def size(
 
 
 def _finish(sizing: Sizing, searcher: Searcher, request: Request, cost: Cost | None) -> None:
-    """From a design that meets the spec on the search's simulator, or the nearest."""
+    """The steps after the first search: reach the yield, lower the cost and verify on ngspice."""
     circuit, sampler, trail = sizing.circuit, request.sampler, []
     if sampler and request.goal and searcher.is_met():
         searcher.seek_yield(sampler.mismatched, request.goal.allowed)
@@ -150,12 +151,12 @@ def _meet(sizing: Sizing, searcher: Searcher, origin: str | None) -> None:
 
 
 def _spend(sizing: Sizing, searcher: Searcher, cost: Cost, least: Least) -> list[Designs]:
-    """Gives each design that was the cheapest so far."""
+    """Spend the margins on lowering the cost. Returns each design that was the cheapest so far."""
 
     def now() -> str:
         return price(least, cost(sizing.values[None], searcher.measure())[0])
 
-    before, name = now(), "gate area" if least == "area" else "supply current"
+    before, name = now(), COST_NAMES[least]
     _log.info("Searching %s designs for the least %s", f"{searcher.budget:,}", name)
     found = searcher.search(NEAR, cost)
     change = f"took the {name} from {before} to {(after := now())}"

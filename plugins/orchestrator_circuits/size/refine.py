@@ -18,7 +18,7 @@ _SURVIVORS, _PATIENCE = 12, 15
 CLOSE, NEAR, FAR = 0.01, 0.1, 0.25
 """The spread of a first generation, as a share of each parameter's range in logarithms."""
 PENALTY = 4.0
-"""What a miss weighs against the logarithm of the cost."""
+"""The weight of a missed spec in a design's merit, where the logarithm of the cost weighs 1."""
 _UNMEASURED = 3.0
 _POLISH = 0.1
 """The share of the budget that is kept for steps along the grid, which CMA-ES is poor at."""
@@ -92,7 +92,7 @@ class _Search:
         return self.spent < self._budget - reserve and not is_done
 
     def rank(self, designs: Designs) -> tuple[Floats, Floats]:
-        """For each design, a row that compares from the left, and a merit for CMA-ES to lower."""
+        """For each design, a sort key (shortfall, guarded miss, cost), and a merit for CMA-ES."""
         circuit, values = self._circuit, self._circuit.grid.values(designs)
         results = self._bench.simulate(values)
         self.spent += len(designs)
@@ -105,7 +105,7 @@ class _Search:
             self.best, self.best_rank = designs[leader], tuple(ranks[leader])
             self.is_best_local = self.is_local
             self.trail += [self.best] if self.best_rank[0] == 0 else []
-        # A design that fails may cost next to nothing, which must not make up for it.
+        # Put a floor under the cost, or a failing design that costs next to nothing would win.
         least = self.best_rank[2] / 4 if self.best_rank[0] == 0 else 1e-30
         return ranks, PENALTY * misses + np.log(price.clip(max(least, 1e-30), 1e3))
 
@@ -116,9 +116,9 @@ class _Search:
     def adapt(self, start: Designs, spread: float, reserve: int) -> None:
         """One run of Hansen's CMA-ES over the logarithms of the sizes, until it stalls."""
         grid, rng = self._circuit.grid, self._rng
-        span, width = grid.log_high - grid.log_low, len(grid.names)
-        # The library does not search in one dimension, so a lone parameter gets an idle partner.
-        middle = np.resize((grid.logs(start) - grid.log_low) / span, max(width, 2))
+        width = len(grid.names)
+        # `cma` needs two dimensions, so a single parameter gets a second one that is ignored.
+        middle = np.resize(grid.shares(start), max(width, 2))
         mark, stalled = np.inf, 0
         with cma_strategy(middle, spread, rng, popsize=self._brood) as strategy:
             while self.goes_on(reserve) and stalled < _PATIENCE + width:
@@ -150,7 +150,7 @@ class _Search:
 
 
 def scales(circuit: Circuit, targets: Floats) -> Floats:
-    """What a miss counts against: the target, or the width of a range that is narrower."""
+    """What each miss is divided by: the target, or the width of its range if that is less."""
     names = np.array([each.quantity for each in circuit.description.specs.values()])
     widths = np.where(names[:, None] == names, np.abs(targets[:, None] - targets), 0).max(axis=1)
     return np.where(widths > 0, np.minimum(widths, np.abs(targets)), np.abs(targets))

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from functools import cached_property
 
 import numpy as np
 
@@ -33,7 +34,7 @@ _TRANSISTOR_BUDGET = 1_800_000
 """Simulations times transistors, so that a large circuit takes no longer than a small one."""
 _TESTBENCH_BUDGET = 500
 _FEW_CORNERS = 10
-"""Up to this many are all searched. Of more, only those that ngspice has shown to bind."""
+"""Up to this many corners are all searched. With more, one is added once ngspice misses there."""
 _log = logging.getLogger(__name__)
 
 
@@ -54,9 +55,9 @@ class Searcher:
         """The designs that each simulator has measured, by its name."""
         self.notes: list[str] = []
         self.corners = list(range(len(whole.corners) if len(whole.corners) <= _FEW_CORNERS else 1))
-        """Those that the search works on."""
+        """The indices of the corners that the search simulates."""
         self.circuit = whole.without(whole.ngspice_only)
-        """With the specs that `bench` measures."""
+        """The circuit with only the specs that `bench` measures."""
         self.is_fast = is_fast(simulator) and bool(self.circuit.specs)
         if is_fast(simulator) and not self.is_fast:  # Every spec is a testbench's.
             simulator = NgspiceSimulator()
@@ -82,7 +83,7 @@ class Searcher:
         """Turn to another set of targets, for the nominal design."""
         self.sizing, self.bench = sizing, self.nominal
         self.aims = sizing.targets.copy()
-        """The targets, moved by what ngspice was found to say differently."""
+        """The targets, shifted to make up for this simulator's differences from ngspice."""
         self.stretch = np.ones(len(self.aims))
         """A factor on each spec's deviation, where draws have shown a longer tail."""
         self.allowed = 0.0
@@ -99,7 +100,7 @@ class Searcher:
             self.circuit,
             self.nominal,
             lambda values: slopes(values) * self.stretch[self.columns],
-            # The specs of the testbenches keep an even share.
+            # Set aside an even share of the allowed failures for each testbench's spec.
             lambda: (self.aims[self.columns], self.allowed * self.columns.mean()),
         )
 
@@ -119,11 +120,14 @@ class Searcher:
             return self._given_budget
         budget = _SLOW_BUDGET
         if self.is_fast:
-            count = sum(each.kind == "m" for each in parse_netlist(self.circuit.outline).elements)
-            budget = min(_TABLE_BUDGET, _TRANSISTOR_BUDGET // (count or 1))
+            budget = min(_TABLE_BUDGET, _TRANSISTOR_BUDGET // (self._transistors or 1))
         if self._slopes and self.bench is not self.nominal:
             budget = self._slopes.designs_for(budget if self._slopes.is_fast else _SLOW_BUDGET)
         return max(budget // len(self.corners), 1)
+
+    @cached_property
+    def _transistors(self) -> int:
+        return sum(each.kind == "m" for each in parse_netlist(self.circuit.outline).elements)
 
     def effort(self, found: Found) -> str:
         is_nominal = self.bench is self.nominal
@@ -137,11 +141,11 @@ class Searcher:
         return not self.misses(self.bench.simulate(self.sizing.values[None]))[0]
 
     def measure(self) -> Results:
-        """The design on the bench, with NaN for the specs that this lacks."""
+        """Simulate the current design. The specs that `bench` does not measure are NaN."""
         return self.bench.simulate(self.sizing.values[None]).widened(self.columns)
 
     def search(self, spread: float, cost: Cost | None = None, share: float = 1) -> Found:
-        """With this share of the budget."""
+        """Search from the current design with this `share` of the budget, and keep the best."""
         start, budget = self.sizing.design, max(int(share * self.budget), 1)
         aims = self.aims[self.columns]
         found = refine(self.circuit, self.bench, aims, start, budget, cost, spread, self._rng)

@@ -9,7 +9,7 @@ import numpy as np
 from orchestrator_circuits.circuit.circuit import Floats
 from orchestrator_circuits.circuit.description import Spec
 from orchestrator_circuits.circuit.figures import amount, engineering, percent
-from orchestrator_circuits.size.procedure import Least, cost_of, price
+from orchestrator_circuits.size.procedure import COST_NAMES, Least, cost_of, price
 from orchestrator_circuits.size.report import Table
 from orchestrator_circuits.size.sizing import Sizing
 
@@ -22,7 +22,7 @@ class TradeOff:
 
     @cached_property
     def columns(self) -> list[int]:
-        """Of the spec that varies: one, or both ends of a range."""
+        """The columns of the spec that varies: one, or both ends of a range."""
         return np.flatnonzero(np.ptp([each.targets for each in self.points], axis=0)).tolist()
 
     @property
@@ -31,11 +31,11 @@ class TradeOff:
 
     @property
     def cost_name(self) -> str:
-        return "gate area" if self.least == "area" else "supply current"
+        return COST_NAMES[self.least]
 
     @cached_property
     def costs(self) -> Floats:
-        """At the worst corner, by the simulator that had the last word."""
+        """Each point's cost at its worst corner, from the last simulator that measured it."""
         cost = cost_of(self.points[0].circuit, self.least)
         return np.array([cost(each.values[None], each.results)[0] for each in self.points])
 

@@ -150,12 +150,11 @@ def maximise(
     grid: Grid,
     merit: Callable[[Designs], Floats],
     candidates: Designs,
-    generations: int = 40,
-    survivors: int = 100,
-    seed: int = 0,
+    generations: int,
+    survivors: int,
 ) -> Designs:
     """The design of highest `merit` that is found by breeding the best of `candidates`."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     designs, merits = candidates, merit(candidates)
     for _ in range(generations):
         designs, distinct = np.unique(designs, axis=0, return_index=True)

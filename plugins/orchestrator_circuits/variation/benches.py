@@ -10,7 +10,7 @@ from orchestrator import UserError
 from orchestrator_circuits.circuit.circuit import Circuit, Floats
 from orchestrator_circuits.circuit.progress import in_parallel
 from orchestrator_circuits.circuit.simulator import Bench, Complexes
-from orchestrator_circuits.ngspice.variation import nudge
+from orchestrator_circuits.ngspice.variation import Nudges, nudge
 from orchestrator_circuits.variation.spread import AtYield, at_yield, variances
 
 Deviations = Callable[[Floats], Floats]
@@ -39,13 +39,17 @@ class YieldBench:
         """Whoever opened the nominal bench closes it."""
 
 
+def variances_of(circuit: Circuit, nudges: Nudges) -> Floats:
+    """`[source, spec]`: the variance that each random source adds to each spec."""
+    return np.asarray(variances(circuit, nudges.nominal.specs, nudges.moved[None])[0])
+
+
 def deviations_on_ngspice(random: Circuit, values: Floats) -> Floats:
-    """They are NaN for a design with no operating point."""
+    """The specs' standard deviations as `[design, corner, spec]`. NaN with no operating point."""
 
     def measure(job: tuple[Floats, int]) -> Floats:
         with suppress(UserError):
-            nudges = nudge(random.at(job[1]), job[0])
-            parts = variances(random, nudges.nominal.specs, nudges.moved[None])[0]
+            parts = variances_of(random, nudge(random.at(job[1]), job[0]))
             return np.asarray(np.sqrt(parts.sum(axis=0)))
         return np.full(len(random.specs), np.nan)
 

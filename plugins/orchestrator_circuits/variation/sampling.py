@@ -14,9 +14,10 @@ from orchestrator_circuits.circuit.circuit import Circuit, Floats
 from orchestrator_circuits.circuit.loading import Variation
 from orchestrator_circuits.circuit.mosfets import mosfets, shown
 from orchestrator_circuits.circuit.simulator import Results
-from orchestrator_circuits.ngspice.variation import Nudges, draw, nudge
+from orchestrator_circuits.ngspice.variation import draw, nudge
 from orchestrator_circuits.spice.mismatch import PROCESS_SWITCHES, is_random
 from orchestrator_circuits.spice.pruning import blocks
+from orchestrator_circuits.variation.benches import variances_of
 from orchestrator_circuits.variation.draws import Draws
 from orchestrator_circuits.variation.spread import variances
 
@@ -77,8 +78,9 @@ class Sampler:
         specs = draw(random, values, seeds)
         worst = self._worst(specs)
         nudges = {x: nudge(self.random.at(x), values) for x in set(worst)}
+        parts = {corner: variances_of(self.circuit, each) for corner, each in nudges.items()}
         shares = [
-            self._shares(nudges[corner].owners[column], self._variances(nudges[corner])[:, column])
+            self._shares(nudges[corner].owners[column], parts[corner][:, column])
             for column, corner in enumerate(worst)
         ]
         if count >= _TELLING_DRAWS and any(shares) and (specs == specs[0]).all():
@@ -108,9 +110,6 @@ class Sampler:
             for column, corner in enumerate(self._worst(specs))
         ]
         return Draws(self.circuit, targets, specs, "table", self.variation, self._seed, shares)
-
-    def _variances(self, nudges: Nudges) -> Floats:
-        return np.asarray(variances(self.circuit, nudges.nominal.specs, nudges.moved[None])[0])
 
     def _worst(self, specs: Floats) -> list[int]:
         """For each spec, the corner at which it is most often worst."""
