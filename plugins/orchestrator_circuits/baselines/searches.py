@@ -89,7 +89,7 @@ def genetic_algorithm(trial: Trial, rng: np.random.Generator) -> None:
 
 def cma_es(trial: Trial, rng: np.random.Generator) -> None:
     """Hansen's `cma`, from the middle of the cube at first and from anywhere after that."""
-    # The library does not search in one dimension, so a lone parameter gets an idle partner.
+    # `cma` needs two dimensions, so a single parameter gets a second one that is ignored.
     width = max(trial.width, 2)
     start = rng.random(width) if trial.simulations else np.full(width, 0.5)
     with cma_strategy(start, _CMA_SIGMA, rng, bounds=[0, 1]) as search:

@@ -25,7 +25,7 @@ FEEDBACK = {"cdrive": ("drive minus", 1.0), "lfeedback": ("out minus", 1e15)}
 """The nodes and the values of what closes the loop at DC alone."""
 OUTPUT, INSTANCE = "out", "xamp"
 DEFAULTS = {"output": OUTPUT, "supply": SUPPLY, "gain_at": "0.1", "noise_band": ["1", "1meg"]}
-"""At 1 Hz, an amplifier of 120 dB and 1 MHz would be past its dominant pole."""
+"""The gain is read at 0.1 Hz, as an amplifier of 120 dB and 1 MHz has a pole at 1 Hz."""
 SLEW = "slew"
 _NODES = {"ground": "0", "supply": "vdd", "minus": "minus", "plus": "plus", "output": OUTPUT}
 

@@ -62,7 +62,7 @@ class Deck:
     temperature: float = ROOM_CELSIUS
     """In °C."""
     temperature_lines: tuple[Statement, ...] = ()
-    """The deck's own lines that this was read from."""
+    """The deck's own lines that `temperature` was read from."""
 
     @cached_property
     def outline(self) -> Outline:
@@ -142,7 +142,7 @@ def _values(given: Any, is_given: bool) -> list[Any]:
 
 
 def make_corner(conditions: Conditions, decks: Sequence[Deck], description: Description) -> Corner:
-    """From the netlist's deck, and then those of the testbenches."""
+    """`decks` has the netlist's deck first, and then those of the testbenches."""
     sized = description.parameters
     known = {name for deck in decks for name in deck.outline.parameters}
     for name in conditions.parameters:

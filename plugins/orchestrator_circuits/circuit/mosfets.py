@@ -29,7 +29,7 @@ class Mosfet(NamedTuple):
 
 @lru_cache(maxsize=64)
 def mosfets(circuit: Circuit) -> tuple[Mosfet, ...]:
-    """Under an `.if`, those of the start design."""
+    """Every MOSFET. Of those under an `.if`, only the ones that the start design has."""
     netlist, grid = parse_netlist(circuit.outline, kinds="m"), circuit.grid
     scope = netlist.scope(dict(zip(grid.names, grid.values(grid.start), strict=True)))
     names = [each.name for each in netlist.elements if each.when is None or each.when(scope)]
@@ -45,7 +45,7 @@ def mosfets(circuit: Circuit) -> tuple[Mosfet, ...]:
 
 
 def shown(circuit: Circuit, paths: Sequence[str]) -> list[str]:
-    """As the user wrote them, without the instances that `amplifier:` adds."""
+    """The paths in the user's letter case, without the instances that `amplifier:` adds."""
     heads = (each.original.partition(" ")[0] for each in circuit.statements if each.text[0] != ".")
     words = spellings(heads)
     inner = (_BENCH.sub("", path) if circuit.is_amplifier else path for path in paths)

@@ -41,7 +41,7 @@ Rules = dict[str, Span | Slack]
 def describe(
     path: Path, content: Mapping[str, Any], decks: Sequence[Deck], is_amplifier: bool
 ) -> Description:
-    """From the netlist's deck, and then those of the testbenches."""
+    """`decks` has the netlist's deck first, and then those of the testbenches."""
     full, outline = dict(content), decks[0].outline
     with explained(path):
         for key in ("parameters", "specs"):
@@ -49,7 +49,7 @@ def describe(
                 raise ValueError(f"it needs '{key}:', with a 'name: ...' line under it for each")
         _name_the_nodes(full, outline)
     full["parameters"], full["specs"], inline = {}, {}, {}
-    # A run from before this rule has no steps written out, and must keep its grid.
+    # An old run's file has no steps written out. Its grid was made without `_dimensions`.
     dimensions = set() if run_inputs(path) else _dimensions(decks)
     for name, given in content["parameters"].items():
         with explained(path, "parameters", name):

@@ -25,7 +25,7 @@ def find_measure(
         # A `.control` block often has a `gain` of its own, in other units than the built-in one.
         is_passing = of in main.results and of not in main.outline.results
         is_built_in = measure and (is_amplifier or (is_passing and measure not in OF_AMPLIFIER))
-        # Files had their own `saturation` before there was a built-in one.
+        # A deck's own `saturation` wins over the built-in one, so that older files keep theirs.
         is_built_in = is_built_in and measure != "saturation"
         measure = measure if is_built_in and "of" not in given else "meas"
     if measure is None or (measure in OF_AMPLIFIER and not is_amplifier):

@@ -33,7 +33,7 @@ class Loops(NamedTuple):
     """Around the loop, at `s = rate`."""
     rates: Floats
     real: Modes
-    """Those of both that are the circuit's, where a fit has added some of its own."""
+    """The modes of `opened` and `closed`, without the spurious ones that a fit adds."""
 
     @property
     def poles(self) -> Modes:
@@ -87,7 +87,7 @@ def stable_margins(
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _loop_gain(loop: tuple[Modes, Modes, float, float], omega: float) -> complex:
-    """One more than the loop gain has the closed loop's poles as its zeros."""
+    """The loop gain L. The zeros of 1 + L are the closed loop's poles, and its poles are L's."""
     opened, closed, gain, rate = loop
     shift, above, below = complex(-rate, omega), complex(1 + gain), complex(1)
     for index in range(len(opened)):

@@ -17,8 +17,8 @@ _LEAST_SPREAD = 0.015
 _LEAST_TARGET_SPREAD = 0.03
 """The same for its targets."""
 _FEWEST_BY_TARGET, _HARDEST = 4, 256
-"""Fewer families cannot follow the target, and would spend themselves on the easy ones. They are
-fitted to the designs of the hardest targets alone."""
+"""With under `_FEWEST_BY_TARGET` families, easy targets would take them all. They then ignore the
+target, and are fitted to the designs of the `_HARDEST` targets alone."""
 
 
 @dataclass(frozen=True)

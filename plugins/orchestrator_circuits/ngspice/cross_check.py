@@ -23,7 +23,7 @@ from orchestrator_circuits.spice.outline import is_request
 from orchestrator_circuits.spice.statements import Statement
 
 _DESIGNS, _SPREAD = 3, 0.05
-"""The start, and others that lie within this share of each range from it."""
+"""How many designs are compared, and how far from the start they lie, as a share of each range."""
 _RELATIVE, _DEGREES, _VOLTS = 0.05, 3.0, 2e-3
 # These are small differences of large numbers, or jump with a small change.
 _FRAGILE = {*OF_AMPLIFIER, "gain_margin", "settling_time", "saturation"}

@@ -19,7 +19,7 @@ from orchestrator_circuits.spice.netlist import Netlist, parse_netlist
 SEED = "sized_seed_"
 """A design may have a column of this name, which seeds the deck's random functions."""
 FIRST_SECONDS = 600.0
-"""For the start design, whose time then sets the limit for the others."""
+"""The time limit for the start design. The time that it takes sets the limit for the others."""
 _LEAST_SECONDS, _TIMES_THE_FIRST = 10.0, 20
 _FIRST_DIES = 10
 # What `alter` calls the values that it can change in a loaded circuit.
@@ -54,7 +54,7 @@ class LoadedDeck:
             self.session.close()
 
     def _trial(self) -> list[Step]:
-        """What shows that the deck simulates. It fails if one of its vectors cannot be read."""
+        """Steps that test the loaded deck. The test fails if a vector cannot be read."""
         raise NotImplementedError
 
     def _start(self) -> Reply:
@@ -69,7 +69,7 @@ class LoadedDeck:
         seeding: list[Step] = [("run", self._seeding(0))] if is_drawn else []
         limit = max(self.timeout_seconds or 0, FIRST_SECONDS)
         reply = session.request([*seeding, load, *self._trial()], limit)
-        # One die may well have no operating point.
+        # A random die may have no operating point, so try others before blaming the deck.
         for seed in range(1, _FIRST_DIES if is_drawn else 0):
             if not reply.complete and session.worker.alive:
                 again: list[Step] = [("run", self._seeding(seed)), ("run", "reset")]

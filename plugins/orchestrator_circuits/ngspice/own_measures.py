@@ -28,7 +28,7 @@ _TERM = re.compile(
 
 
 def scripted_decks(circuit: Circuit) -> list[Deck]:
-    """Of the first corner, those that a spec is measured on."""
+    """The first corner's decks whose own analyses measure a spec."""
     corner, specs = circuit.corners[0], circuit.description.specs
     is_own = any(specs[name].testbench is None for name in circuit.ngspice_only)
     return [*[corner] * is_own, *corner.testbenches]

@@ -40,7 +40,7 @@ def read_poles(
     if wanted & CROSSING:
         verdicts = np.full((4, len(sweeps)), np.nan)
         for row in np.flatnonzero(rows & (np.abs(sweeps[:, 0]) >= 1)):
-            # An amplifier's loop is closed as its pins say, and is unstable if they are swapped.
+            # An amplifier's pins fix the sign of its feedback, so swapped inputs show as unstable.
             sign = 1 if circuit.is_amplifier else signs[row]
             fit = _Fitted(hertz, sign * sweeps[row], sign * signs[row])
             if np.isfinite(fit.first[0]):

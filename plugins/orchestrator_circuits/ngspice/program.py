@@ -30,7 +30,7 @@ class Program:
 
         The first run of a deck of some `name` sets the time limit for the later ones.
         """
-        # This one hides the user's, whose safe settings it has.
+        # Our `.spiceinit` hides the user's, which could run programs. It has the safe settings.
         (folder / startup.FILE).write_text("\n".join(["* settings", *self._settings, ""]))
         (folder / "design.cir").write_text(deck, "utf-8")
         began, limit = time.monotonic(), self._limits.get(name, FIRST_SECONDS)

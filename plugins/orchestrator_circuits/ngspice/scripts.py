@@ -21,7 +21,8 @@ from orchestrator_circuits.circuit.measures import (
 from orchestrator_circuits.spice.outline import WAVEFORM, is_request, split_source, with_parameters
 
 FAILED = 1e99
-# These names are in no netlist, and hold no spec's name that a reader of the output may look for.
+# The names are opaque, so that they clash with no netlist's, and a search of the output for a
+# spec's name does not find them.
 GAIN, BANDWIDTH, NOISE, SETTLING, INPUT_NOISE, LEAK = (f"sized_{each}_" for each in "abcdhi")
 CROSSING, RINGING = "sized_f_", "sized_l_"
 FOLLOWER_STEP_VOLTS, SETTLED = 0.01, 0.005

@@ -1,4 +1,4 @@
-"""Benches that `size` puts around others."""
+"""Wrappers around a bench: one counts its simulations, and one rations the slow testbenches."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from orchestrator_circuits.size.refine import PENALTY, Cost
 from orchestrator_circuits.specs.margins import shortfall
 
 SCREENED = 12
-"""The designs on the tables for each one that goes to the testbenches."""
+"""Of this many designs that the tables simulate, one goes on to the testbenches."""
 _MEMORY, _RIDGE = 3, 1e-3
 
 
@@ -40,10 +40,10 @@ class Counted(_Around):
 
 @dataclass
 class Screened(_Around):
-    """Its `bench` has the built-in specs, and few designs go on to the testbenches.
+    """Measures every design on the fast `bench`, and only a few on the slow testbenches.
 
-    They are the most promising of those that meet the built-in specs. For the others a plane is
-    fitted to what ngspice has measured, which guides the search but never counts as a pass.
+    Those few are the most promising designs that meet the built-in specs. The other designs get a
+    linear estimate from what ngspice has measured, which guides the search but is never a pass.
     """
 
     circuit: Circuit
@@ -93,7 +93,7 @@ class Screened(_Around):
         if len(self._measured) < width:
             return np.full((len(features), len(targets)), np.nan)
         known = np.array(self._features[-_MEMORY * width :])
-        # This is a logarithm for values near the target, and takes those of either sign.
+        # arcsinh acts as a logarithm near the target, and also takes zero and negative values.
         unit = np.abs(targets) / 100
         levels = np.arcsinh(np.array(self._measured[-len(known) :]) / unit)
         middle, level = known.mean(axis=0), levels.mean(axis=0)

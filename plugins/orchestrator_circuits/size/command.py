@@ -97,7 +97,7 @@ def _print(points: Sequence[Sizing], trade_off: TradeOff | None) -> None:
 
 
 def _read_goal(circuit: Circuit, given: dict[str, str], options: SizeOptions) -> YieldGoal | None:
-    """Takes `yield=` out of the `given` words. Python keeps that name, so it is no option."""
+    """Takes `yield=` out of the `given` words. As a keyword, it cannot name a field."""
     if "yield" not in given or is_spec(circuit, "yield"):
         if options.monte_carlo or options.process_variation:
             key = "monte_carlo" if options.monte_carlo else "process_variation"

@@ -1,4 +1,4 @@
-"""Has ngspice check a design, and searches again with the targets moved by what it says."""
+"""Checks a design on ngspice. If it misses there, shifts the targets and searches again."""
 
 import logging
 
@@ -13,7 +13,7 @@ from orchestrator_circuits.variation.spread import AtYield
 
 _ROUNDS = 6
 _ROUND_SHARE = 0.05
-"""Of the budget, for a round that only has to find its way back to the least cost."""
+"""The share of the budget for a round that lowers the cost again after a small correction."""
 _CORNER_SHARE = 0.5
 _LAST_BUDGET, _TRAIL = 100, 32
 _log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 def verify(
     sizing: Sizing, searcher: Searcher, verifier: Bench, cost: Cost | None, trail: list[Designs]
 ) -> None:
-    """Leaves the best design that ngspice has measured, with its results.
+    """Check the design on ngspice, correct it if it misses, and put the outcome in `sizing`.
 
     `trail` has the designs that led to this one as its cost fell.
     """
@@ -39,7 +39,8 @@ def verify(
                 return
         theirs, is_missed = sizing.results.specs[0], _missed(sizing)
         searcher.aims = _aims(sizing, searcher.measure().specs[0], theirs, number)
-        if isinstance(results := sizing.results, AtYield):  # A testbench is searched when nominal.
+        if isinstance(results := sizing.results, AtYield):
+            # The search sees a testbench's specs without mismatch, so their aims must allow for it.
             room = results.nominal.specs[0] - results.specs[0]
             searcher.aims += np.where(searcher.columns, 0, np.nan_to_num(room))
         if needs_testbenches:
@@ -61,7 +62,7 @@ def verify(
         tried.append((sizing.miss, sizing.design))
         if not found.met:
             break
-    if isinstance(sizing.results, AtYield):  # The draws have the last word.
+    if isinstance(sizing.results, AtYield):  # The random draws that follow will decide.
         return
     start, budget = min(tried, key=lambda each: each[0])[1], min(searcher.budget, _LAST_BUDGET)
     found = refine(
@@ -94,7 +95,7 @@ def _bind_corners(sizing: Sizing, searcher: Searcher, verifier: Bench, cost: Cos
 
 
 def _disagree(sizing: Sizing, searcher: Searcher) -> bool:
-    """Whether ngspice sees what no shift makes up for: an oscillation, or another bias."""
+    """Whether shifted targets cannot help, as when ngspice finds an oscillation or another bias."""
     ratios = _ratios(searcher.measure().specs[0], sizing.results.specs[0])
     return bool((np.isnan(ratios) & _missed(sizing) & searcher.columns).any())
 

@@ -26,7 +26,7 @@ def write_datasheet(
     designs: Sequence[tuple[Sizing, Sequence[str]]],
     trade_off: TradeOff | None = None,
 ) -> None:
-    """Each design comes with the sentences that judge it. The page holds none of the models."""
+    """`designs` pairs each design with its verdict. The page holds no device models."""
     template = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     ).from_string(Path(__file__).with_name("datasheet.html.jinja").read_text("utf-8"))

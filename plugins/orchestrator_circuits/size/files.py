@@ -27,7 +27,7 @@ _LISTED = 12
 
 
 def check_files(circuit: Circuit, out: Path, points: int) -> None:
-    """Before the search: each can be written, and none is an input or a file of the user's."""
+    """Fail before the search if an output cannot be written, or would replace a user's file."""
     if points > 1:
         check_out(_beside(out, "trade_off.png"), [".png"], circuit)
         check_out(summary := _beside(out, "trade_off.json"), [".json"], circuit)
@@ -37,7 +37,7 @@ def check_files(circuit: Circuit, out: Path, points: int) -> None:
         params, summary = own.with_suffix(".params"), own.with_suffix(".json")
         for path in [*decks, params, summary, _beside(own, "bode.png")]:
             check_out(path, [path.suffix.lower()], circuit)
-        # The obvious name for the result is that of the netlist which the user drew.
+        # A user may well give `out=` the name of their own netlist, which must not be replaced.
         for path in decks:
             check_ours(path, MARK, out)
         check_ours(summary, '"verified"', out)
@@ -83,7 +83,7 @@ def listed(paths: Sequence[Path]) -> str:
 
 
 def design_content(sizing: Sizing) -> dict[str, Any]:
-    """A design's `parameters` and `specs`. A range has the value that is nearer to its end."""
+    """A design's `parameters` and `specs`. For a range, the value is that with less margin."""
     circuit, specs = sizing.circuit, sizing.results.specs[0]
     sizes = zip(circuit.grid.names, sizing.values, strict=True)
     spare = margins(specs, sizing.targets, circuit.signs)

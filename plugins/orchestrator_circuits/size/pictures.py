@@ -18,7 +18,7 @@ _NAMED_CURVES = 16
 
 
 def bode(hertz: Floats, responses: Mapping[str, Complexes], named: list[str]) -> Figure:
-    """A line per corner. The phase is against that at the lowest frequency's sign, as in `phm`."""
+    """A line per corner. An inverting circuit's phase is shifted by 180°, as for `phm`."""
     figure = Figure(figsize=(8, 6), layout="constrained")
     level: Axes
     level, angle = figure.subplots(2, sharex=True)

@@ -80,7 +80,7 @@ def print_details(sizing: Sizing) -> None:
 
 
 def verdict(sizing: Sizing) -> list[str]:
-    """Whether the design holds, on whose word, and if not then what blocks it."""
+    """Sentences on whether the spec is met, which simulator says so, and what is missed."""
     where = " at every corner" if len(sizing.circuit.corners) > 1 else ""
     doubts = [f"NOT VERIFIED: {sizing.doubt}"] if sizing.doubt else []
     if sizing.miss:

@@ -95,7 +95,7 @@ def main(words: Sequence[str]) -> int:
 
 
 def _is_size(circuit: Circuit, key: str) -> bool:
-    """A word that names no spec is taken for a size, so that a slip is explained as one."""
+    """A key that names no spec counts as a size, so that a typo gets the error for sizes."""
     return key.lower() in circuit.grid.names or not is_spec(circuit, key)
 
 

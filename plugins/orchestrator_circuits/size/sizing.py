@@ -32,7 +32,7 @@ class Sizing:
     """For the Bode plot: the frequencies, and the output at each corner of the search."""
     goal: YieldGoal | None = None
     draws: Draws | None = None
-    """The last ones, which are of this very design."""
+    """The random draws of the final design."""
     inspection: Inspection | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""The deviations of a search's designs: from the tables if they model all the mismatch."""
+"""Each spec's deviation under mismatch: from the tables if they model it, else from ngspice."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _BUDGET_FACTOR = 3
 """A search for yield takes this many times the simulations of a nominal one. Most are cheaper."""
 _LEAST_SHARE = 5
-"""On the tables, a large circuit takes longer and still tries one in this many designs."""
+"""On the tables, a search for yield tries at least a nominal one's designs divided by this."""
 
 
 class Slopes:
@@ -37,7 +37,7 @@ class Slopes:
         self._sources = len(with_nudges(start.statements).owners)
 
     def add(self, corners: Sequence[int]) -> list[str]:
-        """Says why, if the tables cannot serve."""
+        """Add corners. Returns a note for the user if the search must fall back to ngspice."""
         self._corners += corners
         if not self.is_fast:
             return []

@@ -42,7 +42,7 @@ def stored_designs(task: CircuitTask, targets: Floats) -> Designs:
 
 
 def beyond_training(task: CircuitTask, targets: Floats) -> Iterator[str]:
-    """These may also be slips, such as a gain meant in decibels."""
+    """A note for each target outside the trained range. It may be a slip, such as a missing dB."""
     description = task.circuit.description
     for (name, spec), target in zip(description.specs.items(), targets, strict=True):
         rules = [description.sets[each][name] for each in task.sets]

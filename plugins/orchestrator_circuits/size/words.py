@@ -99,7 +99,7 @@ def read_outs(
 
 
 def read_sampler(task: CircuitTask, options: DesignOptions, is_wanted: bool) -> Sampler | None:
-    """With one, the task's own circuit becomes the nominal one, whatever its file says."""
+    """If a sampler is wanted, this also turns mismatch off in `task.circuit`, the nominal one."""
     if not is_wanted:
         warn_if_silenced(task.circuit)
         return None

@@ -25,7 +25,7 @@ _FEW_DRAWS = 500
 
 
 def reach_yield(sizing: Sizing, searcher: Searcher, goal: YieldGoal) -> None:
-    """From a design that meets the spec when nominal."""
+    """Search on from a design that meets the spec without mismatch, for one that has the yield."""
     if searcher.budget and not searcher.is_met():
         found = searcher.search(NEAR)
         outcome = "one that should have" if found.met else "none that would have"
@@ -45,7 +45,7 @@ def verify_yield(
     cost: Cost | None,
     trail: list[Designs],
 ) -> None:
-    """Leaves a design, its nominal results on ngspice, and fresh draws of it."""
+    """Verify the yield by draws on ngspice, and search again if it is too low. Fills `sizing`."""
     goal, width = sizing.goal, len(sizing.targets)
     assert goal is not None
 
@@ -93,9 +93,9 @@ def verify_yield(
 
 
 def _seek_best(sizing: Sizing, searcher: Searcher) -> None:
-    """Among the designs that meet the spec when nominal, for the highest yield.
+    """Search for the highest yield among the designs that meet the spec without mismatch.
 
-    The goal is then lowered to that, so that ngspice and the testbenches still correct the design.
+    The goal is then lowered to it, so that ngspice and the testbenches still correct the design.
     """
 
     def risk(values: Floats, results: Results) -> Floats:

@@ -110,7 +110,7 @@ def draw_targets(circuit: Circuit, set_name: str, rng: np.random.Generator, coun
 
 
 def split_targets(circuit: Circuit, set_name: str, split: str, count: int) -> Floats:
-    """A split's first targets. A spawn key sets each stream apart from any that a run seeds."""
+    """A split's first targets. The spawn key keeps their random stream apart from a run's."""
     key = [zlib.crc32(word.encode()) for word in (set_name, split)]
     rng = np.random.default_rng(np.random.SeedSequence(0, spawn_key=key))
     return draw_targets(circuit, set_name, rng, count)[:count]

@@ -28,7 +28,7 @@ class Bin:
     line: Statement
 
     def holds(self, width: NDArray[np.float64], length: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Its edges included."""
+        """Whether each size lies in the bin or on its edge."""
         return within(width, self.widths) & within(length, self.lengths)
 
 
@@ -62,7 +62,7 @@ class Geometry:
 def read_bins(
     models: Sequence[Statement], values: Mapping[str, float], geometry: Geometry
 ) -> list[Bin]:
-    """Of one model's lines, in the order of their claim to a shared edge. Empty if it has none."""
+    """One model's bins, if any. A size on the edge between two belongs to the earlier one."""
     bins = []
     for line in models:
         given = _bounds(line.text)

@@ -35,7 +35,8 @@ def overlaid(
 ) -> tuple[Statement, ...]:
     """Adds the `extra` elements to the `subcircuit`, or with None to the top level.
 
-    One takes the place of the element of its name there, which puts a wire in series.
+    An extra element replaces the one of the same name. That lets a user move a pin to a new
+    node, and so put a wire's resistance in series with it.
     """
     elements = [block[0] for block in blocks(extra) if _is_of_a_body(block[0])]
     names = {each.keyword for each in elements if each.text[0] != "."}

@@ -44,7 +44,7 @@ def under_conditions(
 
 
 def _is_first_to_hold(around: float, *tests: float) -> float:
-    """Whether the last of the tests is."""
+    """1 if `around` and the last test hold and no earlier test does, and else 0."""
     for earlier in tests[:-1]:
         around = around * (earlier == 0)
     return around * (tests[-1] != 0)

@@ -66,7 +66,7 @@ class _Wiring:
 
     def _leader(self, node: str) -> str:
         while (leader := self._leaders.get(node, node)) != node:
-            self._leaders[node] = self._leaders.get(leader, leader)  # halves the way
+            self._leaders[node] = self._leaders.get(leader, leader)  # Path halving.
             node = leader
         return node
 

@@ -64,7 +64,7 @@ class Reader:
 
     @property
     def sections(self) -> list[str]:
-        """The names of all that were seen."""
+        """The names of the `.lib` sections in every file that was read."""
         return list({name: None for names in self._sections.values() for name in names})
 
     def read(self, path: Path, *, titled: bool) -> tuple[Statement, ...]:
@@ -108,7 +108,7 @@ class Reader:
             if line.is_command or keyword == ".save":
                 self.commands.append(statement)
             elif keyword == ".lib" and line.text.count(" ") == 1 and run_inputs(path):
-                continue  # A run has a copy of such a file only where the line is an `.include`.
+                continue  # In a run's copy, `.lib FILE` became `.include` if FILE was kept.
             elif keyword.startswith((".inc", ".lib")):
                 child, wanted = self._reference(path, line, statement, parents)
                 # A section may call others, which are not the choice of a process.

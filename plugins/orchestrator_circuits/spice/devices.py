@@ -17,7 +17,7 @@ from orchestrator_circuits.spice.subcircuits import Subcircuit, instance_of
 
 
 def own_parameters(body: Subcircuit) -> dict[str, str]:
-    """An instance may set those of the `.param` lines too."""
+    """A subcircuit's defaults and its `.param` values, since an instance may set either."""
     own = dict(body.defaults)
     for line in body.statements:
         if line.keyword == ".param" and not re.match(r"\.param \w+ ?\(", line.text):

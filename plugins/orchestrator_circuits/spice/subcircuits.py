@@ -26,7 +26,11 @@ class Subcircuit:
 
 
 def gather(statements: Sequence[Statement], measured: bool = True) -> Subcircuit:
-    """The top level, with the definitions as its children. A part of a deck is not `measured`."""
+    """The top level, with the definitions as its children.
+
+    `measured` checks its flattened size. Turn that off for a part of a deck, whose instances may
+    be of subcircuits that are defined elsewhere.
+    """
     top = body = Subcircuit()
     opened: list[Statement] = []
     for statement in statements:

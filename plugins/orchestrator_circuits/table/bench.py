@@ -111,7 +111,7 @@ class TableBench:
             futures = [_pool().submit(self._measure_all, *share) for share in others]
             parts = self._measure_all(*own)
             for future, share in zip(futures, others, strict=True):
-                # A core that is slow to wake is not waited for.
+                # If a thread has not begun its share yet, doing it here is quicker than waiting.
                 parts += self._measure_all(*share) if future.cancel() else future.result()
         else:
             parts = self._measure_all(batch, self._memories[0])
@@ -198,7 +198,7 @@ class TableBench:
         output, hertz = self._request.output, np.nan_to_num(found, nan=ANY_HERTZ)
         loops = signals.loops(linear, output, 2 * np.pi * hertz, scales)
         earlier, dips = earlier_crossings(loops, self._request.first_hertz, found)
-        # Far from the crossing the poles are rough, so the equations have the last word.
+        # Far from the crossing the poles are inexact, so solve the equations to confirm each dip.
         if (has_dip := np.isfinite(dips)).any():
             gains = signals.gains_at(linear.of(has_dip), output, dips[has_dip])
             has_dip[has_dip] = gains * np.abs(scales[has_dip]) < 1

@@ -24,7 +24,7 @@ def traits_at(volumes: Volumes, elements: Floats, points: Floats) -> Floats:
 def _filler(checksum: int) -> Callable[..., None]:
     @entry_point
     def fill(volumes: Volumes, elements: Floats, points: Floats, traits: Floats) -> None:
-        assert checksum >= 0  # puts it in the closure, as in the solver
+        assert checksum >= 0  # Puts the checksum in the key of numba's cache.
         for design in range(len(points)):
             if not math.isnan(points[design, 0]) and place(volumes, elements[design]):
                 read_traits(volumes, points[design], traits[design])

@@ -68,7 +68,7 @@ class Cell(Family):
         return sizes | {key: sizes[key] + part / whole for key, part in self.inverses}
 
     def capacitance_mixes(self, widths: Floats, lengths: Floats) -> Floats:
-        """They take longest to measure, and per width they are straight in 1 / W and in L."""
+        """Capacitances are slow to measure, so they are interpolated linearly in 1 / W and L."""
 
         def between_ends(places: Floats) -> Floats:
             mix = np.zeros((len(places), len(places)))
@@ -89,7 +89,7 @@ class Cell(Family):
 
 
 def lattice(whole: Cell, bins: Sequence[Bin], scale: float) -> tuple[Cell, ...]:
-    """The cells that cover the sizes of `whole`, in the order of the bins' claim to an edge."""
+    """The cells that cover the sizes of `whole`. A size on an edge belongs to the earlier cell."""
     cells: list[Cell] = []
     for each in list[Bin | None](bins) or [None]:
         model, edges = whole.model, (whole.widths, whole.lengths)

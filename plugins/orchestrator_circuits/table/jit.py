@@ -36,6 +36,6 @@ inlined: _Decorator = numba.njit(forceinline=True, **_INNER)
 
 
 def source_checksum() -> int:
-    """Of every file in this package, since compiled code holds their functions and constants."""
+    """A checksum of every file here, since compiled code holds their functions and constants."""
     files = sorted(Path(__file__).parent.glob("*.py"))
     return zlib.crc32(b"".join(path.read_bytes() for path in files))

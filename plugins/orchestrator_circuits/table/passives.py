@@ -96,7 +96,7 @@ class Passive:
         return np.broadcast_to(mixed, (count, 2 * POINTS))
 
     def deviation(self, random: Circuit) -> Expression:
-        """That of the branch between the first two terminals, as a share of its value."""
+        """The relative standard deviation of the branch between the first two terminals."""
         recipe = self._recipe
         device = with_picks(random_model(random, self.element, recipe.model), recipe.ports)
 

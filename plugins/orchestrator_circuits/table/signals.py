@@ -181,7 +181,7 @@ def _integrator(checksum: int) -> Callable[..., None]:
         powers: Floats,
     ) -> None:
         """One solve of the transposed system gives the gain from every node to the output."""
-        assert checksum >= 0  # puts it in the closure, as in the solver
+        assert checksum >= 0  # Puts the checksum in the key of numba's cache.
         size = len(matrix)
         for design in range(len(values)):
             densities, matrices = sources.densities[design], linear.matrices[design]

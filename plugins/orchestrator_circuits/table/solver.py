@@ -44,7 +44,10 @@ class Linear(NamedTuple):
 
 
 def _solver(sources: int) -> Callable[..., None]:
-    """numba's cache notices a change to this file or to a closure, but not to the other files."""
+    """Compiles `solve` with `sources`, a checksum of this package's files, in its closure.
+
+    numba's cache notices a change to this file or to a closure, but not to the other files.
+    """
 
     @entry_point
     def solve(

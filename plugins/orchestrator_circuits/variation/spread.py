@@ -79,13 +79,13 @@ def _is_rejection(circuit: Circuit) -> Flags:
 
 
 def straight(circuit: Circuit, specs: Floats) -> Floats:
-    """To or from the form in which specs follow mismatch in a straight line."""
+    """Inverts `cmrr` and `psrr`, whose inverses are linear in mismatch. A second call undoes it."""
     with np.errstate(all="ignore"):
         return np.where(_is_rejection(circuit), 1 / specs, specs)
 
 
 def _sigmas(share: Floats, middle: Floats) -> Floats:
-    """How far beyond its `middle` a magnitude exceeds with this chance, in deviations."""
+    """The k for which |x| > middle + k has the chance `share`, where x ~ N(middle, 1)."""
     sigmas = np.broadcast_to(-ndtri(share), middle.shape)
     for _ in range(3):  # Newton's method, from the answer for one tail
         ends = np.array([sigmas, sigmas + 2 * middle])
