@@ -1,5 +1,6 @@
 """`config.yaml`: a config with every value written out, which needs no Hydra to be read."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,17 @@ def from_tree(tree: Tree) -> Config:
 
 def as_yaml(tree: Tree) -> str:
     return yaml.safe_dump({"format": FORMAT, **tree}, sort_keys=False, allow_unicode=True)
+
+
+def for_json(tree: Tree | None) -> Tree | str | None:
+    """JSON would turn a key such as 0 into "0", so a tree with such a key becomes YAML text."""
+    is_kept = json.loads(json.dumps(tree)) == tree
+    return tree if is_kept else yaml.safe_dump(tree, sort_keys=False)
+
+
+def from_json(value: Tree | str | None) -> Any:
+    """Undo `for_json`."""
+    return yaml.load(value, _Loader) if isinstance(value, str) else value
 
 
 def config_text(config: Config, run_folder: Path) -> str:

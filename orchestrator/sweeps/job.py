@@ -1,7 +1,6 @@
 """One job of a sweep, in a process of its own: start its run, or go on with it."""
 
 import contextlib
-import json
 import os
 import sys
 import uuid
@@ -10,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from orchestrator.config.stored import from_tree
+from orchestrator.config.stored import for_json, from_json, from_tree
 from orchestrator.runs.folder import DONE, Run
 from orchestrator.support.children import ending
 from orchestrator.support.confidential import concealed
@@ -51,10 +50,15 @@ class SweepJob:
     hydra: Tree = field(default_factory=dict)
     """Hydra's own config. It is empty unless the user has set `hydra.callbacks`."""
 
+    def stored(self) -> dict[str, Any]:
+        """The job as JSON's values, for `sweep.json` or a search's study."""
+        return asdict(self) | {"config": for_json(self.config)}
+
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> Self:
-        """Undo `asdict`. Format 1 has another name for `prune_below`."""
-        return cls(**{"prune_below" if k == "floors" else k: x for k, x in stored.items()})
+        """Undo `stored`. Format 1 has another name for `prune_below`."""
+        fields = {"prune_below" if k == "floors" else k: x for k, x in stored.items()}
+        return cls(**fields | {"config": from_json(stored["config"])})
 
     def run(self, output_dir: Path) -> Run:
         return Run(output_dir / "runs" / self.name, output_dir)
@@ -82,8 +86,7 @@ class JobProcess:
         self._starter: Starter | None = _free_starter({**os.environ, **own, **(environment or {})})
         self._job, self._output_dir, self._is_stopping = job, output_dir, False
         self._failure = ""
-        # Go through JSON, so that a job gets the same values as it would from a stored sweep.
-        self._starter.send(_slow_imports(job), (json.dumps(asdict(job)), output_dir, remote))
+        self._starter.send(_slow_imports(job), (asdict(job), output_dir, remote))
 
     def stop(self) -> None:
         if self._starter and not self._is_stopping:
@@ -163,12 +166,12 @@ def _work(job: SweepJob, output_dir: Path, remote: bool) -> None:
 
 if __name__ == "__main__":
     tune_process()
-    text, destination, is_remote = next_order()
+    fields, destination, is_remote = next_order()
     if "numpy.random" in sys.modules:  # A fork would repeat the starter's numbers.
         sys.modules["numpy.random"].seed()
     log_to_screen()
     try:
         with explained():
-            _work(SweepJob(**json.loads(text)), destination, is_remote)
+            _work(SweepJob(**fields), destination, is_remote)
     except (UserError, RunError) as error:
         sys.exit(" ".join(concealed(str(error)).split()))

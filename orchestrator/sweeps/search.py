@@ -3,7 +3,6 @@
 import logging
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from statistics import fmean, median
 from typing import Any
 
@@ -12,7 +11,7 @@ from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from optuna import distributions
 from optuna.trial import FrozenTrial, TrialState
 
-from orchestrator.config.stored import as_yaml
+from orchestrator.config.stored import as_yaml, for_json, from_json
 from orchestrator.runs.folder import DONE, Run
 from orchestrator.runs.journal import read_points, series
 from orchestrator.support.errors import UserError
@@ -125,7 +124,7 @@ class Search:
             log.warning("Trial %s cannot run. %s", trial.number, error)
             self._study.tell(trial, state=TrialState.FAIL)
             return
-        trial.set_user_attr("config", config)
+        trial.set_user_attr("config", for_json(config))
         facts, jobs = self._sweep.result(), []
         for seed in range(config["seed"], config["seed"] + self._settings.seeds):
             job = SweepJob(
@@ -138,7 +137,7 @@ class Search:
                 trial=trial.number,
                 hydra=hydra_of_job(self._hydra, trial.number, self._checker.words(values)),
             )
-            jobs.append(asdict(job))
+            jobs.append(job.stored())
         trial.set_user_attr("jobs", jobs)
 
     def _thresholds(self) -> list[tuple[float, float]]:
@@ -208,7 +207,7 @@ class Search:
             return
         complete.sort(key=lambda trial: -(trial.value or 0))
         path = self._sweep.folder / "best.yaml"
-        write_atomically(path, as_yaml(complete[0].user_attrs["config"]))
+        write_atomically(path, as_yaml(from_json(complete[0].user_attrs["config"])))
         pruned = len(self._study.get_trials(states=[TrialState.PRUNED]))
         for trial in complete:
             self._mark(trial, "best" if trial is complete[0] else "complete", trial.value)

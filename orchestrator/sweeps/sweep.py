@@ -16,6 +16,7 @@ from orchestrator.config import session
 from orchestrator.config.compose import Written
 from orchestrator.config.hydra_node import is_for_sweeps, sweep_words
 from orchestrator.config.overrides import parse
+from orchestrator.config.stored import for_json, from_json
 from orchestrator.runs import folder
 from orchestrator.runs.code import edited
 from orchestrator.runs.folder import DONE, Run
@@ -34,7 +35,7 @@ from orchestrator.tracking.tracker import tracked
 from orchestrator.training.hydra_callbacks import HydraCallbacks
 
 log = logging.getLogger(__name__)
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass
@@ -42,7 +43,8 @@ class Plan:
     """`sweep.json`."""
 
     words: list[str]
-    stored: Tree | None
+    stored: Tree | str | None
+    """The config of `config=FILE`, as `for_json` gives it."""
     working_dir: str
     config_dirs: list[str]
     jobs: list[dict[str, Any]]
@@ -64,7 +66,7 @@ class _Sweep:
             raise UserError(f"'{override.input_line}': Hydra's own settings cannot be swept.")
         self.launcher, self.search = read_hydra_words(hydra_words)
         self.checker = grid.Checker(
-            [*last.values()], plan.stored, output_dir, self.launcher.is_local
+            [*last.values()], from_json(plan.stored), output_dir, self.launcher.is_local
         )
         self.callbacks = HydraCallbacks(*plan.callbacks)
         if any(override.is_interval_sweep() for override in self.swept):
@@ -103,7 +105,8 @@ def start_sweep(
         else word
         for word in (*sweep_words(master.hydra), *words)
     ]
-    plan = Plan(list(words), stored, str(Path.cwd()), list(map(str, session.user_dirs)), [])
+    config_dirs = list(map(str, session.user_dirs))
+    plan = Plan(list(words), for_json(stored), str(Path.cwd()), config_dirs, [])
     if master.hydra["callbacks"]:
         plan.callbacks = [master.tree, master.hydra | {"mode": "MULTIRUN"}]
     sweep, uid = _Sweep(plan, output_dir), uuid.uuid4().hex
@@ -113,7 +116,7 @@ def start_sweep(
         config = sweep.checker.config(values, index)
         node = hydra_of_job(plan.callbacks[1], index, sweep.checker.words(values))
         job = SweepJob(job_name, title or stem, config, uid, folder.experiment(), hydra=node)
-        plan.jobs.append(asdict(job))
+        plan.jobs.append(job.stored())
     files = {"sweep.json": json.dumps({"format": FORMAT, **asdict(plan)}, indent=2)}
     run = folder.create(output_dir, "sweeps", stem, files, True, uid=uid, command=typed)
     return _carry_out(run, plan, sweep)

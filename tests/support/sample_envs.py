@@ -207,3 +207,9 @@ class EndsAfter(gym.Wrapper):
         observation, reward, terminated, truncated, info = self.env.step(action)
         self.count += 1
         return observation, reward, terminated or self.count % self.every == 0, truncated, info
+
+
+class Priced(Walk):
+    def __init__(self, prices):
+        super().__init__()
+        self.price = prices[0]

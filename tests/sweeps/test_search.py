@@ -41,6 +41,18 @@ def in_process(monkeypatch):
     return interruptions
 
 
+@pytest.mark.parametrize("swept", ["seed=0,1", "algo.gamma=interval(0.5,1)"])
+def test_a_number_stays_a_number_as_a_key(cli, tmp_path, in_process, swept):
+    in_process += [True, False]
+    trials = ["hydra.sweeper.n_trials=2"] * ("interval" in swept)
+    words = *TINY, "env.id=sample_envs:Priced", "+env.kwargs={prices:{0:1.5}}", "train.steps=128"
+    cli("-m", *words, swept, *trials, "sweep=s", code=1)
+    cli("resume", "sweep=s")
+    files = [*tmp_path.glob("outputs/runs/*/config.yaml"), *tmp_path.rglob("best.yaml")]
+    kept = [yaml.safe_load(path.read_text())["env"]["kwargs"] for path in files]
+    assert kept == [{"prices": {0: 1.5}}] * (2 + len(trials))
+
+
 def test_a_search_ends_with_a_config_that_runs(cli, tmp_path, untracked):
     said = cli(
         *SEARCH, "algo.activation=tanh,relu", "algo.epochs=range(1,4)", "hydra.sweeper.n_trials=2"
