@@ -138,6 +138,24 @@ def test_parasitics_go_inside_an_amplifier(own_circuit, tmp_path, simulator, net
     np.testing.assert_allclose(gain_and_power, theory, 3e-4)
 
 
+@pytest.mark.parametrize("is_extracted", [False, True])
+@pytest.mark.parametrize("home", ["netlist", "models", "sheet"])
+def test_parasitics_reach_every_copy_of_the_amplifier(own_circuit, tmp_path, home, is_extracted):
+    (tmp_path / "cells.lib").write_text(LINEAR)
+    bench = "v1 vdd 0 2\nx1 0 vdd a a out b c amp\nra a 0 1\n.dc v1 1 2 1\n"
+    bench += ".meas dc drawn find i(v1) at=2\n"
+    (tmp_path / "bench.cir").write_text(f"title\n.include cells.lib\n{bench}")
+    netlist = {"netlist": LINEAR, "models": ".param unused=1", "sheet": as_a_sheet(LINEAR)}[home]
+    more = "  drawn: {at_most: 1}\ntestbenches: bench.cir\n"
+    path = own_circuit(netlist, AMPLIFIER + more + "models: cells.lib" * (home == "models"))
+    leak = "rleak vdd vss 50k\n"
+    extracted = LINEAR.partition("\n")[2].replace(".ends", f"{leak}.ends")
+    (layout := tmp_path / "layout.cir").write_text(extracted if is_extracted else leak)
+    circuit = load_circuit(path, parasitics=layout)
+    power_and_current = simulate(NgspiceSimulator(), circuit, [[1e-3]]).specs[0, -2:]
+    np.testing.assert_allclose(power_and_current, [140e-6, -60e-6], 3e-4)
+
+
 @BOTH
 def test_too_much_gain_or_swapped_inputs_leave_no_margin(own_circuit, simulator):
     results = simulate(simulator, load_circuit(own_circuit(LINEAR, AMPLIFIER)), [[40e-3]])

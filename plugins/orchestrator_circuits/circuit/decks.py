@@ -10,7 +10,7 @@ from orchestrator.toolkit.support import unknown
 from orchestrator_circuits.circuit.amplifier import SLEW, Amplifier, without_elements
 from orchestrator_circuits.circuit.circuit import LIBRARY
 from orchestrator_circuits.circuit.corners import Deck
-from orchestrator_circuits.spice.bodies import overlaid, with_sheet_as_subcircuit
+from orchestrator_circuits.spice import bodies
 from orchestrator_circuits.spice.deck import Reader, offered
 from orchestrator_circuits.spice.dialects import respelled, with_global_ground, without_placeholders
 from orchestrator_circuits.spice.mismatch import (
@@ -88,16 +88,14 @@ class Decks:
         reader = self._reader(processes)
         netlist = without_placeholders(reader.read(self.netlist, titled=True))
         commands = tuple(reader.commands)
-        subcircuit = self.amplifier.subcircuit if self.amplifier else None
-        if subcircuit:
-            netlist = with_sheet_as_subcircuit(netlist, self.netlist, subcircuit)
-        if self.parasitics is not None:
-            netlist = overlaid(netlist, reader.read(self.parasitics, titled=False), subcircuit)
-        has_models = any(re.match(r"\.model \S+ ([np]|vd)mos", each.text) for each in netlist)
-        if self.card is None and not has_models and any(each.text[0] == "m" for each in netlist):
+        extra = self._extra(reader)
+        texts = [each.text for each in netlist + extra]
+        has_models = any(re.match(r"\.model \S+ ([np]|vd)mos", text) for text in texts)
+        if self.card is None and not has_models and any(text[0] == "m" for text in texts):
             self.card = GENERIC_CARD
         card = self._renamed(reader.read(self.card, titled=False)) if self.card else ()
         _check_sections(processes, reader, self.card or self.netlist)
+        card, netlist = self._with_parasitics(card, netlist, extra)
         # The card's models take the place of those that the netlist brings along.
         names = {block[0].model for block in blocks(card)} - {None}
         netlist = tuple(each for each in netlist if each.model not in names)
@@ -115,10 +113,33 @@ class Decks:
         self.files |= reader.paths
         return Deck(_deck_name(self.netlist), netlist, card, commands)
 
+    @property
+    def _amplifier_name(self) -> str | None:
+        return self.amplifier.subcircuit if self.amplifier else None
+
+    def _extra(self, reader: Reader) -> tuple[Statement, ...]:
+        return reader.read(self.parasitics, titled=False) if self.parasitics else ()
+
+    def _with_parasitics(
+        self, card: Sequence[Statement], netlist: Sequence[Statement], extra: Sequence[Statement]
+    ) -> tuple[tuple[Statement, ...], tuple[Statement, ...]]:
+        """Extra elements go into the amplifier, or to the top level if that is the circuit."""
+        name = self._amplifier_name
+        netlist = (*netlist, *bodies.new_definitions(extra, (*card, *netlist)))
+        card, netlist = (bodies.with_subcircuits(part, extra, name) for part in (card, netlist))
+        if name not in bodies.subcircuits(card + netlist):
+            netlist = bodies.with_top_level(netlist, extra)
+            if name:
+                netlist = bodies.with_sheet_as_subcircuit(netlist, self.netlist, name)
+        return card, netlist
+
     def _testbench(self, path: Path, processes: tuple[str, ...], main: Deck) -> Deck:
         """It takes from the netlist whatever it does not define itself."""
         reader = self._reader(processes)
         own = without_placeholders(reader.read(path, titled=True))
+        own = bodies.with_subcircuits(
+            own, self._extra(self._reader(processes)), self._amplifier_name
+        )
         self.files |= reader.paths
         defined = {name for block in blocks(own) for name in definitions(block)}
         if any(re.match(r"\.model \S+ [np]mos", each.text) for each in own):

@@ -1,5 +1,6 @@
 """The words that `size` and `simulate` share: which circuit is meant, its draws, and `out=`."""
 
+import logging
 import re
 import shlex
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ from orchestrator_circuits.size.files import PAGE_MARK, check_ours
 from orchestrator_circuits.variation.draws import MAX_DRAWS
 from orchestrator_circuits.variation.sampling import Sampler
 
+_log = logging.getLogger(__name__)
 _PAGES = (".html", ".htm")
 
 
@@ -70,7 +72,9 @@ def read_subject(options: PolicyOptions, words: Sequence[str], rest: Sequence[st
                 f"{error} Or do without a run: env=circuit env.file=FILE.yaml"
             ) from None
         config = load_config(run, [word for word in overrides if not word.startswith("env=")])
-        name = f"The run {run.name}"
+        name, chosen = f"The run {run.name}", f"env={config.choices.get('env')}"
+        for word in (x for x in overrides if x.startswith("env=") and x != chosen):
+            _log.warning("%s is not used, since run= gives the circuit, of %s.", word, chosen)
     if not isinstance(config.env, CircuitTask):
         raise UserError(
             f"{name} is of env={config.choices.get('env')}, which is not a circuit. "

@@ -21,7 +21,7 @@ def with_sheet_as_subcircuit(
     """
     text = read_text(path, MAX_BYTES)
     head = re.search(rf"^\*\*\.subckt +{re.escape(name)}( .*(\n\*\+.*)*)", text, re.I | re.M)
-    if head is None or any(_defines(each, name) for each in netlist):
+    if head is None:
         return tuple(netlist)
     line = text.count("\n", 0, head.start()) + 1
     written = " ".join([".subckt", name, *head[1].replace("*+", " ").split()])
@@ -30,34 +30,43 @@ def with_sheet_as_subcircuit(
     return (*netlist, opening, *body, opening.reading(".ends"))
 
 
-def overlaid(
-    netlist: Sequence[Statement], extra: Sequence[Statement], subcircuit: str | None
+def with_top_level(
+    netlist: Sequence[Statement], extra: Sequence[Statement]
 ) -> tuple[Statement, ...]:
-    """Adds the `extra` elements to the `subcircuit`, or with None to the top level.
-
-    An extra element replaces the one of the same name. That lets a user move a pin to a new
-    node, and so put a wire's resistance in series with it.
-    """
+    """Adds the elements of `extra`. Each replaces any of its name, which puts a wire in series."""
     elements = [block[0] for block in blocks(extra) if _is_of_a_body(block[0])]
     names = {each.keyword for each in elements if each.text[0] != "."}
-
-    def without_namesakes(body: Sequence[Statement]) -> list[Statement]:
-        return [each for block in blocks(body) if block[0].keyword not in names for each in block]
-
-    if subcircuit is None:
-        return (*without_namesakes(netlist), *extra)
-    changed = (
-        (block[0], *without_namesakes(block[1:-1]), *elements, block[-1])
-        if _defines(block[0], subcircuit)
-        else block
-        for block in blocks(netlist)
-    )
-    definitions = (block for block in blocks(extra) if not _is_of_a_body(block[0]))
-    return tuple(chain(*changed, *definitions))
+    return (*chain(*(x for x in blocks(netlist) if x[0].keyword not in names)), *elements)
 
 
-def _defines(statement: Statement, subcircuit: str) -> bool:
-    return statement.keyword == ".subckt" and statement.text.split()[1:2] == [subcircuit]
+def with_subcircuits(
+    statements: Sequence[Statement], extra: Sequence[Statement], filled: str | None
+) -> tuple[Statement, ...]:
+    """Each subcircuit of `extra` replaces any of its name, and its elements go into `filled`."""
+    new = {name: block for block in blocks(extra) if (name := _subcircuit(block[0]))}
+    changed: list[Statement] = []
+    for block in blocks(statements):
+        block = new.get(name := _subcircuit(block[0]), block)
+        if name == filled:
+            block = (block[0], *with_top_level(block[1:-1], extra), block[-1])
+        changed += block
+    return tuple(changed)
+
+
+def new_definitions(extra: Sequence[Statement], deck: Sequence[Statement]) -> tuple[Statement, ...]:
+    """The rest of `extra`: its parameters, its models, and the subcircuits that `deck` lacks."""
+    known = subcircuits(deck)
+    rest = (x for x in blocks(extra) if not (_is_of_a_body(x[0]) or _subcircuit(x[0]) in known))
+    return tuple(chain(*rest))
+
+
+def subcircuits(statements: Sequence[Statement]) -> set[str]:
+    return {_subcircuit(block[0]) for block in blocks(statements)} - {""}
+
+
+def _subcircuit(statement: Statement) -> str:
+    """The name that a `.subckt` line defines. It is empty for any other line."""
+    return "".join(statement.text.split()[1:2]) if statement.keyword == ".subckt" else ""
 
 
 def _is_of_a_body(statement: Statement) -> bool:
