@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import sb3_contrib
 import stable_baselines3 as sb3
+import yaml
 from harness import result, small_run
 from sample_envs import Shown
 from sample_masks import Locks
@@ -64,6 +65,22 @@ def test_a_model_scores_the_same_in_and_out(cli, tmp_path, cls, algo, env_id, se
     back.learn(64)
     cli(*words[2:], *FEW, "train.init_from=a", "train.steps=64", "algo.rollout_steps=4", "name=b")
     assert "return" in cli("compare").stdout
+
+
+def test_the_rarer_training_settings_are_imported(cli, tmp_path):
+    def imported(model):
+        model.save("m.zip")
+        cli("import", "model=m.zip", f"env.id={SWING}", *FEW, f"name={type(model).__name__}")
+        path = tmp_path / "outputs/runs" / type(model).__name__ / "config.yaml"
+        config = yaml.safe_load(path.read_text())
+        return config["algo"], config["backend"]["options"]
+
+    options = {"clip_range_vf": 0.5, "normalize_advantage": False, "use_sde": True}
+    assert imported(sb3.PPO("MlpPolicy", SWING, **options))[1].items() >= options.items()
+    settings = {"ent_coef": "auto_0.1", "target_entropy": -3, "n_steps": 3, **OFF_POLICY}
+    algo, options = imported(sb3.SAC("MlpPolicy", SWING, **settings))
+    assert (algo["initial_temperature"], algo["target_entropy"]) == (0.1, -3)
+    assert options == {"n_steps": 3}
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,7 @@ def test_a_run_is_judged_drawn_and_exported_after_it_is_moved(cli, untracked):
 
     cli("replay", "run=moved", "recording=test_sumo", "start=10", "seconds=5", "out=kept.gif")
     assert Image.open("kept.gif").n_frames == 10
+    cli("replay", "run=moved", "recording=test_sumo", "checkpoint=last", code=2)
     assert "Did you mean 'test_sumo'" in cli("replay", "run=moved", "recording=sumo", code=2).stderr
     assert "for a .gif" in cli("replay", "run=moved", "start=1", "out=a.png", code=2).stderr
     assert "ends at 30 s" in cli("replay", "run=moved", "start=31", code=2).stderr

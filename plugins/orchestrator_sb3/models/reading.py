@@ -44,7 +44,7 @@ _UNUSED: dict[str, Any] = {
 _SAME_MEANING = (
     *("gamma", "vf_coef", "gae_lambda", "n_epochs", "target_kl", "buffer_size", "learning_starts"),
     *("policy_delay", "target_policy_noise", "target_noise_clip", "top_quantiles_to_drop_per_net"),
-    "max_grad_norm",
+    *("max_grad_norm", "target_entropy"),
 )
 _SHAPING_OPTIONS = (
     *("use_expln", "full_std", "n_critics", "n_lstm_layers", "squash_output"),
@@ -121,6 +121,10 @@ def _training(model: Any, saved: dict[str, Any]) -> dict[str, Any]:
         values["algo.minibatch_size"] = saved.get("batch_size")
         schedule = getattr(saved.get("clip_range"), "value_schedule", None)
         values["algo.clip_range"] = getattr(schedule, "val", None)
+        schedule = getattr(saved.get("clip_range_vf"), "value_schedule", None)
+        values["backend.options.clip_range_vf"] = getattr(schedule, "val", None)
+        if model.normalize_advantage != (algo == "ppo"):
+            values["backend.options.normalize_advantage"] = model.normalize_advantage
     else:
         values["algo.batch_size"], (count, unit) = model.batch_size, model.train_freq
         if unit.value == "step":
@@ -132,8 +136,12 @@ def _training(model: Any, saved: dict[str, Any]) -> dict[str, Any]:
             values["algo.epsilon"] = model.exploration_final_eps
         else:
             values["algo.tau"] = model.tau
+        if model.n_steps > 1:
+            values["backend.options.n_steps"] = model.n_steps
         if isinstance(temperature := saved.get("ent_coef"), Real):
             values |= {"algo.initial_temperature": temperature, "algo.learn_temperature": False}
+        elif temperature:  # "auto" starts at 1, and "auto_0.1" at 0.1.
+            values["algo.initial_temperature"] = float(temperature.partition("_")[2] or 1)
     return {
         k: x if isinstance(x, int) else float(x) for k, x in values.items() if isinstance(x, Real)
     }

@@ -48,7 +48,8 @@ def main(words: Sequence[str]) -> int:
     run, out = find_run(options.run, options.output_dir), options.out
     check_out(out, [".gif", ".png", ".sumocfg"], run)
     kind = out.suffix.lower()
-    if options.recording and (kind == ".sumocfg" or overrides or options.case):
+    is_another_episode = overrides or options.case or options.checkpoint != "best"
+    if options.recording and (kind == ".sumocfg" or is_another_episode):
         raise UserError(
             f"recording={options.recording} is drawn as it was kept, to a .gif or a .png. "
             "Leave it out to play an episode anew."
