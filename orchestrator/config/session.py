@@ -77,6 +77,8 @@ def as_mistakes(prefix: str = "") -> Iterator[None]:
         first = re.split("Config search path|object_type=", said)[0]
         first = re.sub(r"(Missing mandatory value:) .*?full_key:", r"\1", first, flags=re.S)
         first = re.sub(f"{_PRIMARY}|{OUR_TRAIN}", "the config", first)
+        if re.search(r"Could not override '\w+@", first):
+            first += " The file's very first line must be: # @package _global_"
         raise UserError(prefix + " ".join(first.split())) from error
 
 

@@ -3,7 +3,10 @@
 The launcher imports it before Ray is set up, so Ray is imported inside the functions.
 """
 
+import inspect
+import sys
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 _CLOCKS = ("last_update_ts_by_mid", "_last_update_ts_by_mid")
@@ -27,10 +30,24 @@ def drop_api_server() -> None:
     Node.start_api_server = lambda *args, **kwargs: None
 
 
+def speed_up_connectors() -> None:
+    """Each connector calls `inspect.stack()` to learn its caller's arguments.
+
+    That searches all loaded modules for each frame's source, which can take seconds for a model.
+    """
+    from ray.rllib.connectors import connector_v2
+
+    def stack() -> list[SimpleNamespace]:
+        return [SimpleNamespace(frame=sys._getframe(1)), SimpleNamespace(frame=sys._getframe(2))]
+
+    connector_v2.inspect = SimpleNamespace(stack=stack, getargvalues=inspect.getargvalues)
+
+
 def build_learner(config: Any, learner_class: Any, spaces: Mapping[str, Any], device: Any) -> Any:
     """Build the learner on this device, without RLlib's learning-rate schedules."""
     from ray.rllib.core.learner.torch import torch_learner
 
+    speed_up_connectors()
     config._learner_class = learner_class
     # Left alone, the learner would ask a running Ray which device is its own.
     ask_ray, torch_learner.get_device = torch_learner.get_device, lambda *_: device

@@ -57,6 +57,7 @@ class Runner(internals.RunnerInternals, SingleAgentEnvRunner):
             copies = len(range(index - 1, self._ours.env.num_envs, config.num_env_runners))
             env = TrainingEnv(self._ours, copies, stream=index)
         self._training_env = env
+        internals.speed_up_connectors()
         super().__init__(config=config, **kwargs)
         self.module.eval()
         if isinstance(self._ours.algo, OffPolicy):

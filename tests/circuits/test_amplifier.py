@@ -122,7 +122,7 @@ def test_an_amplifier_has_its_textbook_figures_everywhere(own_circuit):
 def as_a_sheet(netlist):
     """As xschem writes the top level: the subcircuit's own lines are comments."""
     sheet = netlist.replace(".subckt amp vss vdd inn", "**.subckt Amp vss vdd\n*+ inn")
-    return sheet.replace(".ends", "**.ends")
+    return sheet.replace(".ends", "**.ends").replace(" Amp", "\t Amp").replace("\n", "\r")
 
 
 @BOTH

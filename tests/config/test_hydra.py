@@ -18,6 +18,7 @@ FILES = {
     "experiment/plain.yaml": f"{GLOBAL}defaults: [override /preset: null]",
     "experiment/typo.yaml": f"{GLOBAL}defaults: [override /preset: cartpole_pop]",
     "experiment/longer.yaml": f"{GLOBAL}defaults: [short]\nalgo: {{epochs: 3}}",
+    "experiment/late.yaml": "---\n# @package _global_\ndefaults: [override /algo: sac]",
     "experiment/headless.yaml": "train: {steps: 777}",
     "experiment/elsewhere.yaml": f"{GLOBAL}hydra: {{run: {{dir: runs/here}}}}",
     "experiment/seeds.yaml": f"""{GLOBAL}sweep: pair
@@ -127,6 +128,7 @@ def test_flags_that_show_the_config(cli, monkeypatch):
         ("+experiment=shrot", "Did you mean 'short'"),
         ("experiment=short", "+experiment=short"),
         ("+experiment=typo", "Did you mean 'cartpole_ppo'"),
+        ("+experiment=late", "first line must be: # @package _global_"),
         ("+experiment=headless", "# @package _global_"),
         ("+experiment=elsewhere", "set output_dir=DIR and name=NAME"),
         ("hydra.run.dir=x", "set output_dir=DIR and name=NAME"),

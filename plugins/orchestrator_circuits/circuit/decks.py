@@ -1,12 +1,13 @@
 """Reads a circuit's SPICE files into the decks that one corner simulates."""
 
+import logging
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator import UserError
-from orchestrator.toolkit.support import unknown
+from orchestrator.toolkit.support import unknown, warn_once
 from orchestrator_circuits.circuit.amplifier import SLEW, Amplifier, without_elements
 from orchestrator_circuits.circuit.circuit import LIBRARY
 from orchestrator_circuits.circuit.corners import Deck
@@ -26,6 +27,7 @@ from orchestrator_circuits.spice.startup import SKY130_OPTION
 from orchestrator_circuits.spice.statements import Statement, needs_osdi
 from orchestrator_circuits.spice.subcircuits import gather
 
+_log = logging.getLogger(__name__)
 GENERIC_CARD = LIBRARY / "generic.lib"
 # The types of model that ngspice has only as compiled Verilog-A.
 _COMPILED = re.compile(r"\.model \S+ (psp\w*|r3_cmc|bsim(bulk|cmg)\w*|\w+_?va)\b")
@@ -118,7 +120,10 @@ class Decks:
         return self.amplifier.subcircuit if self.amplifier else None
 
     def _extra(self, reader: Reader) -> tuple[Statement, ...]:
-        return reader.read(self.parasitics, titled=False) if self.parasitics else ()
+        extra = reader.read(self.parasitics, titled=False) if self.parasitics else ()
+        if self.parasitics and not extra:
+            warn_once(_log, f"{self.parasitics} has no SPICE lines, so it adds no parasitics.")
+        return extra
 
     def _with_parasitics(
         self, card: Sequence[Statement], netlist: Sequence[Statement], extra: Sequence[Statement]

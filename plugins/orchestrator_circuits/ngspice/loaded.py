@@ -5,6 +5,7 @@ import re
 import time
 import zlib
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -76,8 +77,9 @@ class LoadedDeck:
                 reply = session.request([*again, *self._trial()], limit)
         if not reply.complete:
             session.close()
+            is_apart = Path(circuit.card_name).name != self._name
             raise refusal(
-                f"{self._name} on the model card {circuit.card_name}",
+                self._name + f" on the model card {circuit.card_name}" * is_apart,
                 [reply],
                 "Correct the card or the netlist. The start design must have an operating point.",
             )

@@ -19,8 +19,8 @@ def with_sheet_as_subcircuit(
 
     xschem writes the sheet's elements at the top level, and its `.subckt` line as a comment.
     """
-    text = read_text(path, MAX_BYTES)
-    head = re.search(rf"^\*\*\.subckt +{re.escape(name)}( .*(\n\*\+.*)*)", text, re.I | re.M)
+    text = "\n".join(" ".join(line.split()) for line in read_text(path, MAX_BYTES).splitlines())
+    head = re.search(rf"^\*\*\.subckt {re.escape(name)}( .*(\n\*\+.*)*)", text, re.I | re.M)
     if head is None:
         return tuple(netlist)
     line = text.count("\n", 0, head.start()) + 1
