@@ -117,5 +117,7 @@ def _kit(words: Sequence[str]) -> int:
 def orchestrator_evaluated(
     config: Config, evaluation: Evaluation, baselines: Mapping[str, Evaluation], plots: Path
 ) -> None:
+    if warn := getattr(config.env, "warn_if_changed", None):
+        warn()
     if plot := getattr(config.env, "plot_sizing", None):
         plot(evaluation, baselines, plots)

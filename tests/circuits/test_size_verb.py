@@ -240,8 +240,28 @@ def test_a_warm_start_keeps_the_families_that_its_policy_moves_in(cli, runs, unt
     assert "From train.init_from: env.families=" in said
     theirs, ours = (next(run.rglob("families.json")) for run in (source, tmp_path / "outputs"))
     assert ours.read_text() == theirs.read_text()
+    assert "another circuit" not in cli("evaluate", "run=next", "count=2").stderr
     words = "env=opamp", "preset=opamp_thorough", *TINY, f"train.init_from={source.parent}/opamp"
     assert "algo.hidden_sizes=[64,64] env.formulation=log_moves" in cli(*words).stderr
+
+
+def test_a_changed_circuit_is_surveyed_again(cli, runs, untracked, tmp_path):
+    source = tmp_path.joinpath(runs.partition("=")[2], "runs/divider")
+    (tmp_path / "wire.cir").write_text("cwire out 0 2n\n")
+    copy = shutil.copytree(source, tmp_path / "copy")
+    scoring = "evaluate", f"run={copy}", "count=2", "env.parasitics=wire.cir"
+    assert "Add env.families=null" in cli(*scoring).stderr
+    assert "another circuit" not in cli(*scoring, "env.families=null").stderr
+
+    def top_resistance(name, *more):
+        words = "env=circuit", f"env.file={source.parents[1]}/divider.yaml", *TINY, *more
+        cli(*words, "env.parasitics=wire.cir", f"train.init_from={source}", f"name={name}")
+        path = next((tmp_path / "outputs/runs" / name).rglob("families.json"))
+        families = json.loads(path.read_text())
+        return np.exp(np.array(families["centres"])[:, -2] @ families["weights"])
+
+    # Three times the capacitance needs less resistance for the same bandwidth.
+    assert top_resistance("anew") < 0.8 * top_resistance("kept", "env.survey_again=false")
 
 
 @pytest.mark.parametrize(

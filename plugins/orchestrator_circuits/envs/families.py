@@ -33,6 +33,8 @@ class Families:
     weights: Floats
     centres: Floats
     covariances: Floats
+    surveyed: str = ""
+    """The fingerprint of the circuit that they were found on. Format 1 has none."""
 
     @classmethod
     def fit(cls, circuit: Circuit, targets: Floats, designs: Designs, count: int) -> "Families":
@@ -59,6 +61,10 @@ class Families:
             mixture.means_[order] * scales,
             mixture.covariances_[order] * np.outer(scales, scales),
         )
+
+    def suit(self, circuit: Circuit) -> bool:
+        """Families that follow the target are narrow, so they miss a changed circuit's designs."""
+        return not self.specs or self.surveyed in ("", circuit.fingerprint)
 
     def write(self, folder: Path, circuit: Circuit) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
@@ -93,4 +99,4 @@ class Families:
                 f"env.families={path} does not hold families of this circuit ({error}). "
                 "Name the folder of one of its runs."
             ) from None
-        return cls(specs, weights, centres, covariances)
+        return cls(specs, weights, centres, covariances, str(content.get("surveyed", "")))

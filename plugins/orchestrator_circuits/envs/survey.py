@@ -104,7 +104,8 @@ def survey(
 
     recipe = FORMAT, circuit.fingerprint, tuple(sets), budget, count
     arrays = cached("survey", recipe, search)
-    return Families(tuple(arrays.pop("specs").tolist()), **arrays)
+    mixture = arrays["weights"], arrays["centres"], arrays["covariances"]
+    return Families(tuple(arrays["specs"].tolist()), *mixture, circuit.fingerprint)
 
 
 def _evolve(circuit: Circuit, bench: Bench, targets: Floats, budget: int, added: int) -> _Champions:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from orchestrator import Case, Episode, Evaluation, Outcome, Task, UserError
-from orchestrator.toolkit.support import unknown
+from orchestrator.toolkit.support import unknown, warn_once
 from orchestrator_circuits.baselines.designs_seen import DesignLog
 from orchestrator_circuits.circuit.circuit import LIBRARY, Circuit
 from orchestrator_circuits.circuit.description import Hints
@@ -52,6 +52,8 @@ class CircuitTask(Task):
     """How many families the survey fits. The policy tries the likeliest for its target first."""
     families: Path | None = None
     """A run's folder or its `families.json`, in place of a new survey. A new run sets this."""
+    survey_again: bool = True
+    """Whether a new run surveys its circuit anew, if the `families` were found on another one."""
     replay_missed: Annotated[float, Field(ge=0, le=0.95)] = 0.0
     """The chance that training repeats a target which it has just missed."""
     rivals: list[Rival] = field(default_factory=list)
@@ -187,7 +189,7 @@ class CircuitTask(Task):
 
     def keep_files(self, folder: Path) -> None:
         if self.formulation == "families":
-            self.families = self._families().write(folder, self.circuit)
+            self.families = self._families_to_train_in().write(folder, self.circuit)
         keeps_designs = self.file is not None or "nearest_neighbour" in self.rivals
         self.designs_seen = folder / "seen" if keeps_designs else None
         if names := self.circuit.ngspice_only:
@@ -201,6 +203,14 @@ class CircuitTask(Task):
         self.corners = self.corners and keeper.keep_corners(self.corners)
         self.models = self.models and keeper.keep_deck(self.models)
         self.parasitics = self.parasitics and keeper.keep_deck(self.parasitics)
+
+    def warn_if_changed(self) -> None:
+        if self.families and self.survey_again and not self._families().suit(self.circuit):
+            warn_once(
+                _log,
+                "The policy's families were found on another circuit, which limits its success. "
+                "Add env.families=null to survey this one. That needs no training.",
+            )
 
     def plot_sizing(self, policy: Evaluation, others: Mapping[str, Evaluation], into: Path) -> None:
         from orchestrator_circuits.envs.plots import plot_budget, plot_targets
@@ -228,6 +238,18 @@ class CircuitTask(Task):
             return Families.read(self.families, self.circuit)
         simulator = self.checked_simulator()
         return survey(self.circuit, self.sets, simulator, self.survey_budget, self.family_count)
+
+    def _families_to_train_in(self) -> Families:
+        from orchestrator_circuits.envs.survey import survey
+
+        given = self._families()
+        if not self.survey_again or given.suit(self.circuit):
+            return given
+        _log.info("The circuit has changed since its families were found, so they are found anew.")
+        simulator, count = self.checked_simulator(), len(given.weights)
+        found = survey(self.circuit, self.sets, simulator, self.survey_budget, count)
+        # Families that ignore the target give the policy other inputs.
+        return found if found.specs else given
 
 
 @dataclass
