@@ -133,8 +133,11 @@ def tia() -> None:
     time comes from a transient and the noise from a noise analysis. Each policy is then moved: to
     the same circuit with layout parasitics (wires of 40 and 20 fF plus 1 fF a micron of width, 2 fF
     of coupling, and 10 Ω under the NMOS), and to FreePDK45's typical card. It is scored as it is,
-    and after fine-tuning with `train.init_from`. The cases there are those of the changed circuit's
-    own `frontier` set, so each has a solution.
+    with a new survey (`env.families=null`), and after fine-tuning with `train.init_from`, which
+    also surveys again. The cases there are those of the changed circuit's own `frontier` set, so
+    each has a solution. The new survey gives nearly all of the gain: on validation cases, training
+    from nothing for as many steps did as well as fine-tuning. Surveying again was chosen on
+    validation cases, after the test had shown that the old families limit a fine-tuned policy.
     """
 
     def rows(folder: Path) -> Iterator[list[str]]:
@@ -151,6 +154,7 @@ def tia() -> None:
                 yield [name, *["skipped"] * (len(SCORED) - 1)]
                 continue
             yield row(f"{name}, as it is", sources, 40, *words)
+            yield row(f"{name}, surveyed again", sources, 40, *words, "env.families=null")
             tuned = []
             for seed, source in zip(SEEDS, sources, strict=True):
                 start = f"train.init_from={source}", "train.steps=102400"

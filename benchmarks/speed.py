@@ -58,7 +58,8 @@ def solve() -> None:
     """Time to solve CartPole
 
     From the start of the process to its first greedy score of 475 over 20 episodes, which each
-    takes about every 4,096 steps. rl-zoo3 has its own tuned settings.
+    takes about every 4,096 steps. rl-zoo3 has its own tuned settings. With an empty cache, the
+    first seed of `backend=numba` includes compiling it.
     """
 
     def rows() -> Iterator[list[str]]:
