@@ -46,6 +46,8 @@ def assert_prints(shown, said, tolerance):
     `...` stands for any text. The widths of a table's columns do not count.
     """
     shown, said = (" ".join(re.sub(r"--+", "--", text).split()) for text in (shown, said))
+    if tolerance is None:  # 1.03u may become 980n.
+        shown, said = (re.sub(r"(?<=\d)[nu]\b", "", text) for text in (shown, said))
     parts = [re.split(NUMBER, part.strip()) for part in shown.split("...")]
     pattern = ".*?".join(f"({NUMBER})".join(map(re.escape, words)) for words in parts)
     match = re.fullmatch(pattern, said)
