@@ -150,6 +150,7 @@ def test_parasitics_reach_every_copy_of_the_amplifier(own_circuit, tmp_path, hom
     path = own_circuit(netlist, AMPLIFIER + more + "models: cells.lib" * (home == "models"))
     leak = "rleak vdd vss 50k\n"
     extracted = LINEAR.partition("\n")[2].replace(".ends", f"{leak}.ends")
+    extracted = extracted.replace("amp vss vdd inn inp", "amp inn inp vdd vss")
     (layout := tmp_path / "layout.cir").write_text(extracted if is_extracted else leak)
     circuit = load_circuit(path, parasitics=layout)
     power_and_current = simulate(NgspiceSimulator(), circuit, [[1e-3]]).specs[0, -2:]

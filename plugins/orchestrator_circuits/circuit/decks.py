@@ -130,12 +130,11 @@ class Decks:
     ) -> tuple[tuple[Statement, ...], tuple[Statement, ...]]:
         """Extra elements go into the amplifier, or to the top level if that is the circuit."""
         name = self._amplifier_name
+        if name not in bodies.subcircuits((*card, *netlist)):
+            sheet = bodies.sheet_as_subcircuit(netlist, self.netlist, name) if name else ()
+            netlist = (*bodies.with_top_level(netlist, extra), *sheet)
         netlist = (*netlist, *bodies.new_definitions(extra, (*card, *netlist)))
         card, netlist = (bodies.with_subcircuits(part, extra, name) for part in (card, netlist))
-        if name not in bodies.subcircuits(card + netlist):
-            netlist = bodies.with_top_level(netlist, extra)
-            if name:
-                netlist = bodies.with_sheet_as_subcircuit(netlist, self.netlist, name)
         return card, netlist
 
     def _testbench(self, path: Path, processes: tuple[str, ...], main: Deck) -> Deck:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
+from orchestrator_circuits.spice.outline import split_assignments
 from orchestrator_circuits.spice.pruning import blocks
 from orchestrator_circuits.spice.statements import MAX_BYTES, Statement
 from orchestrator_circuits.spice.text_files import read_text
@@ -12,22 +13,22 @@ from orchestrator_circuits.spice.text_files import read_text
 _CONDITIONS = (".if", ".else", ".endif")
 
 
-def with_sheet_as_subcircuit(
+def sheet_as_subcircuit(
     netlist: Sequence[Statement], path: Path, name: str
 ) -> tuple[Statement, ...]:
-    """Also defines the subcircuit `name`, if that is the top-level sheet of an xschem netlist.
+    """A definition of `name`, if that is the top-level sheet of an xschem netlist. Else nothing.
 
     xschem writes the sheet's elements at the top level, and its `.subckt` line as a comment.
     """
     text = "\n".join(" ".join(line.split()) for line in read_text(path, MAX_BYTES).splitlines())
     head = re.search(rf"^\*\*\.subckt {re.escape(name)}( .*(\n\*\+.*)*)", text, re.I | re.M)
     if head is None:
-        return tuple(netlist)
+        return ()
     line = text.count("\n", 0, head.start()) + 1
     written = " ".join([".subckt", name, *head[1].replace("*+", " ").split()])
     opening = Statement(written.lower(), str(path), line, original=written)
     body = (block[0] for block in blocks(netlist) if _is_of_a_body(block[0]))
-    return (*netlist, opening, *body, opening.reading(".ends"))
+    return (opening, *body, opening.reading(".ends"))
 
 
 def with_top_level(
@@ -46,7 +47,8 @@ def with_subcircuits(
     new = {name: block for block in blocks(extra) if (name := _subcircuit(block[0]))}
     changed: list[Statement] = []
     for block in blocks(statements):
-        block = new.get(name := _subcircuit(block[0]), block)
+        if (name := _subcircuit(block[0])) in new:
+            block = (_in_order_of(block[0], new[name][0]), *new[name][1:])
         if name == filled:
             block = (block[0], *with_top_level(block[1:-1], extra), block[-1])
         changed += block
@@ -62,6 +64,15 @@ def new_definitions(extra: Sequence[Statement], deck: Sequence[Statement]) -> tu
 
 def subcircuits(statements: Sequence[Statement]) -> set[str]:
     return {_subcircuit(block[0]) for block in blocks(statements)} - {""}
+
+
+def _in_order_of(old: Statement, new: Statement) -> Statement:
+    """The `new` heading. Layout extraction may list the same ports in another order, and the
+    instances are written for the `old` one."""
+    wanted, given = (split_assignments(each.text)[0] for each in (old, new))
+    if wanted == given or sorted(wanted) != sorted(given):
+        return new
+    return new.reading(" ".join([*wanted, *new.text.split()[len(given) :]]))
 
 
 def _subcircuit(statement: Statement) -> str:
