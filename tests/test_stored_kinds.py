@@ -19,9 +19,11 @@ from harness import WALK, checkpoints, result
 
 from orchestrator import Task
 from orchestrator.config.compose import compose_config
+from orchestrator.config.stored import as_tree, from_tree, read_config, with_later_keys
 from orchestrator.envs.training import TrainingEnv
 from orchestrator.runs.journal import read_points
 from orchestrator.support.pickling import dumps, loads
+from orchestrator.support.typed import leaves
 
 ARCHIVE = Path(__file__).with_name("stored") / "every-kind.tar.xz"
 with tarfile.open(ARCHIVE) as listing:
@@ -60,6 +62,14 @@ def test_a_run_scores_the_same_and_goes_on_as_it_would_have(cli, untracked, tmp_
     assert list(ours) == list(theirs)
     for key in theirs if name not in (*CORRECTED, "ring_sumo") else ():
         np.testing.assert_allclose(ours[key], theirs[key], rtol=1e-3, atol=1e-4, err_msg=key)
+
+
+def test_keys_of_later_releases_set_no_stored_run_apart(tmp_path):
+    """`compare` groups runs by their keys, so one that is missing would split a group."""
+    for name in NAMES:
+        stored = read_config(tmp_path / "outputs/runs" / name / "config.yaml")
+        today = {key for key, value in leaves(as_tree(from_tree(stored))) if value is not None}
+        assert today <= dict(leaves(with_later_keys(stored))).keys(), name
 
 
 def test_a_search_and_a_grid_go_on(cli, tmp_path):

@@ -29,6 +29,8 @@ _LATER_KEYS: dict[str, Tree] = {
     "backend": {"callbacks": []},
     "orchestrator.PPO": {"memory": "none", "memory_size": 64},
     "orchestrator.SAC": {"learn_temperature": True},
+    "orchestrator_circuits.CircuitTask": {"cross_check": True, "survey_again": True},
+    "orchestrator_circuits.OpampTask": {"cross_check": True, "survey_again": True},
 }
 """Keys added since the first release, by section or class, with the values that older runs had."""
 
