@@ -66,8 +66,8 @@ class Decks:
     def whole(self, processes: tuple[str, ...]) -> list[Deck]:
         """The netlist and then each testbench, with all that they include."""
         if processes not in self._whole:
-            main = self._main(processes)
-            others = [self._testbench(path, processes, main) for path in self.testbenches]
+            main, extra = self._main(processes)
+            others = [self._testbench(path, processes, main, extra) for path in self.testbenches]
             self._whole[processes] = [main, *others]
         return self._whole[processes]
 
@@ -86,7 +86,8 @@ class Decks:
             processes, self.corner_sections, any(map(self.switches.get, PROCESS_SWITCHES))
         )
 
-    def _main(self, processes: tuple[str, ...]) -> Deck:
+    def _main(self, processes: tuple[str, ...]) -> tuple[Deck, tuple[Statement, ...]]:
+        """The netlist's deck, and the lines of the parasitics, which the testbenches need too."""
         reader = self._reader(processes)
         netlist = without_placeholders(reader.read(self.netlist, titled=True))
         commands = tuple(reader.commands)
@@ -113,7 +114,7 @@ class Decks:
                 missing = unknown(f"model in {self.card or self.netlist}:", model, outline.models)
                 raise statement.error(f"{missing} {advice}")
         self.files |= reader.paths
-        return Deck(_deck_name(self.netlist), netlist, card, commands)
+        return Deck(_deck_name(self.netlist), netlist, card, commands), extra
 
     @property
     def _amplifier_name(self) -> str | None:
@@ -137,13 +138,13 @@ class Decks:
         card, netlist = (bodies.with_subcircuits(part, extra, name) for part in (card, netlist))
         return card, netlist
 
-    def _testbench(self, path: Path, processes: tuple[str, ...], main: Deck) -> Deck:
+    def _testbench(
+        self, path: Path, processes: tuple[str, ...], main: Deck, extra: Sequence[Statement]
+    ) -> Deck:
         """It takes from the netlist whatever it does not define itself."""
         reader = self._reader(processes)
         own = without_placeholders(reader.read(path, titled=True))
-        own = bodies.with_subcircuits(
-            own, self._extra(self._reader(processes)), self._amplifier_name
-        )
+        own = bodies.with_subcircuits(own, extra, self._amplifier_name)
         self.files |= reader.paths
         defined = {name for block in blocks(own) for name in definitions(block)}
         if any(re.match(r"\.model \S+ [np]mos", each.text) for each in own):

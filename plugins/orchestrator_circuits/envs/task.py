@@ -231,23 +231,22 @@ class CircuitTask(Task):
             return FamilyMoves(circuit, self._families())
         return LogMoves(circuit, circuit.description.hints if self.hints else Hints())
 
-    def _families(self) -> Families:
+    def _survey(self, count: int) -> Families:
         from orchestrator_circuits.envs.survey import survey
 
+        return survey(self.circuit, self.sets, self.checked_simulator(), self.survey_budget, count)
+
+    def _families(self) -> Families:
         if self.families:
             return Families.read(self.families, self.circuit)
-        simulator = self.checked_simulator()
-        return survey(self.circuit, self.sets, simulator, self.survey_budget, self.family_count)
+        return self._survey(self.family_count)
 
     def _families_to_train_in(self) -> Families:
-        from orchestrator_circuits.envs.survey import survey
-
         given = self._families()
         if not self.survey_again or given.suit(self.circuit):
             return given
         _log.info("The circuit has changed since its families were found, so they are found anew.")
-        simulator, count = self.checked_simulator(), len(given.weights)
-        found = survey(self.circuit, self.sets, simulator, self.survey_budget, count)
+        found = self._survey(len(given.weights))
         # Families that ignore the target give the policy other inputs.
         return found if found.specs else given
 

@@ -119,10 +119,8 @@ def _training(model: Any, saved: dict[str, Any]) -> dict[str, Any]:
     if algo in ("ppo", "a2c"):
         values |= {"algo.rollout_steps": model.n_steps, "algo.entropy_coefficient": model.ent_coef}
         values["algo.minibatch_size"] = saved.get("batch_size")
-        schedule = getattr(saved.get("clip_range"), "value_schedule", None)
-        values["algo.clip_range"] = getattr(schedule, "val", None)
-        schedule = getattr(saved.get("clip_range_vf"), "value_schedule", None)
-        values["backend.options.clip_range_vf"] = getattr(schedule, "val", None)
+        values["algo.clip_range"] = _constant(saved.get("clip_range"))
+        values["backend.options.clip_range_vf"] = _constant(saved.get("clip_range_vf"))
         if model.normalize_advantage != (algo == "ppo"):
             values["backend.options.normalize_advantage"] = model.normalize_advantage
     else:
@@ -145,6 +143,11 @@ def _training(model: Any, saved: dict[str, Any]) -> dict[str, Any]:
     return {
         k: x if isinstance(x, int) else float(x) for k, x in values.items() if isinstance(x, Real)
     }
+
+
+def _constant(schedule: Any) -> float | None:
+    """The number that SB3 has wrapped in a schedule, or None for any other schedule."""
+    return getattr(getattr(schedule, "value_schedule", None), "val", None)
 
 
 def _network(model: Any) -> dict[str, Any]:
